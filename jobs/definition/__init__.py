@@ -1,0 +1,1 @@
+"""What a job is: plain data, with no database behind it."""

@@ -1,0 +1,43 @@
+"""The errors whose message is written for an operator."""
+
+
+class JobError(Exception):
+    """Fails the step with a message that says what happened and what to do next."""
+
+
+class BadFile(JobError):
+    """A fault of a whole file, such as a missing column. It is never skipped.
+
+    `problem` is a sentence or two that end with the cure. `cause` names the fault without quoting the file.
+    """
+
+    def __init__(self, file: str, problem: str, *, line: int | None = None, cause: str = "Unreadable file") -> None:
+        super().__init__(f"{place(file, line)}: {problem}")
+        self.file = file
+        self.problem = problem
+        self.line = line
+        self.cause = cause
+
+
+class BadRecord(Exception):
+    """One record cannot be used. A step with `Skip` sets it aside; any other step fails.
+
+    `message` may quote the record's values. `cause` must not: it groups like errors, and is shown to people who
+    may not see records.
+    """
+
+    def __init__(self, message: str, *, field: str = "", cause: str = "") -> None:
+        super().__init__(message)
+        self.field = field
+        self.cause = cause
+
+
+class DefinitionError(JobError):
+    """A mistake in a job's code, which a developer has to correct."""
+
+
+def place(source: str, line: int | None) -> str:
+    """Say where a record is: a line of a file, or else its number in the input."""
+    if line is None:
+        return source
+    return f"{source}, line {line:,}" if source else f"record {line:,}"

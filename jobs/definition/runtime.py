@@ -1,0 +1,113 @@
+"""What the engine supplies to a running job, and to its readers and writers."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
+from typing import Any, BinaryIO, Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    read: int = 0
+    written: int = 0
+    filtered: int = 0
+    skipped: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """A skipped record. `fields` is its text as read; `edits` holds the fields that an operator corrected."""
+
+    source: str
+    line: int | None
+    fields: Mapping[str, str]
+    phase: str = "read"
+    field: str = ""
+    message: str = ""
+    key: str = ""
+    """What the reader gave in `Batch.keys`, or else the record's position in the input, from 0."""
+    edits: Mapping[str, str] | None = None
+
+    @property
+    def corrected(self) -> dict[str, str]:
+        return {**self.fields, **(self.edits or {})}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StepResult(Counts):
+    """How a step ended, with its totals across attempts and partitions."""
+
+    name: str
+    status: str
+    exit_code: str
+    error: str
+    skips: Callable[[], Iterator[Skipped]]
+    partition_contexts: Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One chunk's share of an output file, and the JSON that its writer noted about it."""
+
+    read: Callable[[], bytes]
+    summary: Any
+
+
+class OutputFile(Protocol):
+    """A file that a step produces. Nobody sees it until it is published."""
+
+    @property
+    def name(self) -> str: ...
+
+    def append(self, data: bytes, summary: Any = None) -> None:
+        """Save a part durably. It commits, or rolls back, with the chunk."""
+
+    def publish(self, assemble: Callable[[Sequence[Part], BinaryIO], None]) -> None:
+        """Have `assemble` write the whole file from its parts, which are in order and cover all partitions."""
+
+    def write(self, content: bytes | str) -> None:
+        """Publish the whole file at once, as a tasklet does."""
+
+
+class Receipts(Protocol):
+    """The outcomes of outside calls in the chunk at hand. They outlive a rollback, and any thread may add one."""
+
+    def lookup(self, keys: Collection[str]) -> dict[str, str | None]:
+        """For each key already dealt with: None if it was delivered, or else the message of its refusal."""
+
+    def add(self, key: str, refusal: str | None = None) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """A writer changes these columns of rows that already exist."""
+
+    using: str
+    table: str
+    columns: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """The circumstances in which a reader or a writer is opened."""
+
+    time_zone: tzinfo = UTC
+    updates: Sequence[Update] = ()
+    """For a reader: what the step's writer updates."""
+    dry_run: bool = False
+    """All will be rolled back, so do nothing that survives a rollback, and wait for no lock."""
+    log: logging.Logger = field(default_factory=lambda: logging.getLogger("jobs.run"))
+    receipts: Receipts | None = None
+
+
+class Runtime(Protocol):
+    """The engine, as one attempt at one step sees it."""
+
+    context: MutableMapping[str, Any]
+    partition: Any
+    exit_code: str
+
+    def output(self, name: str) -> OutputFile: ...
+
+    def result(self, step: str) -> StepResult: ...

@@ -1,0 +1,59 @@
+"""What the engine asks of a reader."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jobs.definition.errors import JobError
+from jobs.definition.runtime import Setting, Skipped
+
+
+@dataclass(slots=True)
+class Batch:
+    """The records of one chunk, all from one source. One that cannot be read is a `BadRecord` in its place."""
+
+    records: list[Any]
+    checkpoint: Any
+    """JSON from which `open` goes on after these records. The engine keeps it, so do not change it afterwards."""
+    progress: float | None = None
+    """The share of the input that is read once these records are, from 0 to 1."""
+    source: str = ""
+    """The file's name."""
+    lines: Sequence[int] | None = None
+    """Where each record starts, as an editor counts lines. Without them, records are numbered from 1."""
+    next_line: int | None = None
+    """The line after the last record."""
+    fields: Callable[[int], Mapping[str, str]] | None = None
+    """Gives the text of the record at an index, by field, as it was read. It is called for skips and failures."""
+    keys: Callable[[int], str] | None = None
+    """Names the record at an index the same way in every attempt. Needed only if its position may shift."""
+
+
+class Reader(ABC):
+    """Gives records a chunk at a time, and can go on from any checkpoint that it gave."""
+
+    reads_ahead = False
+    """True if `read` never uses a database, so that it may run while the last chunk is being written."""
+
+    @abstractmethod
+    def open(self, checkpoint: Any, setting: Setting) -> None:
+        """Get ready to read from `checkpoint`, which is None at the start."""
+
+    @abstractmethod
+    def read(self, size: int) -> Batch | None:
+        """The next `size` records, or None at the end.
+
+        A batch is shorter, but never empty, at the end of a file or where its records are very large. Unless the
+        reader reads ahead, this is called in the chunk's transaction.
+        """
+
+    def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
+        """For a replay: make a record, or a `BadRecord`, from the corrected fields of each skipped one.
+
+        The reader is open at the step's last checkpoint.
+        """
+        raise JobError(f"{type(self).__name__} cannot replay skipped records. Give it a revive() method.")
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of files and connections. Called however the step ends, even if `open` failed."""

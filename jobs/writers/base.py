@@ -1,0 +1,64 @@
+"""What the engine asks of a writer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from jobs.definition.runtime import Setting, Update
+
+Refusals = Mapping[int, Exception]
+"""The records that were not written, by their index in the chunk, each with its reason."""
+
+
+class Chunk(list[Any]):
+    """The processed records that a writer is given: a list, with two things more."""
+
+    def __init__(
+        self,
+        records: Iterable[Any] = (),
+        key: Callable[[int], str] = str,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> None:
+        super().__init__(records)
+        self._key = key
+        self.meanwhile = meanwhile
+        """Call this while waiting for a server, and the engine reads ahead. It never raises or uses a database."""
+
+    @property
+    def keys(self) -> list[str]:
+        """A key for each record that is the same after a restart and in a replay, for deduplication."""
+        return [self._key(index) for index in range(len(self))]
+
+    def pick(self, indexes: Sequence[int]) -> "Chunk":
+        """Some of the records, with their keys."""
+        return Chunk(map(self.__getitem__, indexes), lambda index: self._key(indexes[index]), self.meanwhile)
+
+
+class Writer(ABC):
+    """Writes records a chunk at a time, in the chunk's transaction."""
+
+    transactional = False
+    """True if all that it writes rolls back with the repository's database, as output files do.
+
+    Such a writer makes its step exactly-once. If it raises an error that may be skipped, the engine rolls the call
+    back and gives it halves of the chunk until the records at fault are found.
+    """
+
+    appends = False
+    """True if writing a record again would store it twice. The engine then refuses a file that was already loaded."""
+
+    updates: Sequence[Update] = ()
+    """The existing rows that it changes. It is read after `open`."""
+
+    def open(self, setting: Setting) -> None:  # noqa: B027
+        """Get ready, writing nothing. Called for each attempt, and also to check a launch."""
+
+    @abstractmethod
+    def write(self, chunk: Chunk) -> Refusals | None:
+        """Write the records, of which there is at least one. Return those that were refused while the rest went in."""
+
+    def finish(self) -> None:  # noqa: B027
+        """Complete the output after the last chunk. A restart calls it again if the step did not complete."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of files and connections. Called however the step ends, even if `open` failed."""
