@@ -1,0 +1,220 @@
+"""Dates and times, as people and programs write them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from functools import lru_cache
+from itertools import repeat
+from typing import Any
+
+from django.utils.dateparse import parse_duration
+
+from jobs.records.kinds import BadValue, Kind, Notation, Unclear
+
+MAX_LENGTH = 80
+ORDER_NAMES = {"DMY": "day", "MDY": "month"}
+MONTH_NAMES = "january february march april may june july august september october november december"
+MONTHS = {name[:length]: number for number, name in enumerate(MONTH_NAMES.split(), 1) for length in (3, 9)} | {
+    "sept": 9
+}
+
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+DAY_FORMS = [
+    re.compile(form, re.ASCII | re.IGNORECASE)
+    for form in (
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        r"(?P<first>\d\d?)([-/.]) ?(?P<second>\d\d?)\2 ?(?P<year>\d{4})",
+        r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
+        rf"{_WEEKDAY}{_DAY}[-/ ]?(?P<month>[a-z]{{3,9}})\.?,?[-/ ]?(?P<year>\d{{4}})",
+        rf"{_WEEKDAY}(?P<month>[a-z]{{3,9}})\.?[- ]{_DAY},?[- ](?P<year>\d{{4}})",
+    )
+]
+SHORT_YEAR = re.compile(r"\d\d?([-/. ])\w{1,9}\1\d\d(?!\d)")
+CLOCK = re.compile(
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?(?:[ \u202f]?(?P<half>[ap])\.?m\.?)?"
+    r" ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?[0-5]\d(?::[0-5]\d)?)?)?",
+    re.ASCII | re.IGNORECASE,
+)
+BEFORE_CLOCK = re.compile(r"(?:,? +|[Tt]|(?<=\d{4}):)(?=\d\d?:\d\d)")
+ZEROS = bytes.maketrans(b"123456789", b"000000000")
+ISO_MOMENT = re.compile(rb"0000-00-00[T ]00:00:00(\.0{1,6})?(?P<zone>Z|[-+]00:00)?")
+
+
+@lru_cache(maxsize=50_000)
+def readings(text: str) -> tuple[date | None, date | None]:
+    """The day that the text means if days come first, and if months do."""
+    found = next(filter(None, (form.fullmatch(text) for form in DAY_FORMS)), None)
+    if found is None:
+        return None, None
+    year = int(found["year"])
+    if "first" in found.re.groupindex:
+        first, second = int(found["first"]), int(found["second"])
+        return _day(year, second, first), _day(year, first, second)
+    month = found["month"]
+    day = _day(year, int(month) if month.isdigit() else MONTHS.get(month.lower(), 0), int(found["day"]))
+    return day, day
+
+
+def _day(year: int, month: int, day: int) -> date | None:
+    try:
+        return date(year, month, day)
+    except ValueError:
+        return None
+
+
+def _day_and_clock(text: str) -> tuple[str, str]:
+    text = text.strip()
+    if len(text) > MAX_LENGTH:
+        return "", ""
+    if ":" in text and (gap := BEFORE_CLOCK.search(text)):
+        return text[: gap.start()], text[gap.end() :]
+    return text, ""
+
+
+def _clock(text: str, problem: str) -> time:
+    if not (found := CLOCK.fullmatch(text)):
+        raise BadValue(problem)
+    hour, part = int(found["hour"]), found["part"] or ""
+    if found["half"]:
+        if not 1 <= hour <= 12:
+            raise BadValue(problem)
+        hour = hour % 12 + (12 if found["half"] in "pP" else 0)
+    if part[6:].strip("0"):
+        raise BadValue("is finer than a microsecond", "Keep six decimals at most.")
+    try:
+        microsecond = int(part[:6].ljust(6, "0"))
+        return time(hour, int(found["minute"]), int(found["second"] or 0), microsecond, _zone(found["zone"]))
+    except ValueError:
+        raise BadValue(problem) from None
+
+
+def _zone(text: str | None) -> tzinfo | None:
+    if text is None:
+        return None
+    if text.isalpha():
+        return UTC
+    digits = text[1:].replace(":", "").ljust(6, "0")
+    offset = timedelta(hours=int(digits[:2]), minutes=int(digits[2:4]), seconds=int(digits[4:]))
+    return timezone(-offset if text[0] == "-" else offset)
+
+
+def _shape(texts: Sequence[str]) -> bytes:
+    """The form that all the texts share, with 0 for each digit, or nothing if they differ."""
+    shape = texts[0].encode().translate(ZEROS)
+    same = ("\n".join(texts) + "\n").encode().translate(ZEROS) == (shape + b"\n") * len(texts)
+    return shape if same else b""
+
+
+class Dated(Kind):
+    """A value that starts with a day."""
+
+    problem: str
+
+    def day(self, text: str, notation: Notation) -> date:
+        day_first, month_first = readings(text)
+        if day_first and day_first == month_first:
+            return day_first
+        if not (either := day_first or month_first):
+            raise BadValue(self.problem, "Write the year with four digits." if SHORT_YEAR.match(text) else "")
+        if order := notation.date_order():
+            if day := day_first if order == "DMY" else month_first:
+                return day
+            raise BadValue(self.problem, f"This column has the {ORDER_NAMES[order]} first.")
+        if day_first and month_first:
+            raise Unclear(
+                "may have the day or the month first",
+                f"Write {day_first} or {month_first}.",
+                cure="Set the file's date_order option to DMY (day first) or MDY (month first).",
+            )
+        return either
+
+    def evidence(self, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
+        for text in texts:
+            day_first, month_first = readings(_day_and_clock(text)[0])
+            if (day_first is None) != (month_first is None):
+                yield "date_order", "DMY" if day_first else "MDY"
+
+
+class Date(Dated):
+    problem = "is not a date"
+
+    def parse(self, text: str, notation: Notation) -> date:
+        day, clock = _day_and_clock(text)
+        if clock and _clock(clock, self.problem).replace(tzinfo=None) != time.min:
+            raise BadValue(self.problem, "It has a time of day as well.")
+        return self.day(day, notation)
+
+    def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[Any] | None:
+        if _shape(texts) == b"0000-00-00":
+            return list(map(date.fromisoformat, texts))
+        if max(map(len, texts)) > MAX_LENGTH:
+            return None
+        day_first, month_first = zip(*map(readings, texts), strict=True)
+        order = "DMY" if day_first == month_first else notation.date_order()
+        days = day_first if order == "DMY" else month_first
+        return days if order and all(days) else None
+
+
+class Moment(Dated):
+    problem = "is not a date and time"
+
+    def parse(self, text: str, notation: Notation) -> datetime:
+        day, rest = _day_and_clock(text)
+        clock = _clock(rest, self.problem) if rest else time.min
+        return datetime.combine(self.day(day, notation), clock, clock.tzinfo or notation.time_zone)
+
+    def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[datetime] | None:
+        # fromisoformat takes an offset of 99 minutes and, in newer Pythons, the hour 24.
+        if not (form := ISO_MOMENT.fullmatch(_shape(texts))) or re.search(r"[T ]24|:[6-9]", "\n".join(texts)):
+            return None
+        moments = list(map(datetime.fromisoformat, texts))
+        if form["zone"]:
+            return moments
+        return list(map(datetime.combine, moments, map(datetime.time, moments), repeat(notation.time_zone)))
+
+
+class Clock(Kind):
+    def parse(self, text: str, notation: Notation) -> time:
+        return _clock(text.strip(), "is not a time")
+
+    def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[time] | None:
+        plain = _shape(texts) in (b"00:00", b"00:00:00") and max(texts) < "24"
+        return list(map(time.fromisoformat, texts)) if plain else None
+
+
+class Duration(Kind):
+    def parse(self, text: str, notation: Notation) -> timedelta:
+        # Django reads 1:30 as minutes and seconds, and people as hours and minutes.
+        clear = text.isascii() and len(text) <= MAX_LENGTH and (text.count(":") == 2 or "P" in text)
+        try:
+            value = parse_duration(text.strip()) if clear else None
+        except (OverflowError, ValueError):
+            value = None
+        if value is None:
+            raise BadValue("is not a duration", "Write it as hours:minutes:seconds.")
+        return value
+
+
+class Formatted(Kind):
+    """A date or a time in the `strptime` format that the job gives, or in ISO form, as a workbook's cells are."""
+
+    def __init__(self, pattern: str, usual: Kind) -> None:
+        self.pattern = pattern
+        self.usual = usual
+
+    def parse(self, text: str, notation: Notation) -> Any:
+        text = text.strip()
+        try:
+            moment = datetime.strptime(text, self.pattern)
+            # strptime takes 2024111 for %Y%m%d, which may be in January or in November.
+            if text.isdigit() and len(text) != len(moment.strftime(self.pattern)):
+                raise ValueError
+        except ValueError:
+            if re.match(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d", text):
+                return self.usual.parse(text, notation)
+            example = datetime(2024, 12, 31, 23, 59, 58, tzinfo=UTC).strftime(self.pattern)
+            raise BadValue(f"is not written like {example}") from None
+        if isinstance(self.usual, Moment):
+            return moment if moment.tzinfo else moment.replace(tzinfo=notation.time_zone)
+        return moment.date() if isinstance(self.usual, Date) else moment.timetz()

@@ -1,0 +1,101 @@
+"""One field of a record, and the making of a record from its fields' values."""
+
+import json
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, MISSING, dataclass
+from functools import lru_cache
+from typing import Any
+
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+
+from jobs.definition.errors import BadRecord
+from jobs.records.kinds import BadValue, Kind, Notation, Text, sentence
+from jobs.records.numbers import LOOKS_GROUPED, Number
+from jobs.records.text import text_of
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """Refines a field, as in `born: Annotated[date, Column("Date of birth", format="%d%m%y")]`."""
+
+    name: str | None = None
+    _: KW_ONLY
+    format: str | None = None
+    implied_decimals: int | None = None
+    convert: Callable[[str], Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    kind: Kind
+    column: str = ""
+    optional: bool = False
+    default: Callable[[], Any] | None = None
+
+    def parse(self, text: str | None, notation: Notation) -> Any:
+        """Convert a cell, or raise `BadValue`. None stands for a cell that the record does not have."""
+        if text is not None and not self.kind.is_blank(text):
+            return self.kind.parse(text, notation)
+        if self.optional and (text is not None or not self.default):
+            return None
+        if self.default:
+            return self.default()
+        if text is not None and isinstance(self.kind, Text):
+            return ""
+        raise BadValue("is missing" if text is None else "is empty")
+
+    def cell(self, value: Any) -> str | None:
+        """The cell for a value that came with a type of its own, as those of JSON and of workbooks do."""
+        if type(value) is str:
+            return json.dumps(value, ensure_ascii=False) if self.kind.is_json else value
+        if value is None or value is MISSING:
+            return "" if value is None and self.optional else None
+        text = text_of(value)
+        # With an exponent, the point cannot be taken for a thousands separator.
+        return text + "e0" if "." in text and isinstance(self.kind, Number) and LOOKS_GROUPED.fullmatch(text) else text
+
+
+def key_of(name: str) -> str:
+    """What First Name, firstName and FIRST_NAME have in common."""
+    return _key_of(name) if len(name) <= 200 else name
+
+
+@lru_cache(maxsize=4096)
+def _key_of(name: str) -> str:
+    letters = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(char for char in letters if unicodedata.category(char)[0] in "LNM") or name.strip()
+
+
+def positions(fields: Sequence[Field], names: Sequence[str]) -> list[list[int]]:
+    """For each field, where the names that match it stand."""
+    by_key: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        by_key.setdefault(key_of(name), []).append(position)
+    keys = [key_of(field.column) for field in fields]
+    found = [by_key.get(key, []) for key in keys]
+    if len(set(keys)) == len(keys):
+        return found
+    # Fields such as "Change" and "Change %" differ only in what a key leaves out.
+    return [
+        [at for at in places if keys.count(key) == 1 or names[at].strip() == field.column]
+        for field, key, places in zip(fields, keys, found, strict=True)
+    ]
+
+
+def build(make: Callable[..., Any], values: Sequence[Any]) -> Any:
+    """The record, or a `BadRecord` if the job's own checks refuse it."""
+    try:
+        return make(*values)
+    except BadRecord as error:
+        error.cause = error.cause or (f"{error.field} is not valid" if error.field else "Not a valid record")
+        return error
+    except ValidationError as error:
+        name, messages = "", error.messages
+        if hasattr(error, "error_dict"):
+            name, messages = next(iter(error.message_dict.items()), ("", []))
+        message = sentence(" ".join(messages))
+        if name in ("", NON_FIELD_ERRORS):
+            return BadRecord(message, cause="Not a valid record")
+        return BadRecord(f"{name} is not valid. {message}", field=name, cause=f"{name} is not valid")

@@ -1,0 +1,100 @@
+"""Values and records as text, in the form that conversion reads back."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from django.utils.duration import duration_string
+
+WHOLE_TEXT = "(text)"
+"""The only field of a record that could not be split into its own."""
+
+
+def quoted(text: str, limit: int = 80) -> str:
+    """A value for a message: short, on one line, and with nothing in it that a terminal would act on."""
+    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:limit])
+    return f'"{shown}…"' if len(text) > limit else f'"{shown}"'
+
+
+def text_of(value: Any) -> str:
+    if type(value) is str:
+        return value
+    match value:
+        case None:
+            return ""
+        case Enum():
+            return text_of(value.value)
+        case bool():
+            return "true" if value else "false"
+        case int() | float() | Decimal():
+            return str(value)
+        case date() | time():
+            return value.isoformat()
+        case timedelta():
+            return duration_string(value)
+        case bytes() | bytearray() | memoryview():
+            return "\\x" + value.hex()
+    return json_of(value) if _is_nested(value) else str(value)
+
+
+def json_of(value: Any) -> str:
+    """JSON in which a decimal number keeps every digit."""
+    if value is None:
+        return "null"
+    if isinstance(value, int | float | Decimal) and not isinstance(value, Enum):
+        return text_of(value)
+    if isinstance(value, list | tuple | set | frozenset):
+        return "[" + ", ".join(map(json_of, value)) + "]"
+    if _is_nested(value):
+        pairs = (f"{json_of(text_of(key))}: {json_of(item)}" for key, item in _values_of(value).items())
+        return "{" + ", ".join(pairs) + "}"
+    return json.dumps(text_of(value), ensure_ascii=False)
+
+
+def fields_of(record: Any) -> dict[str, str]:
+    """Any record as text by field. It never raises, and never queries the database.
+
+    The fields of a list or a tuple are "1", "2" and so on. A plain value has the one field "value".
+    """
+    try:
+        return {str(name): _text_or_type(value) for name, value in _values_of(record).items()}
+    except Exception:
+        return {"value": _text_or_type(record)}
+
+
+def _text_or_type(value: Any) -> str:
+    try:
+        return text_of(value.pk if _is_model(value) else value)
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def _values_of(record: Any) -> Mapping[Any, Any]:
+    if isinstance(record, Mapping):
+        return record
+    if _is_dataclass(record):
+        return {field.name: getattr(record, field.name, None) for field in dataclasses.fields(record)}
+    if _is_model(record):
+        # A deferred field is absent from the instance's dictionary, and asking for it would run a query.
+        loaded = vars(record)
+        names = (field.attname for field in record._meta.concrete_fields)
+        return {name: loaded[name] for name in names if name in loaded}
+    if isinstance(record, list | tuple):
+        return dict(zip(getattr(record, "_fields", range(1, len(record) + 1)), record, strict=True))
+    return {"value": record}
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, Mapping | list | tuple | set | frozenset) or _is_dataclass(value) or _is_model(value)
+
+
+def _is_dataclass(value: Any) -> bool:
+    return dataclasses.is_dataclass(type(value))
+
+
+def _is_model(value: Any) -> bool:
+    return hasattr(getattr(type(value), "_meta", None), "concrete_fields")
