@@ -1,0 +1,45 @@
+"""The `batchadmin` command: Django's management commands, with plain messages for faults in the setup."""
+
+import os
+import signal
+import sys
+
+from django.core.exceptions import ImproperlyConfigured
+
+# These inspect or change the schema themselves, so they must find it as it is.
+SCHEMA_COMMANDS = {"check", "dbshell", "inspectdb", "makemigrations", "migrate", "showmigrations", "sqlmigrate", "test"}
+
+
+def main() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "batchadmin.settings")
+    # Python's default skips exit handlers, one of which stops the private PostgreSQL.
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    try:
+        run(sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except ImproperlyConfigured as error:
+        if "--traceback" in sys.argv:
+            raise
+        sys.exit(str(error))
+
+
+def run(arguments: list[str]) -> None:
+    from django.conf import settings
+    from django.core.management import execute_from_command_line
+    from django.db import OperationalError
+
+    from batchadmin import schema
+
+    # Read first, because Django hides a fault in the settings behind "Unknown command".
+    database = settings.DATABASES["default"]
+    command = arguments[0] if arguments else "help"
+    if command == "makemigrations" and settings.BATCHADMIN_PRIVATE_DATABASE:
+        database["ENGINE"] = "django.db.backends.dummy"  # Writing migrations is no reason to start a server.
+    if command not in SCHEMA_COMMANDS:
+        schema.prepare_on_first_connection()
+    try:
+        execute_from_command_line(["batchadmin", *arguments])
+    except OperationalError as error:
+        cure = "" if settings.BATCHADMIN_PRIVATE_DATABASE else "\nCheck DATABASE_URL, and that its server is running."
+        raise ImproperlyConfigured(f"The database cannot be used: {str(error).strip()}{cure}") from error

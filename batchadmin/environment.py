@@ -1,0 +1,110 @@
+"""Turns environment variables into values for the settings. Each fault names its variable and the cure."""
+
+import math
+import os
+import secrets
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import environ
+import platformdirs
+from django.core.exceptions import ImproperlyConfigured
+
+
+def text(name: str, default: str = "") -> str:
+    """An empty variable counts as unset, as it does in most deployment tools."""
+    return os.environ.get(name, "").strip() or default
+
+
+def items(name: str, default: str = "") -> list[str]:
+    return list(dict.fromkeys(item.strip() for item in text(name, default).split(",") if item.strip()))
+
+
+def seconds(name: str, default: float) -> float:
+    try:
+        value = float(text(name, str(default)))
+    except ValueError:
+        value = math.nan
+    if not 0 < value < math.inf:
+        raise ImproperlyConfigured(f'{name} is "{text(name)}". Give a number of seconds above 0, such as {default:g}.')
+    return value
+
+
+def database(name: str) -> dict[str, Any]:
+    # The messages leave the value out: it holds a password.
+    try:
+        scheme, _ = text(name).split("://", 1)
+        config: dict[str, Any] = environ.Env.db_url_config(text(name)) if scheme in environ.Env.DB_SCHEMES else {}
+    except ValueError:
+        config = {}
+    if not config:
+        raise ImproperlyConfigured(f"{name} is not a database URL. Write it like postgres://user:password@host/name.")
+    return config
+
+
+def home() -> Path:
+    """The state directory, with its private folders made."""
+    path = Path(text("BATCHADMIN_HOME") or platformdirs.user_data_dir("batchadmin")).expanduser().resolve()
+    try:
+        for folder in (path, path / "files", path / "uploads"):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(
+            f"Cannot keep data in {path}: {error.strerror}. Set BATCHADMIN_HOME to a folder that you can write to."
+        ) from error
+    return path
+
+
+def stored_secret(path: Path) -> str:
+    """The key in this file, made on first use. Of several commands that start at once, all get the same."""
+    try:
+        if not path.exists():
+            with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+                draft.write(secrets.token_urlsafe(50))
+                draft.flush()
+                os.fsync(draft.fileno())
+                os.link(draft.name, path)
+        return path.read_text().strip()
+    except FileExistsError:
+        return path.read_text().strip()
+    except OSError as error:
+        raise ImproperlyConfigured(
+            f"Cannot use {path}: {error.strerror}. Run as its owner, or set BATCHADMIN_HOME to a folder of your own."
+        ) from error
+
+
+def job_packages() -> list[str]:
+    names = items("BATCHADMIN_APPS")
+    if not names:
+        return ["batchadmin.examples"]
+    # Last, so that a stray file in the current directory cannot stand in for a library.
+    sys.path.append(str(Path.cwd()))
+    for name in names:
+        if name in {"jobs", "batchadmin"}:
+            raise ImproperlyConfigured(f'BATCHADMIN_APPS names "{name}", which is part of batchadmin. Rename yours.')
+        if not _is_package(name):
+            raise ImproperlyConfigured(
+                f'BATCHADMIN_APPS names "{name}", which is not a package in {Path.cwd()}, nor an installed one. '
+                "Give the name that you would import: for people/batch.py, it is people."
+            )
+    return names
+
+
+def _is_package(name: str) -> bool:
+    if not all(part.isidentifier() for part in name.split(".")):
+        return False
+    try:
+        spec = find_spec(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}.") or error.name == name:
+            return False
+        raise
+    return spec is not None and spec.submodule_search_locations is not None
+
+
+def require_extra(name: str, *, module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise ImproperlyConfigured(f'{name} needs the package "{module}". Install batchadmin with its [{extra}] extra.')

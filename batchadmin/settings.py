@@ -1,0 +1,186 @@
+"""Django's settings, all taken from the environment. docs/deployment.md lists the variables."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+
+from batchadmin import environment as env
+
+# batchadmin
+
+BATCHADMIN_HOME = env.home()
+BATCHADMIN_APPS = env.job_packages()
+BATCHADMIN_INPUT_DIRS = [Path(folder).expanduser().resolve() for folder in env.items("BATCHADMIN_INPUT_DIRS")]
+BATCHADMIN_LEASE_SECONDS = env.seconds("BATCHADMIN_LEASE_SECONDS", 30)
+BATCHADMIN_PRIVATE_DATABASE = not env.text("DATABASE_URL")
+
+INSTALLED_APPS = [
+    "batchadmin",
+    "jobs",  # before the admin, whose registration/ templates it replaces
+    *BATCHADMIN_APPS,
+    "django.contrib.admin.apps.SimpleAdminConfig",  # urls.py does the discovery, which only pages need
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "axes",
+    "crispy_bootstrap5",
+    "crispy_forms",
+    "django_filters",
+    "django_htmx",
+    "template_partials",
+]
+
+TIME_ZONE = env.text("TIME_ZONE", "UTC")
+USE_I18N = False
+
+# Databases
+
+DATABASES: dict[str, dict[str, Any]] = {
+    name.removeprefix("DATABASE_URL_").lower(): env.database(name)
+    for name in os.environ
+    if name.startswith("DATABASE_URL_") and env.text(name)
+}
+if BATCHADMIN_PRIVATE_DATABASE:
+    DATABASES["default"] = {"ENGINE": "batchadmin.local.backend", "NAME": "batchadmin"}
+else:
+    DATABASES["default"] = env.database("DATABASE_URL")
+    if DATABASES["default"]["ENGINE"] != "django.db.backends.postgresql":
+        raise ImproperlyConfigured("DATABASE_URL must name a PostgreSQL database: postgres://user:password@host/name.")
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
+    DATABASES["default"]["DISABLE_SERVER_SIDE_CURSORS"] = True  # They do not work behind PgBouncer.
+DATABASES["default"].setdefault("CONN_MAX_AGE", 600)
+DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+BROKER_URL = env.text("BROKER_URL")
+if BROKER_URL.startswith("redis"):
+    env.require_extra("BROKER_URL", module="redis", extra="redis")
+
+# Files
+
+STORAGES: dict[str, dict[str, Any]] = {
+    "default": {
+        "BACKEND": "django.core.files.storage.FileSystemStorage",
+        "OPTIONS": {"file_permissions_mode": 0o600, "directory_permissions_mode": 0o700},
+    },
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
+if bucket := env.text("BATCHADMIN_S3_BUCKET"):
+    env.require_extra("BATCHADMIN_S3_BUCKET", module="storages", extra="s3")
+    STORAGES["default"] = {
+        "BACKEND": "storages.backends.s3.S3Storage",
+        # By default django-storages holds a whole file in memory, and replaces one of the same name.
+        "OPTIONS": {"bucket_name": bucket, "max_memory_size": 8 * 2**20, "file_overwrite": False},
+    }
+MEDIA_ROOT = BATCHADMIN_HOME / "files"  # No URL leads here: downloads go through the console's permissions.
+FILE_UPLOAD_TEMP_DIR = BATCHADMIN_HOME / "uploads"  # /tmp is often small, or memory.
+
+# Pages
+
+ROOT_URLCONF = "batchadmin.urls"
+WSGI_APPLICATION = "batchadmin.wsgi.application"
+MIDDLEWARE = [
+    "batchadmin.health.middleware",
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "axes.middleware.AxesMiddleware",
+]
+
+# A checkout keeps templates/ and static/ at its top. The wheel has them inside the `jobs` app.
+_top = Path(__file__).resolve().parent.parent
+_in_checkout = (_top / "manage.py").exists()
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_top / "templates"] if _in_checkout else [],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    },
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_top / "static"] if _in_checkout else []
+WHITENOISE_USE_FINDERS = True  # Serves the files where they are installed, with no collectstatic step.
+CRISPY_ALLOWED_TEMPLATE_PACKS = ["bootstrap5"]
+CRISPY_TEMPLATE_PACK = "bootstrap5"
+
+# Security
+
+SECRET_KEY = env.text("SECRET_KEY") or env.stored_secret(BATCHADMIN_HOME / "secret_key")
+SECRET_KEY_FALLBACKS = env.items("SECRET_KEY_FALLBACKS")
+
+_loopback = ["127.0.0.1", "localhost", "[::1]"]
+ALLOWED_HOSTS = env.items("ALLOWED_HOSTS") or _loopback
+# A console that other machines can reach is served over HTTPS only.
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = not set(ALLOWED_HOSTS) <= set(_loopback)
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SECURE_SSL_REDIRECT else 0
+# HSTS for subdomains and for browsers' preload lists is a decision for the owner of the whole domain.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+SESSION_COOKIE_NAME = "batchadmin_session"  # Cookies ignore ports, and localhost often has another Django site.
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "img-src": ["'self'", "data:"],  # Bootstrap draws its form controls with data: images.
+        "style-src-attr": ["'unsafe-inline'"],  # the widths of progress bars
+        "base-uri": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+        "object-src": ["'none'"],
+    },
+}
+
+LOGIN_URL = "login"
+LOGIN_REDIRECT_URL = "/"
+LOGOUT_REDIRECT_URL = "login"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=5)
+# By name and address together: behind a proxy everyone has one address, and one typist must not lock all out.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_COOLOFF_MESSAGE = "Too many wrong passwords. Try again in 5 minutes."
+
+# Logging
+
+_log_level = env.text("BATCHADMIN_LOG_LEVEL", "WARNING").upper()
+if _log_level not in {"INFO", "WARNING", "ERROR"}:
+    raise ImproperlyConfigured(f'BATCHADMIN_LOG_LEVEL is "{_log_level}". Choose INFO, WARNING or ERROR.')
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s", "datefmt": "%F %T"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line", "level": _log_level}},
+    # A step's log is fed from the root logger, so that stays at INFO however quiet the terminal is.
+    "root": {"level": "INFO", "handlers": ["stderr"]},
+    "loggers": {
+        "axes": {"level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+        "pgmq": {"level": "WARNING"},
+        "psycopg.pool": {"level": "ERROR"},
+    },
+}
