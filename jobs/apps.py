@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.db.models.signals import post_migrate
 
 from jobs.definition import registry
 
@@ -10,4 +11,8 @@ class JobsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from jobs import checks  # noqa: F401 - registers them
+        from jobs.operations.groups import create_groups
+
         registry.discover()
+        post_migrate.connect(create_groups, sender=self)

@@ -152,7 +152,7 @@ def _follow(vertex: Vertex, following: str) -> None:
 
 
 def _running_order(graph: Graph) -> list[str]:
-    sorter: TopologicalSorter[str] = TopologicalSorter({name: () for name in graph.vertices})
+    sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(graph.vertices, ()))
     for vertex in graph.vertices.values():
         for successor in vertex.successors:
             sorter.add(successor, vertex.name)

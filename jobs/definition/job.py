@@ -92,6 +92,10 @@ class Job(metaclass=_JobType):
         """The counts and skips of a step that has run."""
         return self._runtime.result(step if isinstance(step, str) else step.name)
 
+    def stop_if_asked(self) -> None:
+        """For a long tasklet: end here if an operator asked to stop, or if the worker is shutting down."""
+        self._runtime.stop_if_asked()
+
     def before_job(self) -> None:
         """Called before the first step of each execution."""
 

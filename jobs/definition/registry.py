@@ -42,5 +42,10 @@ def all_jobs() -> list[Blueprint]:
     return survey()[0]
 
 
+def limited_jobs() -> dict[str, tuple[str, ...]]:
+    """The groups of each job that names some. A mistake elsewhere in its code does not open it to everyone."""
+    return {job_class._options.name: job_class._options.groups for job_class in declared if job_class._options.groups}
+
+
 def _dotted(job_class: type[Job]) -> str:
     return f"{job_class.__module__}.{job_class.__qualname__}"

@@ -14,6 +14,14 @@ class Counts:
     filtered: int = 0
     skipped: int = 0
 
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.read + other.read,
+            self.written + other.written,
+            self.filtered + other.filtered,
+            self.skipped + other.skipped,
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
@@ -31,6 +39,8 @@ class Skipped:
 
     @property
     def corrected(self) -> dict[str, str]:
+        if self.edits and not self.edits.keys() <= self.fields.keys():
+            return dict(self.edits)  # Its shape has changed, as when a line that could not be split now can.
         return {**self.fields, **(self.edits or {})}
 
 
@@ -67,7 +77,10 @@ class OutputFile(Protocol):
         """Have `assemble` write the whole file from its parts, which are in order and cover all partitions."""
 
     def write(self, content: bytes | str) -> None:
-        """Publish the whole file at once, as a tasklet does."""
+        """Publish the whole file at once, together with the chunk or the tasklet."""
+
+    def open(self) -> BinaryIO:
+        """Read the file that an earlier step published under this name."""
 
 
 class Receipts(Protocol):
@@ -104,10 +117,14 @@ class Setting:
 class Runtime(Protocol):
     """The engine, as one attempt at one step sees it."""
 
-    context: MutableMapping[str, Any]
     partition: Any
     exit_code: str
+
+    @property
+    def context(self) -> MutableMapping[str, Any]: ...
 
     def output(self, name: str) -> OutputFile: ...
 
     def result(self, step: str) -> StepResult: ...
+
+    def stop_if_asked(self) -> None: ...

@@ -17,6 +17,7 @@ class StepKind(enum.StrEnum):
     TASKLET = "tasklet"
     DECIDER = "decider"
     HOOK = "hook"
+    REPLAY = "replay"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

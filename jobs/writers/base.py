@@ -29,6 +29,9 @@ class Chunk(list[Any]):
         """A key for each record that is the same after a restart and in a replay, for deduplication."""
         return [self._key(index) for index in range(len(self))]
 
+    def __copy__(self) -> "Chunk":
+        return Chunk(self, self._key, self.meanwhile)
+
     def pick(self, indexes: Sequence[int]) -> "Chunk":
         """Some of the records, with their keys."""
         return Chunk(map(self.__getitem__, indexes), lambda index: self._key(indexes[index]), self.meanwhile)

@@ -1,0 +1,1 @@
+"""Runs steps: claims, the chunk loop, faults, the flow, and recovery."""

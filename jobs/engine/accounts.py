@@ -1,0 +1,132 @@
+"""Accounts for each chunk's records in the repository, inside the chunk's transaction."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.db.models import Sum
+
+from jobs.definition.policies import Skip
+from jobs.engine import ledger
+from jobs.engine.attempt import Attempt
+from jobs.engine.chunk import ChunkResult
+from jobs.engine.context import require_json
+from jobs.engine.doubles import DoubleGuard
+from jobs.engine.errors import describe, during
+from jobs.engine.faults import Faults
+from jobs.engine.log import logger
+from jobs.engine.pipeline import OpenPipeline
+from jobs.engine.receipts import StoredReceipts
+from jobs.engine.skips import store_skips
+from jobs.models import ChunkEntry, Phase, SkippedRecord, StepExecution
+from jobs.models.steps import COUNTS
+from jobs.readers.base import Batch
+
+
+class Accounts:
+    def __init__(self, attempt: Attempt, pipeline: OpenPipeline, receipts: StoredReceipts) -> None:
+        self._attempt = attempt
+        self._row = attempt.row
+        self._receipts = receipts
+        self._guard = DoubleGuard(self._row) if pipeline.writer.appends and not self._row.execution.is_replay else None
+        self._policy = self._skip_policy()
+        self._counter = "skipped_chunks" if self._policy and self._policy.whole_chunk else "skipped"
+        self._used_elsewhere = self._siblings_skips()
+        self._before_chunk, self._after_chunk, self._on_skip = map(
+            attempt.listener, ("before_chunk", "after_chunk", "on_skip")
+        )
+        self._uncommitted: list[ChunkEntry] = []
+
+    def open_chunk(self, batch: Batch) -> Faults:
+        with during(Phase.READ):
+            require_json(batch.checkpoint, "The reader's checkpoint")
+            if self._guard and batch.source:
+                self._guard.before_chunk(batch)
+        if self._before_chunk:
+            self._attempt.claim.label()
+            self._before_chunk(self._row.name)
+        return Faults(batch, self._row.read, self._policy, self._used_elsewhere + getattr(self._row, self._counter))
+
+    def close_chunk(self, result: ChunkResult) -> None:
+        claim, runtime = self._attempt.claim, self._attempt.runtime
+        claim.label()
+        if result.set_aside:
+            runtime.roll_back()
+        skipped = self._store(result)
+        if self._guard:
+            self._guard.after_chunk(result.faults.found)
+        if self._on_skip:
+            for record in skipped:
+                self._on_skip(self._row.name, record.as_skipped())
+        if self._after_chunk:
+            self._after_chunk(self._row.name, result.counts)
+        with during(Phase.FINISH):
+            runtime.outputs.publish()
+            vars(self._row).update(runtime.state())
+        self._receipts.settle()
+        entry = self._count(result)
+        if self._attempt.step.atomic:
+            self._uncommitted.append(entry)
+            claim.uncommitted_progress = {"progress": self._row.progress, "read_pending": self._row.read}
+        else:
+            ledger.record_chunk(claim, entry)
+
+    def close_step(self) -> dict[str, Any]:
+        """What an atomic step has held back, for its one commit."""
+        if not self._uncommitted:
+            return {}
+        ChunkEntry.objects.bulk_create(self._uncommitted, batch_size=1000)
+        return {column: getattr(self._row, column) for column in ledger.STEP_COLUMNS}
+
+    def _skip_policy(self) -> Skip | None:
+        declared, raised = self._attempt.step.skip, self._row.execution.skip_limits.get(self._row.name)
+        return declared if raised is None else replace(declared or Skip(0), limit=raised)
+
+    def _siblings_skips(self) -> int:
+        if self._row.parent_id is None or self._policy is None:
+            return 0
+        siblings = StepExecution.objects.filter(parent=self._row.parent_id).exclude(pk=self._row.pk)
+        return int(siblings.aggregate(used=Sum(self._counter, default=0))["used"])
+
+    def _take_turn(self) -> None:
+        """Partitions commit their skips one at a time, so that together they cannot pass the limit."""
+        if self._row.parent_id:
+            StepExecution.objects.filter(pk=self._row.parent_id).select_for_update(no_key=True).exists()
+
+    def _store(self, result: ChunkResult) -> list[SkippedRecord]:
+        if not result.faults.found:
+            return []
+        self._take_turn()
+        self._used_elsewhere = self._siblings_skips()
+        result.faults.check_limit(self._used_elsewhere + getattr(self._row, self._counter))
+        skipped = store_skips(self._row, self._row.chunks + 1, result, self._attempt.redact)
+        what = "set aside whole" if result.set_aside else f"{len(skipped):,} skipped"
+        logger.info("chunk %s: %s", f"{self._row.chunks + 1:,}", what)
+        return skipped
+
+    def _count(self, result: ChunkResult) -> ChunkEntry:
+        """Add the chunk to the step's row in memory, and make its entry."""
+        row, faults, counts = self._row, result.faults, result.counts
+        batch = faults.batch
+        for name in COUNTS:
+            setattr(row, name, getattr(row, name) + getattr(counts, name))
+        row.chunks += 1
+        row.skipped_chunks += faults.cost if faults.whole_chunk else 0
+        row.retries += result.retries
+        row.read_seconds += result.read_seconds
+        row.process_seconds += result.process_seconds
+        row.write_seconds += result.write_seconds
+        row.checkpoint, row.progress = batch.checkpoint, batch.progress
+        row.source, row.next_line = batch.source, batch.next_line
+        cause = describe(faults.found[min(faults.found)].error).cause if result.set_aside else ""
+        return ChunkEntry(
+            step_id=row.pk,
+            number=row.chunks,
+            outcome=ChunkEntry.Outcome.SKIPPED if result.set_aside else ChunkEntry.Outcome.COMMITTED,
+            source=batch.source,
+            first_line=faults.line(0),
+            last_line=faults.line(counts.read - 1),
+            retries=result.retries,
+            cause=self._attempt.redact(cause),
+            seconds=result.read_seconds + result.process_seconds + result.write_seconds,
+            **{name: getattr(counts, name) for name in COUNTS},
+        )

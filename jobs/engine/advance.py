@@ -1,0 +1,123 @@
+"""Moves an execution on whenever one of its steps changes. Branches, parallel steps and partitions all go this way.
+
+Everything here runs in a transaction that holds the execution's lock, which is always taken before a step's.
+"""
+
+from typing import Any
+
+from django.db.models.functions import Now
+
+from jobs.definition.graph import AFTER_JOB, BEFORE_JOB, Vertex
+from jobs.definition.steps import StepKind
+from jobs.engine import dispatch, route
+from jobs.engine.attempts import begin_step, last_attempts
+from jobs.engine.errors import EngineError, StepError
+from jobs.engine.failures import failure_of, store_failure
+from jobs.engine.secrets import Redactor
+from jobs.models import JobExecution, JobInstance, Phase, Status, StepExecution
+from jobs.models.status import worst
+from jobs.models.steps import StepQuerySet, partition_totals
+
+UNCLAIMED: dict[str, Any] = {"token": None, "lease_expires_at": None, "request": "", "read_pending": 0}
+
+
+def lock(execution_id: int) -> JobExecution:
+    # A plain FOR UPDATE would deadlock with a chunk that inserts a row which refers to this one.
+    return JobExecution.objects.select_for_update(no_key=True).get(pk=execution_id)
+
+
+def end_steps(steps: StepQuerySet, status: Status, exit_code: str = "", **changes: Any) -> int:
+    if status == Status.COMPLETED:
+        changes["progress"] = 1.0
+    return steps.move_to(status, exit_code=exit_code or status, ended_at=Now(), **UNCLAIMED, **changes)
+
+
+def requeue(steps: StepQuerySet, **changes: Any) -> int:
+    return steps.move_to(Status.QUEUED, queued_at=Now(), sent_at=None, **UNCLAIMED, **changes)
+
+
+def advance(execution: JobExecution, *, halt: bool = False) -> None:
+    """Queue whatever is due, or end the execution. With `halt` nothing more is queued, not even a listener."""
+    rows = StepExecution.objects.filter(execution=execution)
+    stopping = halt or execution.status == Status.STOPPING
+    if stopping:
+        pending = rows.filter(status__in=[Status.QUEUED, Status.WAITING])
+        end_steps(pending.filter(parent__isnull=False), Status.STOPPED)
+        for step in (pending if halt else pending.exclude(name=AFTER_JOB)).filter(parent=None):
+            _wind_up(step)
+    for step in rows.filter(status=Status.RUNNING, token=None):
+        _advance_partitions(execution, step, stopping=stopping)
+
+    steps = {step.name: step for step in rows.filter(parent=None).only("name", "status", "exit_code", "passed_over")}
+    position = _position(execution, steps) if stopping else _begin_due_steps(execution, steps)
+    if not any(step.is_live for step in steps.values()):
+        status = position.status or worst([Status.STOPPED, *(step.status for step in steps.values())])
+        if AFTER_JOB in steps:
+            _end(execution, worst([status, steps[AFTER_JOB].status]), position.reason)
+        elif AFTER_JOB in execution.graph.hooks and execution.started_at and not halt:
+            rows.create(execution=execution, name=AFTER_JOB, kind=StepKind.HOOK, partition={"status": status}, starts=1)
+        else:
+            _end(execution, Status(status), position.reason)
+    if execution.inline:
+        JobExecution.objects.filter(pk=execution.pk).update(advanced_at=Now())
+    else:
+        dispatch.announce(rows.filter(sent_at=None))
+
+
+def _position(execution: JobExecution, steps: dict[str, StepExecution]) -> route.Position:
+    if BEFORE_JOB in execution.graph.hooks:
+        hook = steps.get(BEFORE_JOB)
+        if hook is None:
+            return route.Position(due=[BEFORE_JOB])
+        if hook.status != Status.COMPLETED:
+            return route.Position(status="" if hook.is_live else hook.status)
+    return route.follow(execution.graph, steps)
+
+
+def _begin_due_steps(execution: JobExecution, steps: dict[str, StepExecution]) -> route.Position:
+    earlier = None
+    while (position := _position(execution, steps)).due:
+        if earlier is None:
+            earlier = last_attempts(execution) if execution.attempt > 1 else {}
+        for name in position.due:
+            vertex = execution.graph.vertices.get(name) or Vertex(name, StepKind.HOOK, always=True)
+            steps[name] = begin_step(execution, vertex, earlier.get(name))
+    return position
+
+
+def _advance_partitions(execution: JobExecution, step: StepExecution, *, stopping: bool) -> None:
+    partitions = StepExecution.objects.filter(parent=step)
+    waiting = partitions.filter(status=Status.WAITING)
+    if cap := execution.graph.vertices[step.name].max_parallel:
+        free = cap - partitions.filter(status__in=[Status.QUEUED, Status.RUNNING]).count()
+        waiting = partitions.filter(pk__in=waiting.order_by("partition_number")[: max(free, 0)])
+    requeue(waiting)
+    if partitions.live().exists():
+        return
+    if stopping:
+        _wind_up(step)
+    else:
+        # A worker takes the step once more, to join its output and call its listener.
+        requeue(StepExecution.objects.filter(pk=step.pk), **_totals(step))
+
+
+def _wind_up(step: StepExecution) -> None:
+    """End a step that no worker has, because its execution is stopping."""
+    failed = step.fanned_out and step.partitions.filter(status=Status.FAILED).exists()
+    end_steps(StepExecution.objects.filter(pk=step.pk, token=None), Status.FAILED if failed else Status.STOPPED, **_totals(step))
+
+
+def _totals(step: StepExecution) -> dict[str, Any]:
+    if not step.partition_count:
+        return {}
+    return {name.removeprefix("all_"): total for name, total in step.partitions.aggregate(**partition_totals()).items()}
+
+
+def _end(execution: JobExecution, status: Status, reason: str) -> None:
+    note = reason if status == Status.STOPPED and reason else execution.note
+    JobExecution.objects.filter(pk=execution.pk).move_to(status, ended_at=Now(), note=note)
+    if status == Status.FAILED and reason:
+        error = EngineError(reason, cause=f"The flow failed after {reason.partition(' ended with')[0]}")
+        store_failure(failure_of(StepError(error, Phase.FLOW), Redactor()), execution)
+    if status == Status.COMPLETED and not execution.is_replay:
+        JobInstance.objects.filter(pk=execution.instance_id).update(outcome=status)

@@ -1,0 +1,117 @@
+"""The values of a job's parameters, as JSON in the repository and as typed values in the job."""
+
+import datetime
+import enum
+import typing
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from jobs.definition.blueprint import Blueprint
+from jobs.definition.errors import JobError
+from jobs.definition.files import InputFile, InputFolder, ReadOptions
+from jobs.definition.parameters import Kind, Parameter
+from jobs.engine import secrets, storage
+from jobs.models import StoredFile
+
+
+def encode(parameter: Parameter, value: Any) -> Any:
+    """Any value but a file's."""
+    if value is None:
+        return None
+    if parameter.secret:
+        return secrets.seal(value)
+    return [_encode_one(each) for each in value] if parameter.many else _encode_one(value)
+
+
+def encode_file(file: StoredFile) -> dict[str, Any]:
+    return {"name": file.name, "size": file.size, "sha256": file.sha256, "path": file.path}
+
+
+def files_in(stored: Any) -> list[dict[str, Any]]:
+    """The files in one stored value: a file's one, a folder's many, and otherwise none."""
+    if not isinstance(stored, dict) or secrets.is_sealed(stored):
+        return []
+    return list(stored.get("files", [stored]))
+
+
+def all_files(stored: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    for value in stored.values():
+        yield from files_in(value)
+
+
+def decode(blueprint: Blueprint, stored: Mapping[str, Any]) -> dict[str, Any]:
+    values = {}
+    for name, parameter in blueprint.parameters.items():
+        if name in stored:
+            values[name] = decode_one(parameter, stored[name])
+        elif parameter.required:
+            raise JobError(f"The job has gained the parameter {name} since this launch. Restart it, giving {name}.")
+        else:
+            values[name] = parameter.default_value()
+    return values
+
+
+def redactor(stored: Mapping[str, Any]) -> secrets.Redactor:
+    known = []
+    for name, value in stored.items():
+        if secrets.is_sealed(value):
+            with suppress(JobError):  # What cannot be decrypted cannot leak. `decode` reports it.
+                known.append(secrets.unseal(name, value))
+    return secrets.Redactor(known)
+
+
+def as_text(stored: Any) -> str:
+    """A stored value as an operator reads it, and would type it."""
+    if secrets.is_sealed(stored):
+        return secrets.MASK
+    if isinstance(stored, dict):
+        return str(stored["name"])
+    if isinstance(stored, list):
+        return ", ".join(map(as_text, stored))
+    if isinstance(stored, bool):
+        return "yes" if stored else "no"
+    return "" if stored is None else str(stored)
+
+
+def _encode_one(value: Any) -> Any:
+    if isinstance(value, enum.Enum):
+        return str(value.value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, Decimal | float):
+        return format(Decimal(str(value)), "f")
+    return value
+
+
+def decode_one(parameter: Parameter, stored: Any) -> Any:
+    if stored is None:
+        return None
+    if secrets.is_sealed(stored):
+        return secrets.unseal(parameter.name, stored)
+    try:
+        if parameter.takes_files:
+            files = [_input_file(file, stored.get("options", {})) for file in files_in(stored)]
+            return files[0] if parameter.kind == Kind.FILE else InputFolder(stored["name"], files)
+        return [_typed(parameter, each) for each in stored] if parameter.many else _typed(parameter, stored)
+    except (ValueError, TypeError, ArithmeticError, LookupError, AttributeError):
+        raise JobError(
+            f"The parameter {parameter.name} has changed since this launch, and is now {parameter.expects}. "
+            "Abandon this execution and launch a new one."
+        ) from None
+
+
+def _typed(parameter: Parameter, stored: Any) -> Any:
+    if parameter.kind == Kind.CHOICE:
+        members = typing.get_args(parameter.type) or list(parameter.type)
+        return members[parameter.choices.index(str(stored))]
+    if parameter.kind in (Kind.DATE, Kind.TIME, Kind.DATETIME):
+        return parameter.type.fromisoformat(stored)
+    return parameter.type(stored)
+
+
+def _input_file(file: Mapping[str, Any], options: Mapping[str, Any]) -> InputFile:
+    opener = partial(storage.open_file, file["path"])
+    return InputFile(file["name"], file["size"], opener, file["sha256"], ReadOptions(**options))

@@ -1,0 +1,107 @@
+"""One try at a claimed step, with a job object of its own."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from jobs.definition import registry
+from jobs.definition.blueprint import Blueprint
+from jobs.definition.errors import DefinitionError
+from jobs.definition.job import Job
+from jobs.definition.runtime import Setting
+from jobs.definition.steps import Step, StepKind
+from jobs.engine import arguments
+from jobs.engine.advance import advance, end_steps, lock
+from jobs.engine.claim import Claim, LostClaim
+from jobs.engine.errors import during
+from jobs.engine.log import StepLog
+from jobs.engine.runtime import StepRuntime, result_of
+from jobs.engine.secrets import Redactor
+from jobs.models import JobExecution, Phase, Status, StepExecution
+
+
+class Attempt:
+    def __init__(self, claim: Claim, log: StepLog, redact: Redactor) -> None:
+        self.claim = claim
+        self.row = claim.step
+        self.log = log
+        self.redact = redact
+        self.runtime = StepRuntime(claim)
+        self.told_listener = False
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        name = self.row.execution.job_name
+        blueprint = registry.find(name)
+        if blueprint is None:
+            raise DefinitionError(f"The worker {self.row.worker} has no job named {name}. Deploy the job's code to it.")
+        return blueprint
+
+    @cached_property
+    def step(self) -> Step:
+        row = self.row
+        if row.kind == StepKind.HOOK:
+            hook = getattr(self.blueprint.job_class, row.name)
+            return Step(method=lambda job: hook(job, **row.partition or {}), kind=StepKind.HOOK)
+        step = self.blueprint.steps.get(row.name)
+        if step is None or row.kind not in (step.kind, StepKind.REPLAY):
+            raise DefinitionError(f"The job's code no longer has the {row.kind} step {row.name}. Put it back, and restart.")
+        return step
+
+    @cached_property
+    def job(self) -> Job:
+        job = self.blueprint.job_class(self.runtime, arguments.decode(self.blueprint, self.row.execution.parameters))
+        if self.row.partition_number:
+            self.enter_partition(job, self.row)
+        return job
+
+    @property
+    def setting(self) -> Setting:
+        return Setting(time_zone=self.blueprint.time_zone)
+
+    @property
+    def has_listeners(self) -> bool:
+        """Step listeners are told of steps, not of partitions or of the job's own listeners."""
+        return self.row.kind != StepKind.HOOK and not self.row.partition_number
+
+    def enter_partition(self, job: Job, partition: StepExecution) -> None:
+        if self.step.partitions is None:
+            raise DefinitionError(f"The step {self.row.name} no longer has partitions. Put them back, and restart.")
+        self.runtime.partition = self.step.partitions.value(job, partition.partition)
+
+    def listener(self, name: str) -> Callable[..., None] | None:
+        """The job's method of that name, if it has one of its own, so that no other job pays for the call."""
+        if getattr(self.blueprint.job_class, name) is getattr(Job, name):
+            return None
+        return during(Phase.LISTENER)(getattr(self.job, name))
+
+    def declare(self, **facts: Any) -> None:
+        """Store what a takeover or a replay needs to know of the step, before it does anything."""
+        if changes := {name: fact for name, fact in facts.items() if getattr(self.row, name) != fact}:
+            self.claim.save(**changes)
+
+    def tell_listener(self, status: Status, error: str = "") -> None:
+        if self.has_listeners and (after_step := self.listener("after_step")):
+            self.told_listener = True
+            after_step(result_of(self.row, status, self.runtime.exit_code or status, error))
+
+    def complete(self, **changes: Any) -> None:
+        """End the step as completed. Call it in the claim's transaction, with which the step's outputs appear."""
+        self.tell_listener(Status.COMPLETED)
+        with during(Phase.FINISH):
+            self.runtime.outputs.publish()
+            self.runtime.outputs.drop_parts()
+            changes.update(self.runtime.state())
+        with self.releasing():
+            end_steps(self.claim.row, Status.COMPLETED, self.runtime.exit_code, **changes)
+
+    @contextmanager
+    def releasing(self) -> Iterator[JobExecution]:
+        """Give up the claim in the block, and then move the execution on. Call it in the claim's transaction."""
+        self.log.save(final=True)
+        execution = lock(self.row.execution_id)
+        if not self.claim.row.select_for_update(no_key=True).exists():
+            raise LostClaim
+        yield execution
+        advance(execution)

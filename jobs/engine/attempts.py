@@ -1,0 +1,87 @@
+"""Makes a step's row in an execution, going on from where its last attempt ended."""
+
+from copy import copy
+
+from jobs.definition.graph import Vertex
+from jobs.definition.steps import StepKind
+from jobs.models import JobExecution, SkippedRecord, Status, StepExecution
+
+
+def last_attempts(execution: JobExecution) -> dict[str, StepExecution]:
+    """Each step's newest row, in this execution or in the ones that it restarts."""
+    rows = StepExecution.objects.filter(
+        execution__instance=execution.instance_id,
+        execution__series=execution.series,
+        execution__attempt__lte=execution.attempt,
+        parent=None,
+    )
+    return {row.name: row for row in rows.order_by("name", "-id").distinct("name")}
+
+
+def is_passed_over(vertex: Vertex, last: StepExecution | None) -> bool:
+    if last is None:
+        return False
+    if last.status == Status.FAILED:
+        # The flow stopped on this failure and named another step to restart at.
+        edge = vertex.edge_for(last.exit_code)
+        return edge is not None and edge.end == Status.STOPPED
+    return last.status == Status.COMPLETED and not vertex.always
+
+
+def starts_used(last: StepExecution | None) -> int:
+    """A step that was stopped while it was still queued has not used up a start."""
+    return last.starts - (last.started_at is None) if last else 0
+
+
+def begin_step(execution: JobExecution, vertex: Vertex, last: StepExecution | None) -> StepExecution:
+    if last and is_passed_over(vertex, last):
+        step = _copy(last, execution)
+        step.passed_over = True
+    elif last and last.status != Status.COMPLETED:
+        step = _resumed(last, execution, Status.QUEUED)
+    else:
+        step = StepExecution(execution=execution, name=vertex.name, kind=vertex.kind)
+        if vertex.kind == StepKind.CHUNKED and (last or execution.is_replay):
+            _supersede_skips(step)
+    if not step.passed_over:
+        step.queue, step.starts = vertex.queue, starts_used(last) + 1
+    step.save()
+    if last and step.partition_count:
+        _resume_partitions(step, last)
+    return step
+
+
+def _copy(last: StepExecution, execution: JobExecution) -> StepExecution:
+    step = copy(last)
+    step.pk, step._state.adding = None, True
+    step.execution = execution
+    step.read_before = last.read
+    return step
+
+
+def _resumed(last: StepExecution, execution: JobExecution, status: Status) -> StepExecution:
+    step = _copy(last, execution)
+    step.status, step.passed_over = status, False
+    for name in ("exit_code", "worker", "request", "takeovers", "queued_at", "sent_at", "started_at", "ended_at"):
+        setattr(step, name, StepExecution._meta.get_field(name).get_default())  # type: ignore[union-attr]
+    step.exactly_once, step.fanned_out = True, False
+    return step
+
+
+def _resume_partitions(step: StepExecution, last: StepExecution) -> None:
+    partitions = []
+    for earlier in last.partitions.order_by("partition_number"):
+        if step.passed_over or earlier.status == Status.COMPLETED:
+            partition = _copy(earlier, step.execution)
+            partition.passed_over = True
+        else:
+            partition = _resumed(earlier, step.execution, Status.WAITING)
+        partition.parent, partition.queue = step, step.queue
+        partitions.append(partition)
+    StepExecution.objects.bulk_create(partitions, batch_size=500)
+
+
+def _supersede_skips(step: StepExecution) -> None:
+    """A step that begins afresh reads its skipped records again, so replaying the old ones would double them."""
+    earlier = SkippedRecord.objects.filter(instance=step.execution.instance_id, step__name=step.name)
+    earlier.close(SkippedRecord.State.DISMISSED, note=f"The step ran again in {step.execution}.")

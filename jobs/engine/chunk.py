@@ -1,0 +1,99 @@
+"""One chunk's way from the reader's batch to the writer. Nothing here touches the repository."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+
+from jobs.definition.errors import BadRecord
+from jobs.definition.runtime import Counts
+from jobs.engine.errors import during
+from jobs.engine.faults import Faults, SetAside
+from jobs.engine.pipeline import Feed
+from jobs.engine.processing import Processing
+from jobs.engine.writing import Writing
+from jobs.models import Phase
+from jobs.writers.base import Chunk
+
+
+@dataclass(slots=True)
+class ChunkResult:
+    faults: Faults
+    filtered: Sequence[int] = ()
+    set_aside: bool = False
+    retries: int = 0
+    read_seconds: float = 0.0
+    process_seconds: float = 0.0
+    write_seconds: float = 0.0
+
+    @property
+    def skipped(self) -> Sequence[int]:
+        return range(len(self.faults.batch.records)) if self.set_aside else sorted(self.faults.found)
+
+    @property
+    def counts(self) -> Counts:
+        read, filtered, skipped = len(self.faults.batch.records), len(self.filtered), len(self.skipped)
+        return Counts(read, read - filtered - skipped, filtered, skipped)
+
+
+@dataclass(frozen=True, slots=True)
+class ChunkWork:
+    feed: Feed
+    processing: Processing | None
+    writing: Writing
+    key_prefix: str = ""
+    before_sql: Callable[[], None] = lambda: None
+
+    def run(self, faults: Faults) -> ChunkResult:
+        """Process and write the batch that `faults` is about. Call it in a transaction."""
+        result = ChunkResult(faults, read_seconds=self.feed.seconds)
+        self.feed.seconds = 0.0
+        if faults.whole_chunk:
+            self.before_sql()
+        try:
+            with transaction.atomic() if faults.whole_chunk else nullcontext():
+                self._pass_through(result)
+        except SetAside:
+            result.set_aside, result.filtered = True, ()
+        if self.processing:
+            result.retries = len(self.processing.retries)
+            self.processing.retries.clear()
+        return result
+
+    def _pass_through(self, result: ChunkResult) -> None:
+        faults = result.faults
+        records, indexes = _readable(faults)
+        began = time.perf_counter()
+        if self.processing:
+            with during(Phase.PROCESS):
+                records = self.processing.run(records, indexes, faults)
+            records, indexes, result.filtered = _passed(records, indexes, faults)
+        processed = time.perf_counter()
+        result.process_seconds = processed - began
+        if records:
+            self.before_sql()
+            chunk = Chunk(records, lambda index: self.key_prefix + faults.key(indexes[index]), self.feed.read_ahead)
+            self.writing.run(chunk, indexes, faults)
+            result.write_seconds = time.perf_counter() - processed - self.feed.seconds
+
+
+def _readable(faults: Faults) -> tuple[list[Any], Sequence[int]]:
+    records = faults.batch.records
+    if not any(issubclass(kind, BadRecord) for kind in set(map(type, records))):
+        return records, range(len(records))
+    faults.add({index: each for index, each in enumerate(records) if isinstance(each, BadRecord)}, Phase.READ)
+    indexes = [index for index in range(len(records)) if index not in faults.found]
+    return [records[index] for index in indexes], indexes
+
+
+def _passed(results: list[Any], indexes: Sequence[int], faults: Faults) -> tuple[list[Any], Sequence[int], list[int]]:
+    """The results to write, their indexes, and the indexes of the records that were filtered out."""
+    kept = [result for result in results if result is not None]
+    if len(kept) == len(results):
+        return results, indexes, []
+    pairs = list(zip(indexes, results, strict=True))
+    filtered = [index for index, result in pairs if result is None and index not in faults.found]
+    return kept, [index for index, result in pairs if result is not None], filtered

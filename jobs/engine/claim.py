@@ -1,0 +1,116 @@
+"""A worker's exclusive, revocable right to run one step."""
+
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from django.db import connection, transaction
+from django.db.models import F
+from django.db.models.functions import Coalesce, Now
+
+from jobs import conf
+from jobs.models import JobExecution, Status, StepExecution
+from jobs.models.steps import StepQuerySet
+
+
+class LostClaim(BaseException):
+    """The step is no longer this worker's. It is not an `Exception`, so that no skip rule or handler swallows it."""
+
+
+class Interrupted(BaseException):
+    """The step was asked to stop or to move to another worker, and has reached a point where it can."""
+
+
+class Claim:
+    def __init__(self, step: StepExecution, token: uuid.UUID, drain: threading.Event) -> None:
+        self.step = step
+        self.token = token
+        self.request = step.request
+        self.uncommitted_progress: dict[str, Any] = {}
+        """Fields for the lease's next renewal to save, since an atomic step can show nothing by itself."""
+        self._drain = drain
+        self._labelled = False
+
+    @classmethod
+    def take(cls, step_id: int, worker: str, drain: threading.Event) -> Self | None:
+        """Claim a queued step. Of any number of callers one gets it, so a doubled message is harmless."""
+        token = uuid.uuid4()
+        taken = StepExecution.objects.filter(pk=step_id, status=Status.QUEUED).move_to(
+            Status.RUNNING,
+            token=token,
+            lease_expires_at=Now() + conf.lease(),
+            worker=worker,
+            started_at=Coalesce(F("started_at"), Now()),
+        )
+        if not taken:
+            return None
+        step = StepExecution.objects.select_related("execution__instance", "parent").get(pk=step_id)
+        if step.execution.started_at is None:
+            execution = JobExecution.objects.filter(pk=step.execution_id)
+            if not execution.filter(status=Status.QUEUED).move_to(Status.RUNNING, started_at=Now()):
+                execution.filter(started_at=None).update(started_at=Now())
+        return cls(step, token, drain)
+
+    @property
+    def row(self) -> StepQuerySet:
+        """The step's row, for as long as the claim holds."""
+        return StepExecution.objects.filter(pk=self.step.pk, token=self.token)
+
+    def save(self, **changes: Any) -> None:
+        if not self.row.update(**changes):
+            raise LostClaim
+        vars(self.step).update(changes)
+
+    @contextmanager
+    def transaction(self, *, labelled: bool = True) -> Iterator[None]:
+        """A transaction that can be ended from outside if the claim is revoked. Call `label` before any SQL."""
+        self._labelled = False
+        with transaction.atomic():
+            if labelled:
+                self.label()
+            yield
+
+    def label(self) -> None:
+        if not self._labelled:
+            self._labelled = True
+            with connection.cursor() as cursor:
+                cursor.execute("SET LOCAL application_name = %s", [_session_name(self.token)])
+
+    def reload(self) -> None:
+        """Learn what is really committed, after an error that may have struck during a commit. Call it in a transaction."""
+        end_session(self.token)
+        # The lock waits for the outcome of a commit that was under way on a lost connection.
+        step = self.row.select_for_update(no_key=True).first()
+        if step is None:
+            raise LostClaim
+        step.execution, step.parent = self.step.execution, self.step.parent
+        self.step, self.request, self.uncommitted_progress = step, step.request, {}
+
+    def heed_requests(self) -> None:
+        if self.request or self._drain.is_set():
+            raise Interrupted
+
+    def pause(self, seconds: float) -> None:
+        """Wait between chunks, but not past a request to stop."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            self.heed_requests()
+            time.sleep(min(left, 0.1))
+
+
+def end_session(token: uuid.UUID | None) -> None:
+    """End the open transaction of a claim's holder, if it has one, so that its locks go."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_stat_clear_snapshot()")
+        cursor.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+            " WHERE application_name = %s AND pid <> pg_backend_pid()",
+            [_session_name(token)],
+        )
+
+
+def _session_name(token: uuid.UUID | None) -> str:
+    return f"batchadmin claim {token}"

@@ -1,0 +1,153 @@
+"""Lets a restart go on in a corrected file, once it is known to agree with all that was committed from the old one."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from typing import Any, BinaryIO
+
+from jobs.definition.blueprint import Blueprint
+from jobs.definition.errors import BadFile, BadRecord
+from jobs.definition.files import InputFile, InputFolder
+from jobs.definition.steps import StepKind
+from jobs.engine import arguments
+from jobs.engine.faults import Faults
+from jobs.engine.pipeline import Feed, read_records
+from jobs.engine.rehearsal import rehearse
+from jobs.models import SkippedRecord, Status, StepExecution
+from jobs.readers.base import Reader
+from jobs.records import fields_of
+
+CAUSE = "The corrected file differs in what is already committed"
+
+
+@dataclass(slots=True)
+class Rebase:
+    """A step's checkpoint moved to the new file, and the corrections that the file holds for its skipped records."""
+
+    step: StepExecution
+    corrected: list[SkippedRecord] = field(default_factory=list)
+
+    def save(self) -> None:
+        self.step.save(update_fields=["checkpoint", "source", "next_line"])
+        SkippedRecord.objects.open().bulk_update(self.corrected, ["edits"], batch_size=200)
+
+
+def compare(
+    blueprint: Blueprint, steps: Mapping[str, StepExecution], old: Mapping[str, Any], new: Mapping[str, Any]
+) -> list[Rebase]:
+    """Compare the files in two sets of stored parameters, for every step that has read from one that changed."""
+    changed = {name for name, value in old.items() if arguments.files_in(value) and value != new.get(name)}
+    if not changed:
+        return []
+    after = arguments.decode(blueprint, new)
+    before = {**after, **{name: arguments.decode_one(blueprint.parameters[name], old[name]) for name in changed & after.keys()}}
+    context: dict[str, Any] = {}
+    rebases = []
+    for step in sorted(steps.values(), key=lambda step: step.pk):
+        context.update(step.context)
+        definition = blueprint.steps.get(step.name)
+        if not definition or step.kind != StepKind.CHUNKED or (definition.always and step.status == Status.COMPLETED):
+            continue
+        for row in step.partitions.select_related("execution") if definition.partitions else [step]:
+            if row.read or row.status == Status.COMPLETED:
+                comparison = Comparison(blueprint, row, {**context, **row.context})
+                rebases.extend(comparison.run(before, after))
+    return rebases
+
+
+class Comparison:
+    def __init__(self, blueprint: Blueprint, step: StepExecution, context: Mapping[str, Any]) -> None:
+        self._blueprint = blueprint
+        self._step = step
+        self._context = context
+        self._rebase = Rebase(step)
+        self._opened_changed_file = False
+
+    def run(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Rebase]:
+        watched = {name: self._watch(value, after[name]) for name, value in before.items()}
+        with self._rehearse(watched) as pipeline:
+            Feed(pipeline.reader).take(1)
+        if not self._opened_changed_file:
+            return []
+        with self._rehearse(before) as old, self._rehearse(after) as new:
+            self._compare(old.reader, new.reader)
+        return [self._rebase]
+
+    def _rehearse(self, values: Mapping[str, Any]) -> Any:
+        step = self._blueprint.steps[self._step.name]
+        return rehearse(self._blueprint, step, values, context=self._context, partition=self._step.partition)
+
+    def _watch(self, old: Any, new: Any) -> Any:
+        """Only running the step's own code shows which files it reads."""
+        if isinstance(old, InputFolder):
+            files = {file.name: file for file in new or ()}
+            return replace(old, files=[self._watch(file, files.get(file.name)) for file in old])
+        if not isinstance(old, InputFile) or old == new:
+            return old
+
+        def open_watched() -> BinaryIO:
+            self._opened_changed_file = True
+            return old.open()
+
+        return replace(old, open=open_watched)
+
+    def _compare(self, old: Reader, new: Reader) -> None:
+        step = self._step
+        skips = SkippedRecord.objects.filter(
+            instance=step.execution.instance_id, step__name=step.name, step__partition_number=step.partition_number
+        )
+        skipped = dict(skips.order_by("id").values_list("position", "id"))
+        last = None
+        for position, (was, now) in enumerate(zip_longest(_records(old, step.read), _records(new, step.read))):
+            if was is None or now is None:
+                raise BadFile(
+                    last.batch.source if last else step.source,
+                    f"It ends after {position:,} records, but {step.read:,} are already committed. "
+                    "Bring the whole file, with its corrections in place.",
+                    cause=CAUSE,
+                )
+            last = now[0]
+            if position in skipped:
+                self._note_correction(skipped[position], was, now)
+            elif not _same(was[0].batch.records[was[1]], now[0].batch.records[now[1]]):
+                raise _differs(was, now)
+        if last:
+            step.checkpoint, step.source, step.next_line = last.batch.checkpoint, last.batch.source, last.batch.next_line
+        if step.status == Status.COMPLETED and (more := Feed(new).take(1)):
+            problem = f"The step {step.name} has completed, so it would never read this record. Launch it in a file of its own."
+            raise BadFile(more.source, problem, line=Faults(more, step.read, None, 0).line(0), cause=CAUSE)
+
+    def _note_correction(self, record_id: int, was: "Located", now: "Located") -> None:
+        old, new = was[0].fields(was[1]), now[0].fields(now[1])
+        if old != new:
+            edits = {name: text for name, text in new.items() if old.keys() != new.keys() or text != old[name]}
+            self._rebase.corrected.append(SkippedRecord(pk=record_id, edits=edits))
+
+
+Located = tuple[Faults, int]
+
+
+def _records(reader: Reader, count: int) -> Iterator[Located]:
+    position = 0
+    for batch in read_records(reader, count):
+        chunk = Faults(batch, position, None, 0)
+        yield from ((chunk, index) for index in range(len(batch.records)))
+        position += len(batch.records)
+
+
+def _same(old: Any, new: Any) -> bool:
+    return bool(old == new) or (not isinstance(new, BadRecord) and fields_of(old) == fields_of(new))
+
+
+def _differs(was: Located, now: Located) -> BadFile:
+    old, new = was[0].batch.records[was[1]], now[0].batch.records[now[1]]
+    how = ""
+    if not isinstance(new, BadRecord):
+        before, after = fields_of(old), fields_of(new)
+        how = next((f" in {name}" for name in after if after[name] != before.get(name)), "")
+    problem = (
+        f"This record differs{how} from the one that is already committed (line {was[0].line(was[1]):,} of the "
+        "earlier file). Up to the checkpoint, only skipped lines may change, and none may be added or removed. "
+        "Put it back, or abandon the execution."
+    )
+    return BadFile(now[0].batch.source, problem, line=now[0].line(now[1]), cause=CAUSE)

@@ -1,0 +1,131 @@
+"""What kind an error is, and where in a step it struck."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from traceback import walk_tb
+
+import psycopg
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import DatabaseError, DataError, IntegrityError
+
+from jobs.definition.errors import BadFile, BadRecord, JobError
+from jobs.models import Phase
+from jobs.writers.database_errors import explain
+
+REFUSED_BY_TRIGGER = "P0001"
+TOO_LARGE_FOR_INDEX = "54000"
+DEADLOCKS = ("40001", "40P01")
+CONNECTION_FAULTS = ("08", "57P", "53300")
+
+
+@dataclass(eq=False)
+class StepError(Exception):
+    """An error on its way to failing the step, with the record's place and content where they are known."""
+
+    error: BaseException
+    phase: Phase
+    source: str = ""
+    line: int | None = None
+    fields: Mapping[str, str] | None = None
+    advice: str = ""
+    final: bool = False
+    """The record is at fault, so trying again is of no use."""
+
+
+@contextmanager
+def during(phase: Phase) -> Iterator[None]:
+    try:
+        yield
+    except StepError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise StepError(error, phase) from None
+
+
+def is_bad_data(error: BaseException) -> bool:
+    """True for the fault of a record, as opposed to a bug or an outage."""
+    if isinstance(error, BadRecord | ValidationError | IntegrityError | DataError):
+        return True
+    return _sqlstate(error) in (REFUSED_BY_TRIGGER, TOO_LARGE_FOR_INDEX)
+
+
+def is_transient(error: BaseException) -> bool:
+    """True for a deadlock or a dropped connection, after which the same transaction may well succeed."""
+    driver_error = _driver_error(error)
+    if not isinstance(driver_error, psycopg.OperationalError):
+        return False
+    return driver_error.sqlstate is None or driver_error.sqlstate.startswith((*DEADLOCKS, *CONNECTION_FAULTS))
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """An error in words. Only `message` may hold a record's values."""
+
+    message: str
+    cause: str
+    field: str = ""
+
+
+def describe(error: BaseException) -> Description:
+    if isinstance(error, DatabaseError) and is_bad_data(error):
+        error = explain(error)
+    if isinstance(error, BadRecord):
+        refused = f"{error.field} was refused" if error.field else f"Refused{_raised_in(error)}"
+        return Description(_sentence(str(error) or refused), error.cause or refused, error.field)
+    if isinstance(error, ValidationError):
+        return _describe_invalid(error)
+    if isinstance(error, BadFile):
+        return Description(error.problem, error.cause)
+    if isinstance(error, JobError):
+        return Description(_sentence(str(error)), getattr(error, "cause", f"Failed{_raised_in(error)}"))
+    name = type(error).__name__
+    return Description(_sentence(f"{name}: {error}" if str(error) else name), f"{name}{_raised_in(error)}")
+
+
+class EngineError(JobError):
+    """A failure that the engine itself decides on."""
+
+    def __init__(self, message: str, *, cause: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+def _describe_invalid(error: ValidationError) -> Description:
+    by_field = error.message_dict if hasattr(error, "error_dict") else {NON_FIELD_ERRORS: error.messages}
+    field = next((name for name in by_field if name != NON_FIELD_ERRORS), "")
+    messages = (
+        _sentence(message if name == NON_FIELD_ERRORS else f"{name}: {message}")
+        for name, texts in by_field.items()
+        for message in texts
+    )
+    return Description(" ".join(messages), f"{field or 'The record'} is not valid", field)
+
+
+def _raised_in(error: BaseException) -> str:
+    """Name the innermost function that the project itself wrote, or failing that the innermost of all."""
+    frames = [frame.f_code for frame, _ in walk_tb(error.__traceback__)]
+    engine, standard_library = str(Path(__file__).parent.parent), str(Path(contextmanager.__code__.co_filename).parent)
+    own = [
+        code
+        for code in frames
+        if not code.co_filename.startswith((engine, standard_library)) and "site-packages" not in code.co_filename
+    ]
+    if not frames:
+        return ""
+    code = (own or frames)[-1]
+    return f" in {code.co_name} ({Path(code.co_filename).name})"
+
+
+def _sentence(text: str) -> str:
+    text = text.strip()
+    return text if text.endswith((".", "!", "?")) else f"{text}."
+
+
+def _driver_error(error: BaseException) -> BaseException:
+    return error.__cause__ if isinstance(error, DatabaseError) and error.__cause__ else error
+
+
+def _sqlstate(error: BaseException) -> str | None:
+    return getattr(_driver_error(error), "sqlstate", None)

@@ -1,0 +1,38 @@
+"""Stores why a step or a flow failed."""
+
+import hashlib
+import traceback
+
+from jobs.definition.errors import BadFile
+from jobs.engine.errors import StepError, describe
+from jobs.engine.secrets import Redactor
+from jobs.models import Failure, JobExecution, StepExecution
+
+LONGEST_MESSAGE = 4_000
+
+
+def failure_of(problem: StepError, redact: Redactor) -> Failure:
+    """Put an error into words. The row is not saved."""
+    error = problem.error
+    description = describe(error)
+    source, line = (error.file, error.line) if isinstance(error, BadFile) else (problem.source, problem.line)
+    cause = redact(description.cause)
+    return Failure(
+        phase=problem.phase,
+        error_class=type(error).__name__,
+        cause=cause,
+        fingerprint=hashlib.sha256(ascii((type(error).__name__, cause)).encode()).hexdigest()[:16],
+        message=redact(description.message)[:LONGEST_MESSAGE],
+        advice=problem.advice,
+        traceback=redact("".join(traceback.format_exception(error))) if error.__traceback__ else "",
+        source=source,
+        line=line,
+        field=description.field,
+        fields=None if problem.fields is None else redact.fields(problem.fields),
+    )
+
+
+def store_failure(failure: Failure, execution: JobExecution, step: StepExecution | None = None) -> None:
+    failure.pk = None
+    failure.execution, failure.step = execution, step
+    failure.save()

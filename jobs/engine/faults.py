@@ -1,0 +1,89 @@
+"""The bad records of one chunk, and whether the step may skip them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from jobs.definition.errors import JobError
+from jobs.definition.policies import Skip
+from jobs.engine.errors import StepError, is_bad_data, is_transient
+from jobs.models import Phase
+from jobs.readers.base import Batch
+from jobs.records import fields_of
+
+
+class SetAside(BaseException):
+    """Unwinds the work on a chunk that is to be skipped whole."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    error: Exception
+    phase: Phase
+
+
+@dataclass(slots=True)
+class Faults:
+    batch: Batch
+    position: int
+    """How many records the step read before this batch."""
+    policy: Skip | None
+    used: int
+    """The skips so far that count against the limit."""
+    found: dict[int, Fault] = field(default_factory=dict)
+
+    def may_skip(self, error: BaseException) -> bool:
+        if is_bad_data(error):
+            return True
+        if self.policy is None or isinstance(error, JobError) or is_transient(error):
+            return False
+        return isinstance(error, self.policy.on)
+
+    def add(self, errors: Mapping[int, Exception], phase: Phase, *, undoable: bool = True) -> None:
+        """Note records as skipped, or fail the step if it may not skip them."""
+        if not errors:
+            return
+        for index, error in sorted(errors.items()):
+            if not self.may_skip(error):
+                raise self.blame(index, error, phase)
+            self.found[index] = Fault(error, phase)
+        self.check_limit(self.used)
+        if self.whole_chunk and undoable:
+            raise SetAside
+
+    def check_limit(self, used: int) -> None:
+        limit = self.policy.limit if self.policy else 0
+        if not self.found or used + self.cost <= limit:
+            return
+        allowed = 0 if self.whole_chunk else max(limit - used, 0)
+        index = sorted(self.found)[allowed]
+        cure = "Correct the file and restart" if self.batch.source else "Correct the data and restart"
+        if self.policy is None:
+            advice = f"{cure}, or allow skips."
+        else:
+            what = "skipped chunk" if self.whole_chunk else "skip"
+            advice = f"This is {what} {used + allowed + 1:,}, and the limit is {limit:,}. {cure}, or raise the limit."
+        problem = self.blame(index, self.found[index].error, self.found[index].phase)
+        raise replace(problem, advice=advice, final=True)
+
+    @property
+    def whole_chunk(self) -> bool:
+        return self.policy is not None and self.policy.whole_chunk
+
+    @property
+    def cost(self) -> int:
+        return min(len(self.found), 1) if self.whole_chunk else len(self.found)
+
+    def blame(self, index: int, error: BaseException, phase: Phase) -> StepError:
+        return StepError(error, phase, self.batch.source, self.line(index), self.fields(index))
+
+    def line(self, index: int) -> int:
+        return self.batch.lines[index] if self.batch.lines else self.position + index + 1
+
+    def key(self, index: int) -> str:
+        return self.batch.keys(index) if self.batch.keys else str(self.position + index)
+
+    def fields(self, index: int) -> Mapping[str, str]:
+        if self.batch.fields:
+            return self.batch.fields(index)
+        record = self.batch.records[index]
+        return {} if isinstance(record, Exception) else fields_of(record)

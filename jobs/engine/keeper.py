@@ -1,0 +1,78 @@
+"""The thread beside a running step: it renews the lease, saves the log, and ends a step that has run out of time."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import Error, connection
+from django.db.models.functions import Now
+
+from jobs import conf
+from jobs.engine import recovery
+from jobs.engine.claim import Claim, LostClaim
+from jobs.engine.log import StepLog
+
+logger = logging.getLogger(__name__)
+
+
+class Keeper:
+    def __init__(self, claim: Claim, log: StepLog) -> None:
+        self.timeout: float | None = None
+        self._claim = claim
+        self._log = log
+        self._began = time.monotonic()
+        self._done = threading.Event()
+        self._lost = False
+        self._can_interrupt = threading.current_thread() is threading.main_thread()
+
+    @contextmanager
+    def keeping(self) -> Iterator[None]:
+        if connection.in_atomic_block:
+            # In a test that is wrapped in a transaction, another connection could not see the step.
+            yield
+            return
+        thread = threading.Thread(target=self._keep, name="batchadmin keeper", daemon=True)
+        previous = signal.signal(signal.SIGUSR2, self._interrupt) if self._can_interrupt else None
+        thread.start()
+        try:
+            yield
+        finally:
+            self._done.set()
+            thread.join()
+            if self._can_interrupt:
+                signal.signal(signal.SIGUSR2, previous)
+
+    def _keep(self) -> None:
+        while not self._done.wait(self._interval()):
+            try:
+                self._tick()
+            except Error as error:
+                logger.warning("The lease of %s could not be renewed: %s", self._claim.step, error)
+                connection.close()
+        connection.close()
+
+    def _interval(self) -> float:
+        return min(1.0, conf.lease().total_seconds() / 4, self.timeout / 4 if self.timeout else 1.0)
+
+    def _tick(self) -> None:
+        claim = self._claim
+        self._log.save()
+        if self._lost:
+            # Not when the loss is first seen: a step that has just given up its claim needs a moment to leave.
+            if self._can_interrupt:
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
+        elif self.timeout and time.monotonic() - self._began > self.timeout:
+            recovery.time_out(claim.step, claim.token, self.timeout)
+            self._lost = True
+        elif claim.row.update(lease_expires_at=Now() + conf.lease(), **claim.uncommitted_progress):
+            claim.request = claim.row.values_list("request", flat=True).first() or claim.request
+        else:
+            self._lost = True
+
+    def _interrupt(self, *_: object) -> None:
+        """Free the worker from code that is stuck, or that would go on having effects, in a step that it has lost."""
+        if self._lost and not self._done.is_set():
+            raise LostClaim

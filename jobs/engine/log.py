@@ -1,0 +1,86 @@
+"""Collects what a step's code sends to `logging`, for the execution's log."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+from jobs.engine.secrets import Redactor
+from jobs.models import LogLine, StepExecution
+
+FIRST_LINES = 10_000
+FEWEST_FIRST_LINES = 100
+LAST_LINES = 100
+LONGEST_LINE = 8_000
+
+logger = logging.getLogger("jobs.run")
+logger.setLevel(logging.INFO)
+
+_current: ContextVar["StepLog | None"] = ContextVar("step_log", default=None)
+_capturing: list["StepLog"] = []
+
+
+class StepLog(logging.Handler):
+    """Keeps a step's first lines and its last ones. A step's partitions share its allowance."""
+
+    def __init__(self, step: StepExecution, redact: Redactor) -> None:
+        super().__init__(logging.INFO)
+        self._step = step
+        self._redact = redact
+        partitions = step.parent.partition_count if step.parent else None
+        self._room = max(FIRST_LINES // (partitions or 1), FEWEST_FIRST_LINES)
+        self._unsaved: deque[LogLine] = deque()
+        self._last: deque[LogLine] = deque(maxlen=LAST_LINES)
+
+    @contextmanager
+    def capture(self) -> Iterator[None]:
+        root = logging.getLogger()
+        token = _current.set(self)
+        _capturing.append(self)
+        # First in line, so that the process's own log gets the lines with their secrets blanked too.
+        root.handlers = [self, *root.handlers]
+        try:
+            yield
+        finally:
+            root.removeHandler(self)
+            _capturing.remove(self)
+            _current.reset(token)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # A thread that the job started has no context. Its lines are this step's if no other runs in the process.
+        if (_current.get() or (_capturing[0] if len(_capturing) == 1 else None)) is not self:
+            return
+        try:
+            text = self._redact(self.format(record))
+        except Exception:  # noqa: BLE001 - a handler must not raise
+            self.handleError(record)
+            return
+        if self._redact:
+            record.msg, record.args, record.exc_info, record.exc_text, record.stack_info = text, (), None, None, None
+        self._room -= 1
+        (self._unsaved if self._room >= 0 else self._last).append(self._line(record.levelno, text, record.created))
+
+    def save(self, *, final: bool = False) -> None:
+        """Store the lines so far. Any thread may call this."""
+        if final and self._last:
+            if left_out := -self._room - len(self._last):
+                at = self._last[0].logged_at.timestamp()
+                self._unsaved.append(self._line(logging.WARNING, f"{left_out:,} lines are left out here.", at))
+            self._unsaved.extend(self._last)
+            self._last.clear()
+            self._room = 0
+        with self.lock:  # type: ignore[union-attr]
+            lines, self._unsaved = self._unsaved, deque()
+        try:
+            LogLine.objects.bulk_create(lines, batch_size=1000)
+        except BaseException:
+            self._unsaved.extendleft(reversed(lines))
+            raise
+
+    def _line(self, level: int, text: str, at: float) -> LogLine:
+        if len(text) > LONGEST_LINE:
+            text = f"{text[: LONGEST_LINE // 2]} … {text[-LONGEST_LINE // 2 :]}"
+        logged_at = datetime.fromtimestamp(at, UTC)
+        return LogLine(execution_id=self._step.execution_id, step=str(self._step), level=level, message=text, logged_at=logged_at)

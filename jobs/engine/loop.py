@@ -1,0 +1,94 @@
+"""The chunk loop: read, process, write, commit."""
+
+import gc
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import replace
+
+from jobs.definition.steps import StepKind
+from jobs.engine.accounts import Accounts
+from jobs.engine.attempt import Attempt
+from jobs.engine.chunk import ChunkWork
+from jobs.engine.errors import during
+from jobs.engine.pace import Pace
+from jobs.engine.pipeline import Feed, OpenPipeline, open_pipeline
+from jobs.engine.processing import Processing
+from jobs.engine.receipts import StoredReceipts
+from jobs.engine.replay import ReplayAccounts, ReplayReader, original_checkpoint
+from jobs.engine.retries import Retries
+from jobs.engine.threads import ThreadedProcessing
+from jobs.engine.writing import Writing
+from jobs.models import Phase
+
+
+def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], None]) -> None:
+    claim, step = attempt.claim, attempt.step
+    with ExitStack() as stack:
+        pipeline, accounts = _open(attempt, stack)
+        feed, pace = Feed(pipeline.reader), Pace(step, attempt.row)
+        work = _work(attempt, pipeline, feed, retries, stack)
+        stack.enter_context(_quiet_collector())
+        reads_database = not pipeline.reader.reads_ahead
+        if step.atomic:
+            stack.enter_context(during(Phase.FINISH))
+            stack.enter_context(claim.transaction())
+
+        while True:
+            claim.heed_requests()
+            began = time.perf_counter()
+            # A transaction begins with its first statement, so a slow processor that has none holds none open.
+            with during(Phase.WRITE), nullcontext() if step.atomic else claim.transaction(labelled=reads_database):
+                batch = feed.take(pace.size)
+                if batch is None:
+                    break
+                faults = retries.chunk = accounts.open_chunk(batch)
+                accounts.close_chunk(work.run(faults))
+                before_commit()
+            retries.chunk = None
+            claim.pause(pace.after_chunk(len(batch.records), time.perf_counter() - began))
+
+        with during(Phase.FINISH), nullcontext() if step.atomic else claim.transaction():
+            pipeline.writer.finish()
+            attempt.complete(**accounts.close_step())
+
+
+def _open(attempt: Attempt, stack: ExitStack) -> tuple[OpenPipeline, Accounts]:
+    row, step = attempt.row, attempt.step
+    receipts = stack.enter_context(closing(StoredReceipts(row.execution.instance_id)))
+    setting = replace(attempt.setting, receipts=receipts)
+    replays = row.kind == StepKind.REPLAY
+    checkpoint = original_checkpoint(row) if replays else row.checkpoint
+    pipeline = stack.enter_context(open_pipeline(attempt.job, step, setting, checkpoint))
+    writer = pipeline.writer
+    exactly_once = step.exactly_once or (writer.transactional and not step.side_effects)
+    attempt.declare(exactly_once=exactly_once, appends=writer.appends, updates=bool(writer.updates))
+    if replays:
+        pipeline.reader = ReplayReader(pipeline.reader, row)
+        pipeline.reader.open(row.checkpoint, setting)
+        return pipeline, ReplayAccounts(attempt, pipeline, receipts)
+    return pipeline, Accounts(attempt, pipeline, receipts)
+
+
+def _work(attempt: Attempt, pipeline: OpenPipeline, feed: Feed, retries: Retries, stack: ExitStack) -> ChunkWork:
+    row, step, label = attempt.row, attempt.step, attempt.claim.label
+    processing = None
+    if pipeline.processor and step.threads > 1:
+        processing = stack.enter_context(closing(ThreadedProcessing(pipeline.processor, step.retry, step.threads)))
+    elif pipeline.processor:
+        processing = Processing(pipeline.processor, step.retry, label)
+    # In an all-or-nothing step, a record may refer to one in a later chunk.
+    writing = Writing(pipeline.writer, retries.will_retry, check_constraints=not step.atomic or step.skip is not None)
+    key_prefix = f"{row.execution.instance.key}:{row.name}:{row.partition_number}:"
+    return ChunkWork(feed, processing, writing, key_prefix, before_sql=label)
+
+
+@contextmanager
+def _quiet_collector() -> Iterator[None]:
+    """A chunk's records die young, and by reference count. Collecting after each 700 objects only rescans them."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(max(thresholds[0], 100_000), *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

@@ -1,0 +1,110 @@
+"""Builds a step's pipeline, and opens its reader and writer."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db.models import QuerySet
+
+from jobs.definition.errors import DefinitionError
+from jobs.definition.files import InputFile
+from jobs.definition.job import Job
+from jobs.definition.runtime import Setting
+from jobs.definition.steps import Pipeline, Step
+from jobs.engine.errors import during
+from jobs.models import Phase
+from jobs.readers import QueryReader
+from jobs.readers.base import Batch, Reader
+from jobs.readers.iterable import IterableReader
+from jobs.writers.base import Writer
+from jobs.writers.function import as_writer
+
+
+@dataclass(slots=True)
+class OpenPipeline:
+    reader: Reader
+    processor: Callable[[Any], Any] | None
+    writer: Writer
+
+
+@contextmanager
+def open_pipeline(job: Job, step: Step, setting: Setting, checkpoint: Any = None, *, read: bool = True) -> Iterator[OpenPipeline]:
+    with ExitStack() as stack:
+        with during(Phase.START):
+            pipeline = _build(job, step)
+            stack.callback(pipeline.writer.close)
+            stack.callback(pipeline.reader.close)
+            pipeline.writer.open(setting)
+        if read:
+            with during(Phase.READ):
+                pipeline.reader.open(checkpoint, replace(setting, updates=pipeline.writer.updates))
+        yield pipeline
+
+
+def _build(job: Job, step: Step) -> OpenPipeline:
+    pipeline = step.method(job)
+    if not isinstance(pipeline, Pipeline):
+        raise DefinitionError(
+            f"The step {step.name} is chunked, so it has to return a Pipeline(reader=..., writer=...). "
+            "For a step that is one function, use @tasklet()."
+        )
+    writer = as_writer(pipeline.writer, transactional=step.exactly_once)
+    return OpenPipeline(_as_reader(pipeline.reader), pipeline.processor, writer)
+
+
+def _as_reader(reader: Any) -> Reader:
+    if isinstance(reader, Reader):
+        return reader
+    if isinstance(reader, QuerySet):
+        # Resumed by count, a queryset would lose rows as soon as the step changed which ones it matches.
+        return QueryReader(reader)
+    if isinstance(reader, str | bytes | InputFile) or not isinstance(reader, Iterable):
+        raise DefinitionError(
+            f"A {type(reader).__name__} is not a reader. Give a reader, such as CsvReader(file, Record), or an "
+            "iterable of records."
+        )
+    return IterableReader(reader)
+
+
+class Feed:
+    """Takes batches from a reader, reading the next one early when the writer has time to spare."""
+
+    def __init__(self, reader: Reader, *, read_ahead: bool = True) -> None:
+        self.seconds = 0.0
+        """Spent on reading since the caller last set this to zero."""
+        self._reader = reader
+        self._reads_ahead = read_ahead and reader.reads_ahead
+        self._size = 0
+        self._ahead: list[Batch | Exception | None] = []
+
+    def take(self, size: int) -> Batch | None:
+        self._size = size
+        batch = self._ahead.pop() if self._ahead else self._read()
+        with during(Phase.READ):
+            if isinstance(batch, Exception):
+                raise batch
+        return batch if batch and batch.records else None
+
+    def read_ahead(self) -> None:
+        if self._reads_ahead and not self._ahead:
+            self._ahead.append(self._read())
+
+    def _read(self) -> Batch | Exception | None:
+        """An error is kept as a value, because it belongs to its own chunk and not to the one being written."""
+        began = time.perf_counter()
+        try:
+            return self._reader.read(self._size)
+        except Exception as error:  # noqa: BLE001
+            return error
+        finally:
+            self.seconds += time.perf_counter() - began
+
+
+def read_records(reader: Reader, count: int) -> Iterator[Batch]:
+    """Batches that hold the next `count` records, or as many as there are."""
+    feed = Feed(reader)
+    while count > 0 and (batch := feed.take(min(count, 1000))):
+        count -= len(batch.records)
+        yield batch

@@ -1,0 +1,157 @@
+"""Takes steps away from workers that are lost, stuck or out of time, and makes up for lost messages."""
+
+import logging
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.db import OperationalError, connection, transaction
+from django.db.models import F, Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from jobs import conf
+from jobs.engine import dispatch
+from jobs.engine.advance import advance, end_steps, lock, requeue
+from jobs.engine.claim import end_session
+from jobs.engine.errors import EngineError, StepError
+from jobs.engine.failures import failure_of, store_failure
+from jobs.engine.secrets import Redactor
+from jobs.models import JobExecution, LogLine, Phase, Process, Status, StepExecution
+from jobs.models.steps import StepQuerySet
+
+MOST_TAKEOVERS = 3
+RESEND_TO_IDLE_AFTER = timedelta(seconds=2)
+RESEND_ANYWAY_AFTER = timedelta(minutes=10)
+
+logger = logging.getLogger(__name__)
+
+
+def sweep() -> None:
+    """One round of the scheduler's upkeep."""
+    expired = StepExecution.objects.filter(status=Status.RUNNING, lease_expires_at__lt=Now())
+    silent = JobExecution.objects.live().filter(inline=True, advanced_at__lt=Now() - conf.lease())
+    for execution_id in sorted({*expired.values_list("execution", flat=True), *silent.values_list("id", flat=True)}):
+        try:
+            take_over(execution_id)
+        except OperationalError as error:
+            logger.warning("Execution %s could not be taken over yet: %s", execution_id, error)
+    resend()
+
+
+def take_over(execution_id: int, *, resume: bool = True) -> None:
+    """Deal with an execution's expired leases.
+
+    Without `resume`, and if no worker is left on it, the execution ends, so that the caller can restart it.
+    """
+    steps = StepExecution.objects.filter(execution=execution_id)
+    expired = steps.filter(lease_expires_at__lt=Now())
+    with _revoking(execution_id, expired) as (execution, lost):
+        deserted = not steps.filter(lease_expires_at__gte=Now()).exists()
+        if execution.inline and deserted and not lost and _is_silent(execution):
+            lost = list(steps.filter(status=Status.QUEUED).order_by("id")[:1])
+        if not lost:
+            return
+        halt = deserted and (execution.inline or not resume)
+        for step in lost:
+            _settle(execution, step, halt=halt)
+        advance(execution, halt=halt)
+
+
+def force_stop(execution_id: int) -> None:
+    """Fence off the steps that have not heeded a request to stop."""
+    claimed = StepExecution.objects.filter(execution=execution_id, token__isnull=False)
+    with _revoking(execution_id, claimed) as (execution, steps):
+        if execution.is_live:
+            for step in steps:
+                _note(step, "The step was forced to stop.")
+            end_steps(claimed, Status.STOPPED)
+            advance(execution)
+
+
+def time_out(step: StepExecution, token: uuid.UUID, seconds: float) -> None:
+    with _revoking(step.execution_id, StepExecution.objects.filter(pk=step.pk, token=token)) as (execution, held):
+        if held:
+            message = f"The step ran for longer than its timeout of {seconds:g} s."
+            _fail(execution, step, message, "Find what held it up, or allow it more time, and restart.", "Timed out")
+            advance(execution)
+
+
+def resend() -> None:
+    """Send queued steps again when a worker that could run them is idle: the message is lost, or stuck behind work.
+
+    Sending no more than there are idle slots keeps a long queue from flooding the broker.
+    """
+    queued = StepExecution.objects.filter(status=Status.QUEUED, execution__inline=False)
+    overdue = queued.filter(Q(sent_at=None) | Q(sent_at__lt=Now() - RESEND_TO_IDLE_AFTER)).order_by("sent_at", "id")
+    claimed = StepExecution.objects.filter(status=Status.RUNNING, lease_expires_at__gte=Now())
+    busy = Counter(claimed.values_list("worker", flat=True))
+    chosen = set(overdue.filter(sent_at__lt=Now() - RESEND_ANYWAY_AFTER).values_list("id", flat=True)[:10])
+    for worker in Process.objects.alive().filter(kind=Process.Kind.WORKER, draining=False):
+        if (idle := worker.slots - busy[worker.name]) > 0:
+            suitable = overdue.filter(queue__in=worker.queues).exclude(pk__in=chosen)
+            chosen.update(suitable.values_list("id", flat=True)[:idle])
+    if chosen:
+        dispatch.announce(StepExecution.objects.filter(pk__in=chosen))
+
+
+def end_sessions(steps: StepQuerySet) -> None:
+    for token in steps.values_list("token", flat=True):
+        end_session(token)
+
+
+@contextmanager
+def _revoking(execution_id: int, steps: StepQuerySet) -> Iterator[tuple[JobExecution, list[StepExecution]]]:
+    """Lock an execution and some of its claimed steps. Their holders may be frozen with those very locks."""
+    end_sessions(steps)
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SET LOCAL lock_timeout = '5s'")
+        execution = lock(execution_id)
+        held = list(steps.order_by("id").select_for_update(no_key=True))
+        yield execution, held
+    # A holder that was still awake may have begun another transaction, which can no longer commit.
+    for step in held:
+        end_session(step.token)
+
+
+def _is_silent(execution: JobExecution) -> bool:
+    return JobExecution.objects.live().filter(pk=execution.pk, advanced_at__lt=Now() - conf.lease()).exists()
+
+
+def _settle(execution: JobExecution, step: StepExecution, *, halt: bool) -> None:
+    who = "The process that ran it" if execution.inline else f"The worker {step.worker}"
+    message = f"Worker lost. {who} was silent for {conf.lease().total_seconds():g} s."
+    if not step.exactly_once:
+        advice = (
+            "This step has effects that cannot be rolled back, and a restart may repeat those since its last commit. "
+            "Check them, then restart."
+        )
+    elif step.takeovers >= MOST_TAKEOVERS:
+        advice = (
+            f"That makes {step.takeovers + 1} workers lost with no progress in between, so the step itself may be "
+            "killing them. Look in their logs, and at their memory, before you restart."
+        )
+    elif halt and execution.status != Status.STOPPING:
+        advice = "Nothing is lost: a restart goes on from the last commit."
+    else:
+        _note(step, f"{message} The step goes on from its last commit.")
+        requeue(StepExecution.objects.filter(pk=step.pk), takeovers=F("takeovers") + 1)
+        return
+    _fail(execution, step, message, advice, "Worker lost")
+
+
+def _fail(execution: JobExecution, step: StepExecution, message: str, advice: str, cause: str) -> None:
+    problem = StepError(EngineError(message, cause=cause), Phase.WORKER, advice=advice)
+    store_failure(failure_of(problem, Redactor()), execution, step)
+    _note(step, message, logging.ERROR)
+    end_steps(StepExecution.objects.filter(pk=step.pk), Status.FAILED)
+    end_steps(StepExecution.objects.filter(parent=step, status=Status.WAITING), Status.STOPPED)
+
+
+def _note(step: StepExecution, message: str, level: int = logging.WARNING) -> None:
+    LogLine.objects.create(
+        execution_id=step.execution_id, step=str(step), level=level, message=message, logged_at=timezone.now()
+    )

@@ -1,0 +1,102 @@
+"""Builds a step's pipeline away from any execution, to check, preview, compare or dry-run a file. Nothing is kept."""
+
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from django.db import connection, transaction
+from django.utils import timezone
+
+from jobs.definition.blueprint import Blueprint
+from jobs.definition.errors import JobError
+from jobs.definition.runtime import OutputFile, Part, Setting, StepResult
+from jobs.definition.steps import Step
+from jobs.engine.context import Context
+from jobs.engine.errors import during
+from jobs.engine.pipeline import OpenPipeline, open_pipeline
+from jobs.models import Phase
+
+
+class NeedsEarlierSteps(JobError):
+    def __init__(self) -> None:
+        super().__init__("The step depends on what earlier steps produce, so it cannot be tried by itself.")
+
+
+@dataclass(frozen=True, slots=True)
+class NoOutput:
+    name: str
+
+    def append(self, data: bytes, summary: Any = None) -> None:
+        pass
+
+    def publish(self, assemble: Callable[[Sequence[Part], BinaryIO], None]) -> None:
+        pass
+
+    def write(self, content: bytes | str) -> None:
+        pass
+
+    def open(self) -> BinaryIO:
+        raise NeedsEarlierSteps
+
+
+class Rehearsal:
+    """A runtime that stores nothing. `context` is None where earlier steps would have filled it."""
+
+    def __init__(self, context: Mapping[str, Any] | None) -> None:
+        self._context = None if context is None else Context(context, {})
+        self.partition: Any = None
+        self.exit_code = ""
+
+    @property
+    def context(self) -> MutableMapping[str, Any]:
+        if self._context is None:
+            raise NeedsEarlierSteps
+        return self._context
+
+    def output(self, name: str) -> OutputFile:
+        return NoOutput(name)
+
+    def result(self, step: str) -> StepResult:
+        raise NeedsEarlierSteps
+
+    def stop_if_asked(self) -> None:
+        pass
+
+
+@contextmanager
+def rolled_back() -> Iterator[None]:
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SET LOCAL lock_timeout = '50ms'")
+        yield
+        transaction.set_rollback(True)
+
+
+@contextmanager
+def rehearse(
+    blueprint: Blueprint,
+    step: Step,
+    values: Mapping[str, Any],
+    *,
+    context: Mapping[str, Any] | None,
+    partition: Any = None,
+    checkpoint: Any = None,
+) -> Iterator[OpenPipeline]:
+    """Open the step's pipeline, for the planned `partition` if it has them, in a transaction that is rolled back."""
+    runtime = Rehearsal(context)
+    job = blueprint.job_class(runtime, values)
+    setting = Setting(time_zone=blueprint.time_zone, dry_run=True)
+    with during(Phase.START), timezone.override(blueprint.time_zone), rolled_back():
+        if step.partitions:
+            runtime.partition = step.partitions.value(job, partition)
+        with open_pipeline(job, step, setting, checkpoint) as pipeline:
+            yield pipeline
+
+
+def plan_of(blueprint: Blueprint, step: Step, values: Mapping[str, Any]) -> list[Any]:
+    """The step's partitions as they would be planned now. A step without them counts as one."""
+    if step.partitions is None:
+        return [None]
+    with during(Phase.START), rolled_back():
+        return list(step.partitions.plan(blueprint.job_class(Rehearsal(None), values)))

@@ -1,0 +1,151 @@
+"""Runs one queued step to its end, whichever end that is."""
+
+import logging
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from django.db import connection
+from django.utils import timezone
+
+from jobs.definition.steps import StepKind
+from jobs.engine import arguments, partitions
+from jobs.engine.advance import end_steps, requeue
+from jobs.engine.attempt import Attempt
+from jobs.engine.claim import Claim, Interrupted, LostClaim
+from jobs.engine.errors import StepError, during
+from jobs.engine.failures import failure_of, store_failure
+from jobs.engine.keeper import Keeper
+from jobs.engine.log import StepLog, logger
+from jobs.engine.loop import run_chunks
+from jobs.engine.retries import Retries, patiently
+from jobs.engine.tasklets import run_tasklet
+from jobs.models import ChunkEntry, Failure, Phase, Status, StepExecution
+
+
+def run_step(
+    step_id: int,
+    worker: str,
+    drain: threading.Event | None = None,
+    before_commit: Callable[[], None] = lambda: None,
+) -> None:
+    """Claim the step and run it. Once `drain` is set, it ends its chunk and is queued again."""
+    claim = Claim.take(step_id, worker, drain or threading.Event())
+    if claim is None:
+        return
+    try:
+        Runner(claim, before_commit).run()
+    except LostClaim:
+        logging.getLogger(__name__).warning("%s, step %s, was taken from this worker.", claim.step.execution, claim.step)
+        if not connection.in_atomic_block:
+            connection.close()
+
+
+class Runner:
+    def __init__(self, claim: Claim, before_commit: Callable[[], None]) -> None:
+        self._claim = claim
+        self._before_commit = before_commit
+        self._redact = arguments.redactor(claim.step.execution.parameters)
+        self._log = StepLog(claim.step, self._redact)
+        self._keeper = Keeper(claim, self._log)
+        self._retries = Retries(claim)
+        self._attempt = Attempt(claim, self._log, self._redact)
+
+    def run(self) -> None:
+        with self._keeper.keeping(), self._log.capture():
+            try:
+                while not self._try():
+                    pass
+            except Interrupted:
+                patiently(self._claim, self._hand_back)
+
+    def _try(self) -> bool:
+        """Return whether the step has ended, or else is to be tried again from its checkpoint."""
+        try:
+            with during(Phase.START):
+                self._work()
+        except StepError as error:
+            problem = error
+        else:
+            return True
+        told_listener = self._attempt.told_listener
+        self._reload()
+        failure = failure_of(problem, self._redact)
+        wait = self._retries.wait_after(problem)
+        patiently(self._claim, partial(self._note_rollback, failure, retried=wait is not None))
+        self._retries.chunk = None
+        if wait is None:
+            logger.error("%s", failure)
+            self._fail(failure, tell_listener=not told_listener)
+            return True
+        logger.warning("%s Trying again in %.3g s.", failure.message, wait)
+        self._claim.pause(wait)
+        return False
+
+    def _work(self) -> None:
+        attempt = self._attempt
+        row, step = attempt.row, attempt.step
+        self._keeper.timeout, self._retries.policy = step.timeout, step.retry
+        with timezone.override(attempt.blueprint.time_zone):
+            if attempt.has_listeners and not row.fanned_out and (before_step := attempt.listener("before_step")):
+                before_step(row.name)
+            if row.fanned_out and row.partitions_done < (row.partition_count or 0):
+                self._fail(None, tell_listener=True)
+            elif row.fanned_out:
+                partitions.join(attempt)
+            elif row.kind not in (StepKind.CHUNKED, StepKind.REPLAY):
+                run_tasklet(attempt)
+            elif row.execution.graph.vertices[row.name].partitioned and not row.partition_number:
+                partitions.fan_out(attempt)
+            else:
+                run_chunks(attempt, self._retries, self._before_commit)
+
+    def _reload(self) -> None:
+        patiently(self._claim, self._claim.reload)
+        self._attempt = Attempt(self._claim, self._log, self._redact)
+
+    def _note_rollback(self, failure: Failure, *, retried: bool) -> None:
+        row, chunk = self._claim.step, self._retries.chunk
+        # A commit may have gone through although its answer was lost.
+        rolled_back = chunk is not None and chunk.position >= row.read
+        if chunk and rolled_back:
+            ChunkEntry.objects.create(
+                step=row,
+                number=row.chunks + 1,
+                outcome=ChunkEntry.Outcome.ROLLED_BACK,
+                source=chunk.batch.source,
+                first_line=chunk.line(0),
+                last_line=chunk.line(len(chunk.batch.records) - 1),
+                cause=failure.cause,
+            )
+        self._claim.save(rollbacks=row.rollbacks + rolled_back, retries=row.retries + retried)
+
+    def _fail(self, failure: Failure | None, *, tell_listener: bool) -> None:
+        """With no `failure`, the step fails because of its partitions, which have their own."""
+        attempt, row = self._attempt, self._claim.step
+        changes = {}
+        if tell_listener:
+            try:
+                with self._claim.transaction():
+                    attempt.runtime.exit_code = ""
+                    reason = failure or Failure.objects.filter(step__parent=row).order_by("id").first()
+                    attempt.tell_listener(Status.FAILED, str(reason))
+                    changes = {"context": attempt.runtime.state()["context"], "exit_code": attempt.runtime.exit_code}
+            except Exception as error:  # noqa: BLE001 - the step's own failure is the one to report
+                if isinstance(error, StepError):
+                    logger.error("after_step failed too.", exc_info=error.error)
+
+        def end() -> None:
+            with attempt.releasing() as execution:
+                if failure:
+                    store_failure(failure, execution, row)
+                end_steps(self._claim.row, Status.FAILED, **changes)
+                end_steps(StepExecution.objects.filter(parent=row, status=Status.WAITING), Status.STOPPED)
+
+        patiently(self._claim, end)
+
+    def _hand_back(self) -> None:
+        """Queue the step again. If its execution is stopping, that stops it."""
+        changes = self._attempt.runtime.state() if self._claim.step.kind == StepKind.TASKLET and not self._attempt.step.atomic else {}
+        with self._attempt.releasing():
+            requeue(self._claim.row, **changes)

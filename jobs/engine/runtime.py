@@ -1,0 +1,98 @@
+"""What a job sees of the engine while one of its steps runs."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import Any
+
+from jobs.definition.errors import DefinitionError
+from jobs.definition.runtime import OutputFile, Skipped, StepResult
+from jobs.definition.steps import StepKind
+from jobs.engine.claim import Claim
+from jobs.engine.context import Context
+from jobs.engine.outputs import Outputs
+from jobs.models import Failure, SkippedRecord, StepExecution
+
+
+class StepRuntime:
+    def __init__(self, claim: Claim) -> None:
+        self._claim = claim
+        self._step = step = claim.step
+        self.outputs = Outputs(step)
+        self.partition: Any = None
+        self._exit_code = step.chosen_exit_code
+
+    @cached_property
+    def context(self) -> Context:
+        """Most steps use no context, so it is loaded when first asked for."""
+        inherited: dict[str, Any] = {}
+        for earlier in self._ended_steps():
+            inherited.update(earlier.context)
+        if self._step.parent:
+            inherited.update(self._step.parent.context)
+        return Context(inherited, self._step.context)
+
+    @property
+    def exit_code(self) -> str:
+        return str(self._exit_code)
+
+    @exit_code.setter
+    def exit_code(self, code: str) -> None:
+        if not isinstance(code, str):
+            raise DefinitionError(f"An exit code is text, such as \"EMPTY\", but this one is {code!r:.60}.")
+        self._exit_code = code
+
+    def state(self) -> dict[str, Any]:
+        """What the job has set, as fields of the step's row."""
+        context = self.context.own() if "context" in vars(self) else self._step.context
+        return {"context": context, "chosen_exit_code": self.exit_code}
+
+    def roll_back(self) -> None:
+        """Forget what the job has set since the last chunk."""
+        self._exit_code = self._claim.step.chosen_exit_code
+        if "context" in vars(self):
+            self.context.reset(self._claim.step.context)
+
+    def output(self, name: str) -> OutputFile:
+        return self.outputs.file(name)
+
+    def result(self, step: str) -> StepResult:
+        rows = [row for row in self._ended_steps() if row.name == step]
+        if not rows:
+            raise DefinitionError(f"The step {step} has not run, so it has no result. Ask for it in a later step.")
+        failure = Failure.objects.filter(execution=rows[-1].execution_id, step__name=step).order_by("id").first()
+        return result_of(rows[-1], rows[-1].status, rows[-1].exit_code, str(failure or ""))
+
+    def stop_if_asked(self) -> None:
+        self._claim.heed_requests()
+
+    def _ended_steps(self) -> list[StepExecution]:
+        """In the order in which they began. A replay sees its original's steps too."""
+        execution = self._step.execution
+        rows = StepExecution.objects.filter(
+            execution__in=[execution.pk, execution.original_id or execution.pk], parent=None, ended_at__isnull=False
+        )
+        return list(rows.exclude(kind=StepKind.REPLAY).select_related("execution").order_by("id"))
+
+
+def result_of(step: StepExecution, status: str, exit_code: str, error: str = "") -> StepResult:
+    partitions = step.partitions.order_by("partition_number")
+    return StepResult(
+        name=step.name,
+        status=str(status),
+        exit_code=str(exit_code),
+        error=error,
+        read=step.read,
+        written=step.written,
+        filtered=step.filtered,
+        skipped=step.skipped,
+        skips=partial(_open_skips, step),
+        partition_contexts=list(partitions.values_list("context", flat=True)) if step.partition_count else [],
+    )
+
+
+def _open_skips(step: StepExecution) -> Iterator[Skipped]:
+    records = SkippedRecord.objects.filter(instance=step.execution.instance_id, step__name=step.name).open()
+    after = 0
+    while page := list(records.filter(pk__gt=after).order_by("id")[:1000]):
+        yield from (record.as_skipped() for record in page)
+        after = page[-1].pk

@@ -1,0 +1,38 @@
+"""Runs a step that is one function: a tasklet, a decider, or a job's listener."""
+
+from collections.abc import Coroutine, Generator
+
+from jobs.definition.errors import DefinitionError
+from jobs.definition.steps import Pipeline, StepKind
+from jobs.engine.attempt import Attempt
+from jobs.engine.errors import during
+from jobs.engine.retries import patiently
+from jobs.models import Phase
+
+
+def run_tasklet(attempt: Attempt) -> None:
+    step, claim = attempt.step, attempt.claim
+    attempt.declare(exactly_once=step.exactly_once or (step.atomic and not step.side_effects))
+    if step.atomic:
+        with claim.transaction():
+            _call(attempt)
+            attempt.complete()
+    else:
+        _call(attempt)
+        # Its work is done, so an outage now must not make an operator wonder whether to do it again.
+        patiently(claim, attempt.complete)
+
+
+def _call(attempt: Attempt) -> None:
+    step = attempt.step
+    with during(Phase.LISTENER if step.kind == StepKind.HOOK else Phase.TASKLET):
+        answer = step.method(attempt.job)
+        if step.kind == StepKind.DECIDER:
+            if not answer or not isinstance(answer, str):
+                raise DefinitionError(f"The decider {step.name} returned {answer!r:.60}. Return an exit code, as text.")
+            attempt.runtime.exit_code = answer
+        elif isinstance(answer, Pipeline | Generator | Coroutine):
+            raise DefinitionError(
+                f"The tasklet {step.name} returned a {type(answer).__name__}, which nothing would run. "
+                "A tasklet is a plain function; for a Pipeline, mark the step with @chunked()."
+            )

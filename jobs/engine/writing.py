@@ -1,0 +1,61 @@
+"""Gives a chunk to the writer, and finds the records at fault when it raises."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+
+from django.db import transaction
+
+from jobs.definition.errors import DefinitionError
+from jobs.engine.errors import StepError
+from jobs.engine.faults import Faults
+from jobs.engine.savepoints import CHECK_CONSTRAINTS, run_unwrapped
+from jobs.models import Phase
+from jobs.writers.base import Chunk, Refusals, Writer
+
+
+class Writing:
+    def __init__(self, writer: Writer, will_retry: Callable[[Exception], bool], *, check_constraints: bool) -> None:
+        self._writer = writer
+        self._will_retry = will_retry
+        self._check_constraints = check_constraints
+
+    def run(self, chunk: Chunk, indexes: Sequence[int], faults: Faults) -> None:
+        """`indexes` says where each of the chunk's records stands in the batch."""
+        try:
+            refusals = self._write(chunk, len(indexes))
+        except Exception as error:  # noqa: BLE001
+            raised = error
+        else:
+            refused = {indexes[index]: error for index, error in refusals.items()}
+            faults.add(refused, Phase.WRITE, undoable=self._writer.transactional)
+            return
+        skippable = faults.may_skip(raised) and not self._will_retry(raised)
+        if skippable and len(indexes) == 1:
+            faults.add({indexes[0]: raised}, Phase.WRITE)
+        elif skippable and self._writer.transactional:
+            middle = len(indexes) // 2
+            self.run(chunk.pick(range(middle)), indexes[:middle], faults)
+            self.run(chunk.pick(range(middle, len(indexes))), indexes[middle:], faults)
+        elif skippable and faults.whole_chunk:
+            faults.add(dict.fromkeys(indexes, raised), Phase.WRITE)
+        elif len(indexes) == 1:
+            raise faults.blame(indexes[0], raised, Phase.WRITE)
+        else:
+            raise StepError(raised, Phase.WRITE, faults.batch.source, advice=CANNOT_HALVE if skippable else "")
+
+    def _write(self, chunk: Chunk, size: int) -> Refusals:
+        with transaction.atomic():
+            # The writer gets a list of its own, since it may sort or empty it.
+            refusals = self._writer.write(copy(chunk)) or {}
+            if self._check_constraints:
+                # They would otherwise fire at the commit, when no savepoint is left to go back to.
+                run_unwrapped(CHECK_CONSTRAINTS)
+        if not all(index in range(size) and isinstance(error, Exception) for index, error in refusals.items()):
+            raise DefinitionError("A writer names the records that it refused in a dict of errors, by their index.")
+        return refusals
+
+
+CANNOT_HALVE = (
+    "The writer's work cannot be rolled back, so the chunk was not split to find the record at fault. Have the "
+    "writer return the records that it refuses or, if it only writes to this database, declare exactly_once=True."
+)

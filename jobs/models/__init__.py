@@ -1,0 +1,30 @@
+"""The job repository."""
+
+from jobs.models.audit import AuditEntry
+from jobs.models.executions import JobExecution, JobInstance, LogLine
+from jobs.models.failures import Failure
+from jobs.models.files import LoadedFile, Output, OutputPart, StoredFile
+from jobs.models.processes import Process
+from jobs.models.skips import SkipCause, SkippedRecord
+from jobs.models.status import Phase, Status
+from jobs.models.steps import ChunkEntry, Receipt, StepExecution
+
+__all__ = [
+    "AuditEntry",
+    "ChunkEntry",
+    "Failure",
+    "JobExecution",
+    "JobInstance",
+    "LoadedFile",
+    "LogLine",
+    "Output",
+    "OutputPart",
+    "Phase",
+    "Process",
+    "Receipt",
+    "SkipCause",
+    "SkippedRecord",
+    "Status",
+    "StepExecution",
+    "StoredFile",
+]

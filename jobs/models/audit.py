@@ -1,0 +1,29 @@
+"""Who did what."""
+
+from django.db import models
+from django.db.models.functions import Now
+
+from jobs.models.text import AnyTextField
+
+
+class AuditEntry(models.Model):
+    """Refers to its execution by number only, so that it outlives pruning. It holds no record values."""
+
+    at = models.DateTimeField(db_default=Now())
+    actor = models.CharField(max_length=200)
+    action = models.CharField(max_length=30)
+    job_name = models.CharField(max_length=100, blank=True)
+    execution_number = models.BigIntegerField(null=True, blank=True)
+    detail = AnyTextField(blank=True)
+
+    class Meta:
+        default_permissions = ()
+        verbose_name_plural = "audit entries"
+        indexes = (
+            models.Index(fields=["execution_number"], name="batch_audit_by_execution"),
+            models.Index(fields=["actor", "-id"], name="batch_audit_by_actor"),
+            models.Index(fields=["job_name", "-id"], name="batch_audit_by_job"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.actor}: {self.action}"

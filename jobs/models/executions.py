@@ -1,0 +1,134 @@
+"""Instances of jobs, and the attempts at running them."""
+
+import uuid
+from datetime import timedelta
+from functools import cached_property
+
+from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from jobs.definition.graph import Graph
+from jobs.models.status import LIVE, UNFINISHED, Status, StatusQuerySet
+from jobs.models.text import AnyTextField
+
+
+class JobInstance(models.Model):
+    """One piece of work: a job and its identifying parameters."""
+
+    job_name = models.CharField(max_length=100)
+    identity = models.CharField(max_length=64, help_text="A hash of the identifying parameters.")
+    family = models.CharField(max_length=64, help_text="A hash of the identifying parameters that are not files.")
+    forced = models.BooleanField(default=False, help_text="It was asked for as new, so it may load records again.")
+    outcome = models.CharField(
+        max_length=10, choices=Status, blank=True, help_text="Set once it is completed or abandoned, and kept for good."
+    )
+    key = models.UUIDField(default=uuid.uuid4, help_text="Names its records to outside systems, and its files.")
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        default_permissions = ()
+        constraints = (models.UniqueConstraint(fields=["job_name", "identity"], name="batch_one_instance_per_identity"),)
+        indexes = (models.Index(fields=["job_name", "family"], condition=Q(outcome=""), name="batch_open_instances"),)
+
+    def __str__(self) -> str:
+        return f"{self.job_name} instance {self.pk}"
+
+
+class JobExecution(models.Model):
+    """One attempt at an instance, or at a replay of its skipped records."""
+
+    instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="executions", db_index=False)
+    job_name = models.CharField(max_length=100)
+    series = models.PositiveIntegerField(default=0, help_text="0 for the run itself, n for its nth replay.")
+    attempt = models.PositiveIntegerField(default=1)
+    is_latest = models.BooleanField(default=True, help_text="It has not been restarted.")
+    original = models.ForeignKey(
+        "self", models.CASCADE, null=True, blank=True, related_name="replays", help_text="The run that a replay repairs."
+    )
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    note = AnyTextField(blank=True, help_text="Why it stopped or was abandoned.")
+    parameters = models.JSONField(default=dict)
+    terms = ArrayField(models.TextField(), default=list, help_text="The parameters' values, for searching.")
+    inputs = models.ManyToManyField("batch.StoredFile", related_name="executions")
+    stored_graph = models.JSONField()
+    skip_limits = models.JSONField(default=dict, help_text="The limits that an operator raised, by step.")
+    inline = models.BooleanField(default=False, help_text="The process that launched it runs it, and no worker may.")
+    launched_by = models.CharField(max_length=200)
+    request_key = models.CharField(max_length=64, blank=True, help_text="Makes a repeated request launch only once.")
+    created_at = models.DateTimeField(db_default=Now())
+    started_at = models.DateTimeField(null=True, blank=True)
+    advanced_at = models.DateTimeField(db_default=Now(), help_text="When a step last ended or was queued.")
+    ended_at = models.DateTimeField(null=True, blank=True)
+
+    objects = StatusQuerySet["JobExecution"].as_manager()
+
+    class Meta:
+        default_permissions = ()
+        permissions = (
+            ("view_runs", "Can see jobs and their executions"),
+            ("view_records", "Can see skipped records, files, previews and logs"),
+            ("operate", "Can launch, stop, restart, abandon and repair"),
+            ("administer", "Can see the audit trail and override safeguards"),
+        )
+        constraints = (
+            models.UniqueConstraint(fields=["instance", "series", "attempt"], name="batch_attempts_are_numbered"),
+            models.UniqueConstraint(fields=["instance"], condition=Q(status__in=LIVE), name="batch_one_live_execution"),
+            models.UniqueConstraint(fields=["request_key"], condition=~Q(request_key=""), name="batch_once_per_request"),
+            models.CheckConstraint(
+                condition=Q(status__in=LIVE, ended_at=None) | (~Q(status__in=LIVE) & Q(ended_at__isnull=False)),
+                name="batch_execution_ends_once_not_live",
+            ),
+        )
+        indexes = (
+            models.Index(fields=["job_name", "-id"], name="batch_executions_by_job"),
+            models.Index(fields=["status", "-id"], name="batch_executions_by_status"),
+            models.Index(fields=["launched_by", "-id"], name="batch_executions_by_launcher"),
+            models.Index(fields=["created_at"], name="batch_executions_by_time"),
+            models.Index(
+                fields=["-id"], condition=Q(is_latest=True, status__in=UNFINISHED), name="batch_executions_unfinished"
+            ),
+            GinIndex(fields=["terms"], name="batch_executions_by_value"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.job_name} #{self.pk}"
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph.from_json(self.stored_graph)
+
+    @property
+    def is_live(self) -> bool:
+        return self.status in LIVE
+
+    @property
+    def is_unfinished(self) -> bool:
+        """It failed or stopped, and waits for someone to restart or abandon it."""
+        return self.is_latest and self.status in UNFINISHED
+
+    @property
+    def is_replay(self) -> bool:
+        return self.series > 0
+
+    @property
+    def duration(self) -> timedelta | None:
+        return (self.ended_at or timezone.now()) - self.started_at if self.started_at else None
+
+
+class LogLine(models.Model):
+    execution = models.ForeignKey(JobExecution, models.CASCADE, related_name="log_lines", db_index=False)
+    step = models.CharField(max_length=200)
+    level = models.PositiveSmallIntegerField()
+    message = AnyTextField()
+    logged_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = (models.Index(fields=["execution", "id"], name="batch_log_in_order"),)
+
+    def __str__(self) -> str:
+        return str(self.message)

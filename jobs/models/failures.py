@@ -1,0 +1,44 @@
+"""Why executions failed."""
+
+from django.db import models
+from django.db.models.functions import Now
+
+from jobs.definition.errors import place
+from jobs.models.executions import JobExecution
+from jobs.models.status import Phase
+from jobs.models.steps import StepExecution
+from jobs.models.text import AnyTextField, RecordField
+
+
+class Failure(models.Model):
+    """`message`, `traceback` and `fields` may hold record values. Nothing else here does."""
+
+    execution = models.ForeignKey(JobExecution, models.CASCADE, related_name="failures")
+    step = models.OneToOneField(StepExecution, models.CASCADE, null=True, blank=True, related_name="failure")
+    phase = models.CharField(max_length=10, choices=Phase)
+    error_class = models.CharField(max_length=200)
+    cause = AnyTextField()
+    fingerprint = models.CharField(max_length=16, db_index=True, help_text="The same for failures with one cause.")
+    message = AnyTextField()
+    advice = AnyTextField(blank=True)
+    traceback = AnyTextField(blank=True)
+    source = AnyTextField(blank=True)
+    line = models.BigIntegerField(null=True, blank=True)
+    field = AnyTextField(blank=True)
+    fields = RecordField(null=True, blank=True)
+    occurred_at = models.DateTimeField(db_default=Now())
+    acknowledged_at = models.DateTimeField(null=True, blank=True)
+    acknowledged_by = models.CharField(max_length=200, blank=True)
+    note = AnyTextField(blank=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        """What happened, where, and what to do next."""
+        sentences = f"{self.message} {self.advice}".strip()
+        return f"{self.place}: {sentences}" if self.place else sentences
+
+    @property
+    def place(self) -> str:
+        return place(self.source, self.line)

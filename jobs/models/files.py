@@ -1,0 +1,78 @@
+"""Files in storage: inputs, outputs, and the parts of outputs in the making."""
+
+from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
+from django.db import models
+from django.db.models.functions import Now
+
+from jobs.models.executions import JobExecution, JobInstance
+from jobs.models.text import AnyTextField
+
+
+class StoredFile(models.Model):
+    name = AnyTextField()
+    size = models.BigIntegerField()
+    sha256 = models.CharField(max_length=64, db_index=True)
+    path = models.TextField(unique=True)
+    uploaded_by = models.CharField(max_length=200, blank=True)
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.name)
+
+
+class Output(models.Model):
+    """A finished file. Until this row commits, nobody can see it."""
+
+    instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="outputs", db_index=False)
+    execution = models.ForeignKey(JobExecution, models.CASCADE, related_name="outputs")
+    step = models.CharField(max_length=200)
+    partition_number = models.PositiveIntegerField(default=0)
+    name = AnyTextField()
+    file = models.OneToOneField(StoredFile, models.PROTECT, related_name="output")
+    out_of_date = models.BooleanField(default=False, help_text="A replay has since changed what it was made from.")
+
+    class Meta:
+        default_permissions = ()
+        constraints = (models.UniqueConstraint(fields=["instance", "name"], name="batch_one_output_per_name"),)
+
+    def __str__(self) -> str:
+        return str(self.name)
+
+
+class OutputPart(models.Model):
+    """One committed chunk's share of an output. A part without a path only says that its partition has the output."""
+
+    instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="output_parts", db_index=False)
+    series = models.PositiveIntegerField()
+    step = models.CharField(max_length=200)
+    partition_number = models.PositiveIntegerField()
+    name = AnyTextField()
+    path = models.TextField(blank=True)
+    summary = models.JSONField(null=True, blank=True)
+
+    class Meta:
+        default_permissions = ()
+        indexes = (models.Index(fields=["instance", "step"], name="batch_parts_by_step"),)
+
+    def __str__(self) -> str:
+        return f"part of {self.name}"
+
+
+class LoadedFile(models.Model):
+    """The first records that an appending step committed from a file, by which a corrected copy is recognised."""
+
+    instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="loaded_files")
+    step = models.CharField(max_length=200)
+    name = AnyTextField()
+    record_hashes = ArrayField(models.BigIntegerField())
+
+    class Meta:
+        default_permissions = ()
+        indexes = (GinIndex(fields=["record_hashes"], name="batch_loaded_records"),)
+
+    def __str__(self) -> str:
+        return str(self.name)

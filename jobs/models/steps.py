@@ -1,0 +1,186 @@
+"""Attempts at steps, and the chunks that they went through."""
+
+from datetime import timedelta
+
+from django.db import models
+from django.db.models import Avg, Count, F, Q, Sum
+from django.db.models.functions import Coalesce, Now
+from django.utils import timezone
+
+from jobs.models.executions import JobExecution, JobInstance
+from jobs.models.status import LIVE, Status, StatusQuerySet
+from jobs.models.text import AnyTextField
+
+COUNTS = ("read", "written", "filtered", "skipped")
+TOTALS = (*COUNTS, "chunks", "skipped_chunks", "rollbacks", "retries", "read_seconds", "process_seconds", "write_seconds")
+
+
+class StepQuerySet(StatusQuerySet["StepExecution"]):
+    def with_totals(self) -> list["StepExecution"]:
+        """The steps themselves, not their partitions, each with the sums over its partitions as they are now."""
+        steps = list(self.filter(parent=None).order_by("id"))
+        split = {step.pk: step for step in steps if step.partition_count and step.is_live}
+        if split:
+            partitions = StepExecution.objects.filter(parent__in=list(split))
+            for totals in partitions.values("parent").annotate(**partition_totals()):
+                step = split[totals["parent"]]
+                for name in (*TOTALS, "progress", "partitions_done", "read_before"):
+                    setattr(step, name, totals[f"all_{name}"])
+        return steps
+
+
+def partition_totals() -> dict[str, models.Aggregate]:
+    """Aggregates over a step's partitions, each named for the step's field with `all_` before it."""
+    return {
+        **{f"all_{name}": Sum(name, default=0) for name in (*TOTALS, "read_before")},
+        "all_progress": Avg(Coalesce("progress", 0.0)),
+        "all_partitions_done": Count("id", filter=Q(status=Status.COMPLETED)),
+    }
+
+
+class StepExecution(models.Model):
+    """One execution's attempt at a step, or at one of its partitions. Its counts include the earlier attempts'."""
+
+    class Request(models.TextChoices):
+        STOP = "stop"
+        DRAIN = "drain", "Hand over to another worker"
+
+    execution = models.ForeignKey(JobExecution, models.CASCADE, related_name="steps", db_index=False)
+    name = models.CharField(max_length=200)
+    kind = models.CharField(max_length=10)
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    exit_code = AnyTextField(blank=True)
+    chosen_exit_code = AnyTextField(blank=True, help_text="What the step has set so far, for when it completes.")
+    passed_over = models.BooleanField(default=False, help_text="An earlier attempt's result stands.")
+    starts = models.PositiveIntegerField(default=0, help_text="How many executions have started it.")
+
+    parent = models.ForeignKey("self", models.CASCADE, null=True, blank=True, related_name="partitions", db_index=False)
+    partition_number = models.PositiveIntegerField(default=0, help_text="From 1. 0 for the step itself.")
+    partition = models.JSONField(null=True, blank=True, help_text="Its entry in the plan, or a listener's arguments.")
+    partition_label = AnyTextField(blank=True)
+    partition_count = models.PositiveIntegerField(null=True, blank=True, help_text="Set once the plan is stored.")
+    fanned_out = models.BooleanField(default=False, help_text="This attempt has let its partitions run.")
+    partitions_done = models.PositiveIntegerField(default=0)
+
+    queue = models.CharField(max_length=200, blank=True)
+    token = models.UUIDField(null=True, blank=True, help_text="Only its holder may commit.")
+    lease_expires_at = models.DateTimeField(null=True, blank=True)
+    worker = models.CharField(max_length=300, blank=True)
+    request = models.CharField(max_length=5, choices=Request, blank=True, help_text="Heeded at the end of a chunk.")
+    exactly_once = models.BooleanField(default=True, help_text="Cleared before anything is done that may repeat.")
+    appends = models.BooleanField(default=False)
+    updates = models.BooleanField(default=False, help_text="Its writer changes existing rows.")
+    takeovers = models.PositiveIntegerField(default=0, help_text="Workers lost since the last committed chunk.")
+
+    read = models.BigIntegerField(default=0)
+    written = models.BigIntegerField(default=0)
+    filtered = models.BigIntegerField(default=0)
+    skipped = models.BigIntegerField(default=0)
+    chunks = models.BigIntegerField(default=0)
+    skipped_chunks = models.BigIntegerField(default=0)
+    rollbacks = models.PositiveIntegerField(default=0)
+    retries = models.PositiveIntegerField(default=0)
+    read_before = models.BigIntegerField(default=0, help_text="What earlier attempts had read.")
+    read_pending = models.BigIntegerField(default=0, help_text="What an atomic step has read and not yet committed.")
+    read_seconds = models.FloatField(default=0)
+    process_seconds = models.FloatField(default=0)
+    write_seconds = models.FloatField(default=0)
+
+    checkpoint = models.JSONField(null=True, blank=True)
+    context = models.JSONField(default=dict, help_text="The values that this step set.")
+    progress = models.FloatField(null=True, blank=True)
+    source = AnyTextField(blank=True, help_text="The file at the checkpoint.")
+    next_line = models.BigIntegerField(null=True, blank=True)
+
+    queued_at = models.DateTimeField(db_default=Now())
+    sent_at = models.DateTimeField(null=True, blank=True)
+    started_at = models.DateTimeField(null=True, blank=True)
+    ended_at = models.DateTimeField(null=True, blank=True)
+
+    objects = StepQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = ()
+        constraints = (
+            models.UniqueConstraint(fields=["execution", "name", "partition_number"], name="batch_a_step_runs_once"),
+            models.CheckConstraint(
+                condition=Q(read=F("written") + F("filtered") + F("skipped")), name="batch_every_record_accounted_for"
+            ),
+            models.CheckConstraint(
+                condition=Q(token=None, lease_expires_at=None)
+                | Q(token__isnull=False, lease_expires_at__isnull=False, status=Status.RUNNING),
+                name="batch_only_a_running_step_is_leased",
+            ),
+        )
+        indexes = (
+            models.Index(fields=["status", "id"], condition=Q(status__in=LIVE), name="batch_live_steps"),
+            models.Index(fields=["parent", "status"], condition=Q(parent__isnull=False), name="batch_partitions"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.partition_number}" if self.partition_number else self.name
+
+    @property
+    def is_live(self) -> bool:
+        return self.status in LIVE
+
+    @property
+    def duration(self) -> timedelta | None:
+        return (self.ended_at or timezone.now()) - self.started_at if self.started_at else None
+
+    def attempts(self) -> "StepQuerySet":
+        """This row and the earlier attempts' at the same step, with all their partitions."""
+        return StepExecution.objects.filter(
+            execution__instance=self.execution.instance_id,
+            execution__series=self.execution.series,
+            execution__attempt__lte=self.execution.attempt,
+            name=self.name,
+        )
+
+
+class ChunkEntry(models.Model):
+    """What became of one chunk. A chunk that was rolled back has an entry for each try."""
+
+    class Outcome(models.TextChoices):
+        COMMITTED = "committed"
+        SKIPPED = "skipped", "Skipped whole"
+        ROLLED_BACK = "rolled_back", "Rolled back"
+
+    step = models.ForeignKey(StepExecution, models.CASCADE, related_name="chunk_entries", db_index=False)
+    number = models.BigIntegerField()
+    outcome = models.CharField(max_length=11, choices=Outcome)
+    source = AnyTextField(blank=True)
+    first_line = models.BigIntegerField(null=True, blank=True)
+    last_line = models.BigIntegerField(null=True, blank=True)
+    read = models.PositiveIntegerField(default=0)
+    written = models.PositiveIntegerField(default=0)
+    filtered = models.PositiveIntegerField(default=0)
+    skipped = models.PositiveIntegerField(default=0)
+    retries = models.PositiveIntegerField(default=0)
+    cause = AnyTextField(blank=True, help_text="Why it was skipped or rolled back, without record values.")
+    seconds = models.FloatField(default=0)
+    ended_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        default_permissions = ()
+        verbose_name_plural = "chunk entries"
+        indexes = (models.Index(fields=["step", "number"], name="batch_chunks_in_order"),)
+
+    def __str__(self) -> str:
+        return f"chunk {self.number}"
+
+
+class Receipt(models.Model):
+    """The outcome of one outside call, kept until its chunk commits."""
+
+    # No constraint: checking one would wait for the chunk's own locks, from another connection.
+    instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="+", db_constraint=False, db_index=False)
+    key = models.TextField()
+    refusal = AnyTextField(null=True, blank=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = (models.UniqueConstraint(fields=["instance", "key"], name="batch_one_receipt_per_record"),)
+
+    def __str__(self) -> str:
+        return self.key

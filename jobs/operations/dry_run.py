@@ -1,0 +1,92 @@
+"""Takes a job's first records through read, process and write, and rolls it all back."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from jobs.definition.blueprint import Blueprint
+from jobs.definition.policies import Skip
+from jobs.definition.runtime import Counts, Skipped
+from jobs.definition.steps import Step
+from jobs.engine import arguments
+from jobs.engine.chunk import ChunkWork
+from jobs.engine.errors import StepError
+from jobs.engine.failures import failure_of
+from jobs.engine.faults import Faults
+from jobs.engine.pipeline import Feed, OpenPipeline
+from jobs.engine.processing import Processing
+from jobs.engine.rehearsal import plan_of, rehearse
+from jobs.engine.secrets import Redactor
+from jobs.engine.skips import describe_skips
+from jobs.engine.writing import Writing
+from jobs.models import Failure
+from jobs.operations import preflight
+from jobs.operations.access import Actor, Permission
+from jobs.operations.binding import Binding
+from jobs.operations.files import staging
+from jobs.operations.refusals import Refusal
+
+RECORDS = 1_000
+LOCK_NOT_AVAILABLE = "55P03"
+
+
+@dataclass(slots=True)
+class DryRun:
+    step: str
+    skip_limit: int | None
+    counts: Counts = field(default_factory=Counts)
+    bad: list[Skipped] = field(default_factory=list)
+    """Every bad record among those read, whether or not the step may skip it."""
+    failure: Failure | None = None
+    """An error that no step could skip. It is not saved."""
+
+
+def dry_run(actor: Actor, job_name: str, values: Mapping[str, Any]) -> DryRun:
+    actor.require(Permission.OPERATE)
+    actor.require(Permission.VIEW_RECORDS)
+    job = actor.job(job_name)
+    step = job.first_chunked_step
+    if step is None:
+        raise Refusal(f"{job.name} has no step that reads records, so it has no dry run.", code="no_dry_run")
+    outcome = DryRun(step.name, step.skip.limit if step.skip else None)
+    with staging(actor) as files:
+        stored = Binding(job, values, files).bind()
+        redact = arguments.redactor(stored)
+        try:
+            with preflight.blaming_files(stored):
+                _try(job, step, arguments.decode(job, stored), outcome, redact)
+        except StepError as problem:
+            if isinstance(problem.error, Refusal):
+                raise problem.error from None
+            if getattr(problem.error.__cause__, "sqlstate", None) == LOCK_NOT_AVAILABLE:
+                message = "Other work holds rows that the dry run needs, and it waits for no lock. Try again later."
+                raise Refusal(message, code="no_dry_run") from None
+            outcome.failure = failure_of(problem, redact)
+    actor.audit("dry run", job_name=job.name)
+    return outcome
+
+
+def _try(job: Blueprint, step: Step, values: Mapping[str, Any], outcome: DryRun, redact: Redactor) -> None:
+    context = preflight.starting_context(job, step)
+    for partition in plan_of(job, step, values)[:1]:
+        with rehearse(job, step, values, context=context, partition=partition) as pipeline:
+            # A step may declare itself exactly-once because its effects can be repeated, but they cannot be undone.
+            if step.side_effects or not pipeline.writer.transactional or step.exactly_once:
+                message = f"The step {step.name} has effects that cannot be rolled back, so it has no dry run."
+                raise Refusal(message, code="no_dry_run")
+            _work_through(pipeline, step, outcome, redact)
+
+
+def _work_through(pipeline: OpenPipeline, step: Step, outcome: DryRun, redact: Redactor) -> None:
+    feed = Feed(pipeline.reader, read_ahead=False)
+    processing = Processing(pipeline.processor, None, lambda: None) if pipeline.processor else None
+    work = ChunkWork(feed, processing, Writing(pipeline.writer, lambda _: False, check_constraints=True))
+    policy = replace(step.skip or Skip(0), limit=sys.maxsize, whole_chunk=False)
+    while (left := RECORDS - outcome.counts.read) and (batch := feed.take(min(left, step.size or left))):
+        faults = Faults(batch, outcome.counts.read, policy, 0)
+        result = work.run(faults)
+        outcome.counts += result.counts
+        for index, fault, said in describe_skips(result, redact):
+            fields = redact.fields(faults.fields(index))
+            outcome.bad.append(Skipped(batch.source, faults.line(index), fields, fault.phase, said.field, said.message))

@@ -1,0 +1,200 @@
+"""Brings a launch's files into storage, so that its input cannot change under it."""
+
+import glob
+import hashlib
+import os
+import uuid
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from django.core.files import File
+
+from jobs import conf
+from jobs.definition.parameters import Kind, Parameter
+from jobs.engine import arguments, storage
+from jobs.models import JobExecution, StoredFile
+from jobs.models.text import storable
+from jobs.operations.access import Actor, Permission
+
+MOST_FILES = 10_000
+SAMPLE = "sample"
+UPLOAD = "upload"
+EXECUTION = "execution"
+
+
+class BadValue(Exception):
+    """What is wrong with the value given for one parameter."""
+
+
+@dataclass(frozen=True, slots=True)
+class Incoming:
+    """A file that is not in storage yet."""
+
+    name: str
+    open: Callable[[], Any]
+
+    def sha256(self) -> str:
+        with self.open() as content:
+            content.seek(0)
+            return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def upload(actor: Actor, file: File[bytes]) -> str:
+    """Store a file ahead of its launch. Return the text that stands for it as a parameter's value."""
+    actor.require(Permission.OPERATE)
+    stored = storage.store(_new_folder(), _name_of(file), file)
+    stored.uploaded_by = actor.name
+    stored.save()
+    return f"{UPLOAD}:{stored.pk}"
+
+
+class Staging:
+    """The files of one request. Copies that no execution has kept are deleted when the request ends."""
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+        self._copies: dict[str, StoredFile] = {}
+
+    def find(self, parameter: Parameter, given: Any) -> tuple[str, list[Incoming | StoredFile]]:
+        """The name and the files of what was given: uploaded files, paths, or references such as `upload:7`."""
+        several = list(given) if isinstance(given, list | tuple) else [given]
+        files = [file for each in several for file in self._find(parameter, each)]
+        names = [file.name for file in files]
+        if parameter.kind == Kind.FILE and len(files) != 1:
+            raise BadValue(f"{parameter.name} takes one file, but {len(files)} were given.")
+        if len(set(names)) < len(names):
+            twice = next(name for name in names if names.count(name) > 1)
+            raise BadValue(f"{parameter.name} has two files named {twice}. Rename one of them.")
+        is_path = len(several) == 1 and isinstance(several[0], str | Path) and not _is_reference(str(several[0]))
+        name = storable(str(several[0])) if is_path else f"{len(files):,} file{'s' * (len(files) != 1)}"
+        return name, sorted(files, key=lambda file: file.name)
+
+    def store(self, file: Incoming | StoredFile) -> StoredFile:
+        if isinstance(file, StoredFile):
+            return file
+        with file.open() as content:
+            stored = storage.store(_new_folder(), file.name, content)
+        self._copies[stored.path] = stored
+        return stored
+
+    def attach(self, execution: JobExecution) -> None:
+        """Make the files that the execution's parameters name its inputs. Call it in the launch's transaction."""
+        if paths := [file["path"] for file in arguments.all_files(execution.parameters)]:
+            StoredFile.objects.bulk_create(self._copies[path] for path in paths if path in self._copies)
+            execution.inputs.add(*StoredFile.objects.filter(path__in=paths))
+
+    def clean_up(self) -> None:
+        if self._copies:
+            kept = StoredFile.objects.filter(path__in=list(self._copies)).values_list("path", flat=True)
+            storage.delete(self._copies.keys() - set(kept))
+
+    def _find(self, parameter: Parameter, given: Any) -> Collection[Incoming | StoredFile]:
+        if isinstance(given, File):
+            return [Incoming(_name_of(given), partial(nullcontext, given))]
+        if not isinstance(given, str | Path) or "\0" in str(given):
+            raise BadValue(f"{parameter.name} takes a {parameter.kind.value}. Give its path, or upload it.")
+        if isinstance(given, Path) or not _is_reference(given) or (self._actor.is_trusted and os.path.lexists(given)):
+            return _on_server(parameter, Path(given), None if self._actor.is_trusted else conf.input_dirs())
+        kind, _, key = given.partition(":")
+        if kind == SAMPLE:
+            return _on_server(parameter, _sample(parameter, key), None)
+        stored = self._stored(parameter, kind, int(key))
+        if not stored:
+            raise BadValue(f"The file for {parameter.name} is no longer stored. Upload it again.")
+        return stored
+
+    def _stored(self, parameter: Parameter, kind: str, number: int) -> list[StoredFile]:
+        if kind == UPLOAD:
+            return list(StoredFile.objects.filter(pk=number, uploaded_by=self._actor.name))
+        self._actor.require(Permission.VIEW_RECORDS)
+        files = arguments.files_in(self._actor.execution(number).parameters.get(parameter.name))
+        return list(StoredFile.objects.filter(path__in=[file["path"] for file in files]))
+
+
+@contextmanager
+def staging(actor: Actor) -> Iterator[Staging]:
+    files = Staging(actor)
+    try:
+        yield files
+    finally:
+        files.clean_up()
+
+
+def _is_reference(text: str) -> bool:
+    kind, _, key = text.partition(":")
+    return kind == SAMPLE or (kind in (UPLOAD, EXECUTION) and key.isdecimal() and len(key) < 19)
+
+
+def _sample(parameter: Parameter, label: str) -> Path:
+    samples: Mapping[str, Path] = parameter.samples
+    wanted = label or next(iter(samples), "")
+    path = next((path for name, path in samples.items() if wanted in (name, path.name)), None)
+    if path is None:
+        known = ", ".join(f"sample:{path.name}" for path in samples.values())
+        raise BadValue(f"{parameter.name} has no such sample. " + (f"It has {known}." if known else "Give a file."))
+    return path
+
+
+def _on_server(parameter: Parameter, path: Path, allowed: list[Path] | None) -> list[Incoming]:
+    """`allowed` holds the folders that the files must lie in, or is None if they may lie anywhere."""
+    given = storable(str(path))
+    if allowed is None:
+        path = Path(os.path.expanduser(path))  # noqa: PTH111 - this one leaves an unknown ~name as it is
+    elif not path.is_absolute():
+        path = next((folder / path for folder in allowed if glob.glob(str(folder / path))), Path(*allowed[:1], path))  # noqa: PTH207
+    try:
+        _confine(parameter, path, allowed)
+        paths = _matching(parameter, path, given) if parameter.kind == Kind.FOLDER else [path]
+        real = [_readable(parameter, _confine(parameter, each, allowed), given) for each in paths]
+    except (OSError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or "it leads to itself"
+        raise BadValue(f'{parameter.name} is "{given}", which cannot be read: {reason}. Check the path.') from None
+    base = os.path.commonpath([each.parent for each in paths])
+    names = [storable(each.relative_to(base).as_posix()) for each in paths]
+    return [Incoming(name, partial(each.open, "rb")) for name, each in zip(names, real, strict=True)]
+
+
+def _matching(parameter: Parameter, path: Path, given: str) -> list[Path]:
+    if path.is_dir():
+        pattern = parameter.pattern.lower()
+        found = [each for each in path.iterdir() if fnmatchcase(each.name.lower(), pattern)]
+    else:
+        found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    # Neither a hidden file nor the lock that a spreadsheet leaves beside an open one is data.
+    files = [each for each in found if each.is_file() and not each.name.startswith((".", "~$"))]
+    if not files:
+        wanted = f"no file that matches {parameter.pattern}" if path.is_dir() else "nothing there"
+        raise BadValue(f'{parameter.name} is "{given}", and there is {wanted}. Check the path.')
+    if len(files) > MOST_FILES:
+        raise BadValue(f"{parameter.name} has more than {MOST_FILES:,} files. Launch them in several parts.")
+    return files
+
+
+def _confine(parameter: Parameter, path: Path, allowed: list[Path] | None) -> Path:
+    real = path.resolve()
+    if allowed is not None and not any(real.is_relative_to(folder) for folder in allowed):
+        raise BadValue(
+            f"{parameter.name} must lie in one of the server's input folders. Upload the file, or have its folder "
+            "added to BATCHADMIN_INPUT_DIRS."
+        )
+    return real
+
+
+def _readable(parameter: Parameter, path: Path, given: str) -> Path:
+    if path.exists() and not path.is_file():
+        raise BadValue(f'{parameter.name} is "{given}", which is not a file. Give the path of one file.')
+    path.open("rb").close()
+    return path
+
+
+def _name_of(file: File[bytes]) -> str:
+    return storable(Path(file.name or "upload").name)
+
+
+def _new_folder() -> str:
+    return f"inputs/{uuid.uuid4().hex[:2]}"

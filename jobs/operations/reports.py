@@ -1,0 +1,156 @@
+"""An execution in words and as a document, the same on every face."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Sum
+
+from jobs.definition.steps import StepKind
+from jobs.engine import arguments, secrets
+from jobs.engine.attempts import last_attempts
+from jobs.models import Failure, JobExecution, Output, SkipCause, Status, StepExecution
+from jobs.models.steps import COUNTS
+from jobs.operations.access import Actor, Permission
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    execution: JobExecution
+    steps: Sequence[StepExecution]
+    """The steps that have begun, with their totals across attempts and partitions."""
+    failures: Sequence[Failure]
+    outputs: Sequence[Output]
+    open_skips: int
+    may_see_records: bool
+
+    @property
+    def headline(self) -> str:
+        """What happened, and where it stands now. It holds no record values."""
+        status = self.execution.status
+        if status == Status.COMPLETED:
+            return f"Completed{self._totals()}.{self._skips()}"
+        if status == Status.QUEUED:
+            return "Queued, and waiting for a worker."
+        if self.execution.is_live:
+            names = " and ".join(step.name for step in self.steps if step.is_live) or "the job's listener"
+            return f"Stopping {names} at the end of its chunk." if status == Status.STOPPING else f"Running {names}."
+        if status == Status.FAILED and self.failures:
+            failure = self.failures[0]
+            step = f" in {failure.step.name}" if failure.step else ""
+            at = f"line {failure.line:,} of {failure.source}" if failure.source and failure.line else failure.place
+            return f"Failed{step}{f' at {at}' if failure.line else ''}.{self._resumption()}"
+        return f"{self.execution.note or self.execution.get_status_display() + '.'}{self._resumption()}"
+
+    def explain(self, failure: Failure) -> str:
+        return str(failure) if self.may_see_records else f"{failure.cause}. {failure.advice}".strip()
+
+    def document(self) -> dict[str, Any]:
+        execution = self.execution
+        return {
+            **summary_of(execution, self.steps),
+            "summary": self.headline,
+            "open_skips": self.open_skips,
+            "failures": [self._failure_document(failure) for failure in self.failures],
+            "outputs": [
+                {"name": output.name, "size": output.file.size, "out_of_date": output.out_of_date}
+                for output in self.outputs
+            ],
+        }
+
+    def _failure_document(self, failure: Failure) -> dict[str, Any]:
+        return {
+            "step": str(failure.step) if failure.step else None,
+            "phase": failure.phase,
+            "error": failure.error_class,
+            "cause": failure.cause,
+            "message": self.explain(failure),
+            "file": failure.source or None,
+            "line": failure.line,
+            "field": failure.field or None,
+        }
+
+    def _totals(self) -> str:
+        reading = [step for step in self.steps if step.kind in (StepKind.CHUNKED, StepKind.REPLAY)]
+        if not reading:
+            return ""
+        step = max(reading, key=lambda step: (step.kind == StepKind.REPLAY, step.read))
+        counts = f"{step.written:,} written, {step.filtered:,} filtered, {step.skipped:,} skipped"
+        return f": {step.name} read {records(step.read)} ({counts})"
+
+    def _skips(self) -> str:
+        if not self.open_skips:
+            return ""
+        return f" {records(self.open_skips)} {'is' if self.open_skips == 1 else 'are'} still to be repaired or dismissed."
+
+    def _resumption(self) -> str:
+        step = next((step for step in self.steps if step.status != Status.COMPLETED and step.read), None)
+        if step is None:
+            return ""
+        committed = f" {records(step.read)} {'is' if step.read == 1 else 'are'} committed"
+        if not self.execution.is_unfinished:
+            return f"{committed}."
+        if step.partition_count:
+            left = step.partition_count - step.partitions_done
+            return f"{committed}; a restart goes on with {left:,} of {step.partition_count:,} partitions."
+        at = f"line {step.next_line:,}" if step.next_line else f"record {step.read + 1:,}"
+        return f"{committed}; a restart continues at {at}."
+
+
+def report(actor: Actor, execution: JobExecution) -> Report:
+    steps = {step.name: step for step in execution.steps.with_totals()}
+    if execution.attempt > 1 and execution.status != Status.COMPLETED:
+        # What an earlier attempt committed still counts, even if this one has not come to that step.
+        steps |= {name: step for name, step in last_attempts(execution).items() if name not in steps and step.read}
+    causes = SkipCause.objects.filter(instance=execution.instance_id)
+    return Report(
+        execution=execution,
+        steps=[step for step in steps.values() if step.kind != StepKind.HOOK or step.status == Status.FAILED],
+        failures=list(execution.failures.select_related("step").order_by("id")[:20]),
+        outputs=list(Output.objects.filter(instance=execution.instance_id).select_related("file").order_by("id")[:1000]),
+        open_skips=causes.aggregate(open=Sum("open", default=0))["open"],
+        may_see_records=actor.may(Permission.VIEW_RECORDS),
+    )
+
+
+def summary_of(execution: JobExecution, steps: Sequence[StepExecution]) -> dict[str, Any]:
+    times = ("created_at", "started_at", "ended_at")
+    return {
+        "id": execution.pk,
+        "job": execution.job_name,
+        "status": execution.status,
+        "instance": execution.instance_id,
+        "attempt": execution.attempt,
+        "replay_of": execution.original_id,
+        "launched_by": execution.launched_by,
+        **{name: (at.isoformat() if (at := getattr(execution, name)) else None) for name in times},
+        "parameters": {name: _public(value) for name, value in execution.parameters.items()},
+        "steps": [
+            {
+                "name": step.name,
+                "status": step.status,
+                **{name: getattr(step, name) for name in COUNTS},
+                "chunks": step.chunks,
+                "exit_code": step.exit_code,
+                "partitions": step.partition_count,
+                "passed_over": step.passed_over,
+            }
+            for step in steps
+        ],
+    }
+
+
+def records(number: int) -> str:
+    return f"{number:,} record{'s' * (number != 1)}"
+
+
+def _public(stored: Any) -> Any:
+    """A stored value without a secret's ciphertext or a file's place in storage."""
+    if secrets.is_sealed(stored):
+        return secrets.MASK
+    if not isinstance(stored, dict):
+        return stored
+    public = {key: value for key, value in stored.items() if key != "path"}
+    if "files" in public:
+        public["files"] = list(map(_public, arguments.files_in(stored)))
+    return public

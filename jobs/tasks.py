@@ -1,0 +1,65 @@
+"""Celery's way into the engine."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from billiard import current_process
+from celery import Task, shared_task, signals
+
+from jobs.engine import dispatch, runner
+from jobs.engine.presence import WorkerPresence
+
+_presences: list[WorkerPresence] = []
+
+
+# The lease, not the broker, brings a step back after a crash. A late acknowledgement would only start second copies,
+# and a host project's time limits would kill long steps.
+@shared_task(
+    name=dispatch.TASK,
+    bind=True,
+    acks_late=False,
+    ignore_result=True,
+    time_limit=10 * 365 * 86_400,
+    soft_time_limit=10 * 365 * 86_400,
+)
+def run_step(self: "Task[[int], None]", step_id: int) -> None:
+    with _draining_on_sigterm() as drain:
+        runner.run_step(step_id, self.request.hostname or "", drain)
+
+
+@contextmanager
+def _draining_on_sigterm() -> Iterator[threading.Event]:
+    """A service manager may signal every process of a worker, and a pool child would then die in mid-chunk."""
+    drain = threading.Event()
+    if current_process().name == "MainProcess" or threading.current_thread() is not threading.main_thread():
+        yield drain
+        return
+    previous = signal.signal(signal.SIGTERM, lambda *_: drain.set())
+    try:
+        yield drain
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+@signals.worker_ready.connect
+def _arrive(sender: Any, **_: Any) -> None:
+    queues = list(sender.app.amqp.queues.consume_from)
+    if sender.app.conf.task_default_queue in queues:
+        queues.append("")  # How a step that names no queue is stored.
+    _presences.append(WorkerPresence(sender.hostname, sender.controller.concurrency, queues))
+    _presences[-1].start()
+
+
+@signals.worker_shutting_down.connect
+def _drain(**_: Any) -> None:
+    for presence in _presences:
+        presence.drain()
+
+
+@signals.worker_shutdown.connect
+def _leave(**_: Any) -> None:
+    while _presences:
+        _presences.pop().leave()

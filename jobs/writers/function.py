@@ -1,0 +1,31 @@
+"""Any function of a list of records, as a writer."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from jobs.definition.errors import DefinitionError
+from jobs.writers.base import Chunk, Refusals, Writer
+
+
+class FunctionWriter(Writer):
+    """The function may name the records that it refused, by returning a dict of errors by index."""
+
+    def __init__(self, function: Callable[[Chunk], Any], *, transactional: bool = False) -> None:
+        self._function = function
+        self.transactional = transactional
+
+    def write(self, chunk: Chunk) -> Refusals | None:
+        answer = self._function(chunk)
+        if isinstance(answer, Mapping) and any(isinstance(error, Exception) for error in answer.values()):
+            return answer
+        return None
+
+
+def as_writer(writer: Any, *, transactional: bool = False) -> Writer:
+    if isinstance(writer, Writer):
+        return writer
+    if isinstance(writer, type) or not callable(writer):
+        raise DefinitionError(
+            f"{writer!r:.80} is not a writer. Give a writer object, such as ModelWriter(Person), or a function of a list."
+        )
+    return FunctionWriter(writer, transactional=transactional)
