@@ -5,4 +5,4 @@ class ProjectConfig(AppConfig):
     name = "batchadmin"
 
     def ready(self) -> None:
-        from batchadmin import celery  # noqa: F401 - importing it makes it every thread's Celery app
+        from batchadmin import checks  # noqa: F401 - registers them

@@ -6,14 +6,17 @@ import sys
 
 from django.core.exceptions import ImproperlyConfigured
 
+from batchadmin.local import lifeline
+
 # These inspect or change the schema themselves, so they must find it as it is.
-SCHEMA_COMMANDS = {"check", "dbshell", "inspectdb", "makemigrations", "migrate", "showmigrations", "sqlmigrate", "test"}
+SCHEMA_COMMANDS = {"check", "dbshell", "inspectdb", "makemigrations", "migrate", "showmigrations", "sqlmigrate", "up"}
 
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "batchadmin.settings")
     # Python's default skips exit handlers, one of which stops the private PostgreSQL.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    lifeline.hold()
     try:
         run(sys.argv[1:])
     except KeyboardInterrupt:

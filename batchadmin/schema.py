@@ -12,6 +12,8 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
+from batchadmin.local import locks
+
 
 def prepare_on_first_connection() -> None:
     """Wait until the database is used, so that a command that needs none does not start it."""
@@ -23,27 +25,23 @@ def _prepare(connection: BaseDatabaseWrapper, **_: Any) -> None:
         return
     connection_created.disconnect(_prepare)
     if settings.BATCHADMIN_PRIVATE_DATABASE:
-        _migrate(connection)
+        migrate(connection)
     elif behind := _apps_behind(connection):
         raise ImproperlyConfigured(
             f"The database lacks migrations of {', '.join(behind)}. Run `batchadmin migrate`, then try again."
         )
 
 
-def _migrate(connection: BaseDatabaseWrapper) -> None:
-    # The lock also makes a command wait for a neighbour that has made the tables but not yet the permissions.
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(hashtext('batchadmin.schema'))")
-        try:
-            quietly = {"verbosity": 0, "interactive": False, "skip_checks": True, "stdout": sys.stderr}
-            if _apps_behind(connection):
-                # An app's first migration may describe tables that were made below, before it had migrations.
-                call_command("migrate", fake_initial=True, **quietly)
-            if _lacks_unmigrated_tables(connection):
-                # A second pass, because these tables may refer to migrated ones and Django would make them first.
-                call_command("migrate", run_syncdb=True, **quietly)
-        finally:
-            cursor.execute("SELECT pg_advisory_unlock(hashtext('batchadmin.schema'))")
+def migrate(connection: BaseDatabaseWrapper) -> None:
+    quietly: dict[str, Any] = {"verbosity": 0, "interactive": False, "skip_checks": True, "stdout": sys.stderr}
+    # Even the look is locked: a neighbour may have made the tables but not yet the permissions.
+    with locks.holding(settings.BATCHADMIN_HOME / "schema.lock"):
+        if _apps_behind(connection):
+            # An app's first migration may describe tables that were made below, before it had migrations.
+            call_command("migrate", fake_initial=True, **quietly)
+        if _lacks_unmigrated_tables(connection):
+            # A second pass, because these tables may refer to migrated ones and Django would make them first.
+            call_command("migrate", run_syncdb=True, **quietly)
 
 
 def _apps_behind(connection: BaseDatabaseWrapper) -> list[str]:

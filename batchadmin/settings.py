@@ -61,6 +61,8 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 BROKER_URL = env.text("BROKER_URL")
 if BROKER_URL.startswith("redis"):
     env.require_extra("BROKER_URL", module="redis", extra="redis")
+# `celery.current_app` reads this in any thread, so a command that sends no message never waits to import Celery.
+os.environ["CELERY_CONFIG_MODULE"] = "batchadmin.celeryconfig"
 
 # Files
 
@@ -167,14 +169,14 @@ AXES_COOLOFF_MESSAGE = "Too many wrong passwords. Try again in 5 minutes."
 
 # Logging
 
-_log_level = env.text("BATCHADMIN_LOG_LEVEL", "WARNING").upper()
-if _log_level not in {"INFO", "WARNING", "ERROR"}:
-    raise ImproperlyConfigured(f'BATCHADMIN_LOG_LEVEL is "{_log_level}". Choose INFO, WARNING or ERROR.')
+BATCHADMIN_LOG_LEVEL = env.text("BATCHADMIN_LOG_LEVEL", "WARNING").upper()
+if BATCHADMIN_LOG_LEVEL not in {"INFO", "WARNING", "ERROR"}:
+    raise ImproperlyConfigured(f'BATCHADMIN_LOG_LEVEL is "{BATCHADMIN_LOG_LEVEL}". Choose INFO, WARNING or ERROR.')
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s", "datefmt": "%F %T"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line", "level": _log_level}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line", "level": BATCHADMIN_LOG_LEVEL}},
     # A step's log is fed from the root logger, so that stays at INFO however quiet the terminal is.
     "root": {"level": "INFO", "handlers": ["stderr"]},
     "loggers": {
