@@ -18,7 +18,7 @@ task_ignore_result = True
 # One retry replaces a stale connection. Beyond that the scheduler sends again, so a launch need not wait.
 task_publish_retry_policy = {"max_retries": 1, "interval_start": 0, "interval_step": 0}
 
-worker_cancel_long_running_tasks_on_connection_loss = False
+worker_cancel_long_running_tasks_on_connection_loss = True  # Affects no step: it is for late acknowledgements.
 worker_enable_prefetch_count_reduction = False
 worker_enable_remote_control = False
 worker_pool_start_method = "spawn"

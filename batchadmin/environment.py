@@ -8,6 +8,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import environ
 import platformdirs
@@ -42,7 +43,25 @@ def database(name: str) -> dict[str, Any]:
         config = {}
     if not config:
         raise ImproperlyConfigured(f"{name} is not a database URL. Write it like postgres://user:password@host/name.")
+    if config["ENGINE"] == "django.db.backends.mysql":
+        require_extra(name, module="MySQLdb", extra="mysql")
     return config
+
+
+def time_zone(name: str) -> str:
+    try:
+        return ZoneInfo(text(name, "UTC")).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ImproperlyConfigured(f'{name} is "{text(name)}". Give a name such as Europe/Paris or UTC.') from None
+
+
+def broker(name: str) -> str:
+    url = text(name)
+    if url and "://" not in url:
+        raise ImproperlyConfigured(f"{name} is not a URL. Write it like redis://host:6379/0 or amqp://user:pw@host/.")
+    if url.startswith("redis"):
+        require_extra(name, module="redis", extra="redis")
+    return url
 
 
 def home() -> Path:

@@ -6,7 +6,6 @@ from typing import Any
 
 from django.apps import AppConfig, apps
 from django.conf import settings
-from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.db import DEFAULT_DB_ALIAS
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -27,9 +26,8 @@ def _prepare(connection: BaseDatabaseWrapper, **_: Any) -> None:
     if settings.BATCHADMIN_PRIVATE_DATABASE:
         migrate(connection)
     elif behind := _apps_behind(connection):
-        raise ImproperlyConfigured(
-            f"The database lacks migrations of {', '.join(behind)}. Run `batchadmin migrate`, then try again."
-        )
+        # An exit, which no loop that outlasts database errors will swallow.
+        sys.exit(f"The database lacks migrations of {', '.join(behind)}. Run `batchadmin migrate`, then try again.")
 
 
 def migrate(connection: BaseDatabaseWrapper) -> None:

@@ -36,7 +36,7 @@ INSTALLED_APPS = [
     "template_partials",
 ]
 
-TIME_ZONE = env.text("TIME_ZONE", "UTC")
+TIME_ZONE = env.time_zone("TIME_ZONE")
 USE_I18N = False
 
 # Databases
@@ -58,9 +58,7 @@ DATABASES["default"].setdefault("CONN_MAX_AGE", 600)
 DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-BROKER_URL = env.text("BROKER_URL")
-if BROKER_URL.startswith("redis"):
-    env.require_extra("BROKER_URL", module="redis", extra="redis")
+BROKER_URL = env.broker("BROKER_URL")
 # `celery.current_app` reads this in any thread, so a command that sends no message never waits to import Celery.
 os.environ["CELERY_CONFIG_MODULE"] = "batchadmin.celeryconfig"
 

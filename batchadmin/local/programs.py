@@ -39,7 +39,7 @@ def find(version: int | None, downloads: Path, account: dict[str, Any]) -> Path:
     version = version or INSTALLED_VERSION
     prefix = downloads / f"postgresql-{version}"
     try:
-        if not (prefix / "complete").exists():
+        if not _is_installed(prefix):
             _install(version, prefix)
     except Exception as error:  # py-rattler's errors share no base class
         raise PostgresError(
@@ -66,6 +66,12 @@ def _version(folder: Path, account: dict[str, Any]) -> int:
     return int(number[0]) if number else 0
 
 
+def _is_installed(prefix: Path) -> bool:
+    """The programs have their own location built in, so those in a home that was moved do not count."""
+    marker = prefix / "installed-at"
+    return marker.exists() and marker.read_bytes() == bytes(prefix)
+
+
 def _install(version: int, prefix: Path) -> None:
     import asyncio
 
@@ -84,12 +90,12 @@ def _install(version: int, prefix: Path) -> None:
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with locks.holding(prefix.parent / "download.lock"):
-            if (prefix / "complete").exists():
+            if _is_installed(prefix):
                 return
             sys.stderr.write(f"Fetching PostgreSQL {version} from conda-forge into {prefix}. This happens once.\n")
             shutil.rmtree(prefix, ignore_errors=True)
             asyncio.run(fetch(prefix / "cache"))
             shutil.rmtree(prefix / "cache")
-            (prefix / "complete").touch()
+            (prefix / "installed-at").write_bytes(bytes(prefix))
     finally:
         os.umask(umask)

@@ -83,7 +83,7 @@ class Installation:
         """The rows, as tuples. The built-in queue is the schema `pgmq` of the database `postgres`."""
         with self.connect(database) as connection:
             cursor = connection.execute(statement, parameters)
-            return cursor.fetchall() if cursor.description else []
+            return cursor.fetchall() if cursor.description is not None else []
 
     def restart_postgres(self):
         """Cut every connection, stop the server, and return when it is up again."""

@@ -7,6 +7,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from celery import signals
+from celery.apps.worker import install_worker_term_handler
 from celery.exceptions import SecurityWarning
 from django.core.management import BaseCommand
 from django.db import connection
@@ -44,8 +45,9 @@ class Command(BaseCommand):
                 self.stdout.flush()
 
         @signals.worker_ready.connect
-        def announce_once_a_child_answers(sender: Any, **_: Any) -> None:
-            sender.pool.apply_async(os.getpid, callback=announce)
+        def on_ready(sender: Any, **_: Any) -> None:
+            install_worker_term_handler(sender.controller, verbose=False)  # Celery's own, less its banner
+            sender.pool.apply_async(os.getpid, callback=announce)  # answered by the first child that is warm
 
         worker = app.Worker(
             hostname=name,
