@@ -46,7 +46,9 @@ class Attempt:
             return Step(method=lambda job: hook(job, **row.partition or {}), kind=StepKind.HOOK)
         step = self.blueprint.steps.get(row.name)
         if step is None or row.kind not in (step.kind, StepKind.REPLAY):
-            raise DefinitionError(f"The job's code no longer has the {row.kind} step {row.name}. Put it back, and restart.")
+            raise DefinitionError(
+                f"The job's code no longer has the {row.kind} step {row.name}. Put it back, and restart."
+            )
         return step
 
     @cached_property
@@ -95,6 +97,15 @@ class Attempt:
             changes.update(self.runtime.state())
         with self.releasing():
             end_steps(self.claim.row, Status.COMPLETED, self.runtime.exit_code, **changes)
+            if self.row.kind != StepKind.REPLAY and not (self.row.out_of_date or self.row.partition_number):
+                self._bring_up_to_date()
+
+    def _bring_up_to_date(self) -> None:
+        """A step that has run afresh makes up for its earlier runs, which a replay had left behind."""
+        execution = self.row.execution
+        if execution.is_replay or execution.attempt > 1:
+            earlier = StepExecution.objects.filter(execution__instance=execution.instance_id, name=self.row.name)
+            earlier.filter(out_of_date=True).update(out_of_date=False)
 
     @contextmanager
     def releasing(self) -> Iterator[JobExecution]:

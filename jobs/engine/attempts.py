@@ -2,6 +2,9 @@
 
 from copy import copy
 
+from django.db.models import TextField, Value
+from django.db.models.functions import Concat
+
 from jobs.definition.graph import Vertex
 from jobs.definition.steps import StepKind
 from jobs.models import JobExecution, SkippedRecord, Status, StepExecution
@@ -84,4 +87,9 @@ def _resume_partitions(step: StepExecution, last: StepExecution) -> None:
 def _supersede_skips(step: StepExecution) -> None:
     """A step that begins afresh reads its skipped records again, so replaying the old ones would double them."""
     earlier = SkippedRecord.objects.filter(instance=step.execution.instance_id, step__name=step.name)
-    earlier.close(SkippedRecord.State.DISMISSED, note=f"The step ran again in {step.execution}.")
+    note = f"The step ran again in {step.execution}."
+    # With nobody named as having closed them, they cannot be reopened.
+    earlier.filter(state=SkippedRecord.State.DISMISSED).exclude(closed_by="").update(
+        closed_by="", note=Concat("note", Value(f" {note}"), output_field=TextField())
+    )
+    earlier.close(SkippedRecord.State.DISMISSED, note=note)

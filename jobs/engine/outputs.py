@@ -15,7 +15,7 @@ from jobs.definition.errors import DefinitionError, JobError
 from jobs.definition.runtime import Part
 from jobs.definition.steps import StepKind
 from jobs.engine import storage
-from jobs.models import Output, OutputPart, StepExecution, StoredFile
+from jobs.models import JobExecution, Output, OutputPart, StepExecution, StoredFile
 
 
 class Outputs:
@@ -25,7 +25,7 @@ class Outputs:
         self._step = step
         self._execution = step.execution
         self._folder = f"instances/{step.execution.instance.key}"
-        self._parts_folder = f"{self._folder}/parts/{step.execution.series}-{step.name}"
+        self._parts_folder = parts_folder(step.execution, step.name)
         self._owner = {"instance_id": step.execution.instance_id, "series": step.execution.series, "step": step.name}
         self._finished: dict[str, StoredFile] = {}
         self._joined: set[str] = set()
@@ -64,7 +64,9 @@ class Outputs:
         return storage.open_file(output.file.path)
 
     def first_partition_of_each_file(self) -> list[int]:
-        return sorted(set(self._parts().values("name").annotate(first=Min("partition_number")).values_list("first", flat=True)))
+        return sorted(
+            set(self._parts().values("name").annotate(first=Min("partition_number")).values_list("first", flat=True))
+        )
 
     def publish(self) -> None:
         """Make the finished files visible. The transaction must go on to check the claim."""
@@ -79,6 +81,7 @@ class Outputs:
                 partition_number=self._step.partition_number,
                 name=name,
                 file=file,
+                out_of_date=self._step.out_of_date,
             )
         if self._finished:
             transaction.on_commit(self._finished.clear)
@@ -122,7 +125,13 @@ class StepOutput:
         return self.outputs.open(self.name)
 
 
+def parts_folder(execution: JobExecution, step: str) -> str:
+    return f"instances/{execution.instance.key}/parts/{execution.series}-{step}"
+
+
 def checked_name(name: str) -> str:
     if name.strip(". ") == "" or len(name) > 200 or not name.isprintable() or {"/", "\\"} & set(name):
-        raise DefinitionError(f"{name!r} cannot name an output. Use a file name of up to 200 characters, with no folder.")
+        raise DefinitionError(
+            f"{name!r} cannot name an output. Use a file name of up to 200 characters, with no folder."
+        )
     return name

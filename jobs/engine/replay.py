@@ -4,20 +4,37 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from django.db import transaction
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from jobs.definition.errors import BadRecord
 from jobs.definition.policies import Skip
-from jobs.definition.runtime import Setting
+from jobs.definition.runtime import Setting, Skipped
+from jobs.definition.steps import StepKind
+from jobs.engine import secrets, storage
 from jobs.engine.accounts import Accounts
 from jobs.engine.chunk import ChunkResult
-from jobs.engine.skips import causes_for, describe_skips
-from jobs.models import JobExecution, Output, SkipCause, SkippedRecord, StepExecution
+from jobs.engine.errors import EngineError
+from jobs.engine.outputs import parts_folder
+from jobs.engine.skips import causes_for, describe_skips, lock_causes
+from jobs.models import JobExecution, Output, OutputPart, SkipCause, SkippedRecord, Status, StepExecution
 from jobs.models.skips import SkipQuerySet
+from jobs.models.steps import StepQuerySet
 from jobs.readers.base import Batch, Reader
+
+State = SkippedRecord.State
+COLUMNS = ("id", "cause_id", "source", "line", "fields", "phase", "field", "message", "key", "edits")
+FILTERED = "The processor filtered it out."
 
 
 class ReplayBatch(Batch):
-    skipped: Sequence[SkippedRecord]
+    ids: Sequence[int]
+    causes: Sequence[int]
+    skipped: Sequence[Skipped]
 
 
 class ReplayReader(Reader):
@@ -25,33 +42,50 @@ class ReplayReader(Reader):
 
     def __init__(self, reader: Reader, step: StepExecution) -> None:
         self._reader = reader
-        self._chosen = chosen_for(step).filter(step__partition_number=step.partition_number)
+        self._has_secrets = any(map(secrets.is_sealed, step.execution.parameters.values()))
+        originals = _originals(step).filter(partition_number=step.partition_number).values_list("id", flat=True)
+        self._chosen = chosen_by(step.execution).open().filter(step__in=list(originals))
+        self._done = step.read
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
         self._after = checkpoint or 0
-        self._total = self._chosen.count()
-        self._done = self._chosen.filter(pk__lte=self._after).count()
+        self._total = self._done + self._chosen.filter(pk__gt=self._after).count()
 
     def read(self, size: int) -> Batch | None:
-        remaining = self._chosen.open().filter(pk__gt=self._after).order_by("id")
-        rows = list(remaining.select_for_update(no_key=True, of=["self"])[:size])
+        rows = list(self._chosen.filter(pk__gt=self._after).order_by("id").values_list(*COLUMNS)[:size])
         if not rows:
             return None
-        rows = rows[: next((index for index, row in enumerate(rows) if row.source != rows[0].source), len(rows))]
-        skipped = [row.as_skipped() for row in rows]
-        self._after = rows[-1].pk
-        self._done += len(rows)
+        skipped = [Skipped(*row[2:]) for row in rows]
+        source = skipped[0].source
+        size = next((index for index, each in enumerate(skipped) if each.source != source), len(skipped))
+        del rows[size:], skipped[size:]
+        self._after, self._done = rows[-1][0], self._done + size
         batch = ReplayBatch(
-            self._reader.revive(skipped),
+            self._revive(skipped),
             self._after,
             progress=self._done / self._total,
-            source=rows[0].source,
-            lines=[row.line or 0 for row in rows],
+            source=source,
+            lines=[each.line or 0 for each in skipped],
             fields=lambda index: skipped[index].corrected,
             keys=lambda index: skipped[index].key,
         )
-        batch.skipped = rows
+        batch.ids, batch.causes, batch.skipped = [row[0] for row in rows], [row[1] for row in rows], skipped
         return batch
+
+    def _revive(self, skipped: Sequence[Skipped]) -> list[Any]:
+        records = self._reader.revive(skipped)
+        if self._has_secrets:
+            return [_blanked_secret(each) or record for each, record in zip(skipped, records, strict=True)]
+        return records
+
+
+def _blanked_secret(skipped: Skipped) -> BadRecord | None:
+    """A secret is blanked out of a stored record, and the blank must not be written in its place."""
+    for name, text in skipped.corrected.items():
+        if secrets.MASK in text:
+            message = f"{name} holds one of the job's secrets, which is not stored with the record. Type it in again."
+            return BadRecord(message, field=name, cause=f"{name} held a secret")
+    return None
 
 
 class ReplayAccounts(Accounts):
@@ -60,38 +94,49 @@ class ReplayAccounts(Accounts):
         return replace(self._attempt.step.skip or Skip(0), limit=sys.maxsize, whole_chunk=False)
 
     def _store(self, result: ChunkResult) -> list[SkippedRecord]:
-        assert isinstance(result.faults.batch, ReplayBatch)  # noqa: S101
-        rows, execution = result.faults.batch.skipped, self._row.execution
+        batch = result.faults.batch
+        assert isinstance(batch, ReplayBatch)  # noqa: S101
         self._take_turn()
-        done = {row.pk for index, row in enumerate(rows) if index not in result.faults.found}
-        filtered = {rows[index].pk for index in result.filtered}
-        for ids, note in ((done - filtered, ""), (filtered, "The processor filtered it out.")):
-            records = SkippedRecord.objects.filter(pk__in=ids)
-            records.close(SkippedRecord.State.REPAIRED, closed_by=execution.launched_by, note=note)
-        if done - filtered and execution.original:
-            later = [vertex.name for vertex in execution.original.graph.after(self._row.name)]
-            Output.objects.filter(instance=execution.instance_id, step__in=later).update(out_of_date=True)
-        return self._keep_open(result, rows)
+        lock_causes(self._row)
+        unwritten = {*result.faults.found, *result.filtered}
+        written = [index for index in range(len(batch.ids)) if index not in unwritten]
+        self._mark_repaired(batch, written, "")
+        self._mark_repaired(batch, result.filtered, FILTERED)
+        if written and not self._row.written:
+            mark_out_of_date(self._row)
+        return self._keep_open(result, batch) if result.faults.found else []
 
-    def _keep_open(self, result: ChunkResult, rows: Sequence[SkippedRecord]) -> list[SkippedRecord]:
+    def _mark_repaired(self, batch: ReplayBatch, indexes: Sequence[int], note: str) -> None:
+        if not indexes:
+            return
+        records = SkippedRecord.objects.among([batch.ids[index] for index in indexes]).open()
+        by = self._row.execution.launched_by
+        if records.update(state=State.REPAIRED, closed_at=Now(), closed_by=by, note=note) != len(indexes):
+            message = "Some of these records were closed while they were being replayed. Restart to pass over them."
+            raise EngineError(message, cause="Records were closed during their replay")
+        SkipCause.tally(Counter(batch.causes[index] for index in indexes), into=State.REPAIRED, out_of=State.OPEN)
+
+    def _keep_open(self, result: ChunkResult, batch: ReplayBatch) -> list[SkippedRecord]:
         described = list(describe_skips(result, self._attempt.redact))
         causes = causes_for(self._row, {(said.cause, said.field) for _, _, said in described})
-        failed = [rows[index] for index, _, _ in described]
-        moves = Counter[int]()
-        for row, (_, fault, said) in zip(failed, described, strict=True):
-            moves[row.cause_id] -= 1
-            row.cause_id, row.phase = causes[said.cause, said.field], fault.phase
-            row.field, row.message = said.field, said.message
-            moves[row.cause_id] += 1
-        SkippedRecord.objects.bulk_update(failed, ["cause", "phase", "field", "message"], batch_size=200)
-        SkipCause.tally(moves, into=SkippedRecord.State.OPEN)
-        return failed
+        records, moves = [], Counter[int]()
+        for index, fault, said in described:
+            was, cause = batch.skipped[index], causes[said.cause, said.field]
+            moves.update({batch.causes[index]: -1})
+            moves.update({cause: 1})
+            same = {name: getattr(was, name) for name in ("source", "line", "fields", "key", "edits")}
+            error = {"cause_id": cause, "phase": fault.phase, "field": said.field, "message": said.message}
+            records.append(SkippedRecord(pk=batch.ids[index], **same, **error))
+        SkippedRecord.save_each(records, ["cause", "phase", "field", "message"])
+        SkipCause.tally(moves, into=State.OPEN)
+        return records
 
 
-def chosen_for(step: StepExecution) -> SkipQuerySet:
-    execution = step.execution
-    first = JobExecution.objects.get(instance=execution.instance_id, series=execution.series, attempt=1)
-    return SkippedRecord.objects.filter(replay=first, step__name=step.name)
+def chosen_by(replay: JobExecution) -> SkipQuerySet:
+    first = replay
+    if replay.attempt > 1:
+        first = JobExecution.objects.get(instance=replay.instance_id, series=replay.series, attempt=1)
+    return SkippedRecord.objects.filter(replay=first)
 
 
 def original_checkpoint(step: StepExecution) -> Any:
@@ -100,13 +145,51 @@ def original_checkpoint(step: StepExecution) -> Any:
 
 
 def partitions_to_replay(step: StepExecution) -> list[StepExecution]:
-    numbers = chosen_for(step).values("step__partition_number")
+    numbers = chosen_by(step.execution).open().filter(step__name=step.name).values("step__partition_number")
     originals = _originals(step).filter(partition_number__in=numbers).order_by("partition_number", "-id")
-    return [
-        StepExecution(partition_number=row.partition_number, partition=row.partition, partition_label=row.partition_label)
-        for row in originals.distinct("partition_number")
-    ]
+    kept = originals.distinct("partition_number").values("partition_number", "partition", "partition_label", "context")
+    return [StepExecution(**fields) for fields in kept]
 
 
-def _originals(step: StepExecution) -> Any:
-    return StepExecution.objects.filter(execution__instance=step.execution.instance_id, name=step.name, kind="chunked")
+def mark_out_of_date(step: StepExecution) -> None:
+    """Mark the later steps that have run, even in part, without the records that this one is writing."""
+    execution = step.execution
+    assert execution.original  # noqa: S101
+    later = [vertex.name for vertex in execution.original.graph.after(step.name)]
+    rows = StepExecution.objects.filter(execution__instance=execution.instance_id, name__in=later, parent=None)
+    has_run = Q(status=Status.COMPLETED) | Q(read__gt=0)
+    rows.filter(has_run, out_of_date=False).exclude(kind=StepKind.REPLAY).update(out_of_date=True)
+    Output.objects.filter(instance=execution.instance_id, step__in=later, out_of_date=False).update(out_of_date=True)
+
+
+def unpublished_steps(replay: JobExecution) -> StepQuerySet:
+    """The replay's attempts at steps that have written records to a file which is not published yet."""
+    names = _parts(replay).exclude(path="").values("step")
+    return _steps(replay).filter(kind=StepKind.REPLAY, name__in=names)
+
+
+def unpublished_records(replay: JobExecution) -> SkipQuerySet:
+    names = set(unpublished_steps(replay).values_list("name", flat=True))
+    return chosen_by(replay).filter(state=State.REPAIRED, step__name__in=names)
+
+
+def discard_unpublished(replay: JobExecution) -> None:
+    """For a replay that will never finish: drop its half-made files, and open the records in them again."""
+    unpublished_records(replay).reopen(State.REPAIRED)
+    unpublished_steps(replay).update(context={})
+    for name in set(_parts(replay).values_list("step", flat=True)):
+        transaction.on_commit(partial(storage.delete_folder, parts_folder(replay, name)), robust=True)
+    _parts(replay).delete()
+
+
+def _parts(replay: JobExecution) -> Any:
+    return OutputPart.objects.filter(instance=replay.instance_id, series=replay.series)
+
+
+def _steps(replay: JobExecution) -> StepQuerySet:
+    return StepExecution.objects.filter(execution__instance=replay.instance_id, execution__series=replay.series)
+
+
+def _originals(step: StepExecution) -> StepQuerySet:
+    instance = step.execution.instance_id
+    return StepExecution.objects.filter(execution__instance=instance, name=step.name, kind=StepKind.CHUNKED)

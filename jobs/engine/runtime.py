@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any
 
+from django.db.models import Q
+
 from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import OutputFile, Skipped, StepResult
 from jobs.definition.steps import StepKind
 from jobs.engine.claim import Claim
 from jobs.engine.context import Context
 from jobs.engine.outputs import Outputs
-from jobs.models import Failure, SkippedRecord, StepExecution
+from jobs.models import Failure, JobExecution, SkippedRecord, StepExecution
 
 
 class StepRuntime:
@@ -38,7 +40,7 @@ class StepRuntime:
     @exit_code.setter
     def exit_code(self, code: str) -> None:
         if not isinstance(code, str):
-            raise DefinitionError(f"An exit code is text, such as \"EMPTY\", but this one is {code!r:.60}.")
+            raise DefinitionError(f'An exit code is text, such as "EMPTY", but this one is {code!r:.60}.')
         self._exit_code = code
 
     def state(self) -> dict[str, Any]:
@@ -56,7 +58,7 @@ class StepRuntime:
         return self.outputs.file(name)
 
     def result(self, step: str) -> StepResult:
-        rows = [row for row in self._ended_steps() if row.name == step]
+        rows = [row for row in self._ended_steps() if row.name == step and row.kind != StepKind.REPLAY]
         if not rows:
             raise DefinitionError(f"The step {step} has not run, so it has no result. Ask for it in a later step.")
         failure = Failure.objects.filter(execution=rows[-1].execution_id, step__name=step).order_by("id").first()
@@ -66,12 +68,16 @@ class StepRuntime:
         self._claim.heed_requests()
 
     def _ended_steps(self) -> list[StepExecution]:
-        """In the order in which they began. A replay sees its original's steps too."""
-        execution = self._step.execution
-        rows = StepExecution.objects.filter(
-            execution__in=[execution.pk, execution.original_id or execution.pk], parent=None, ended_at__isnull=False
-        )
-        return list(rows.exclude(kind=StepKind.REPLAY).select_related("execution").order_by("id"))
+        """In the order in which they began. A replay also sees its original's earlier steps, and their replays."""
+        step, execution = self._step, self._step.execution
+        seen = Q(execution=execution)
+        if original := execution.original:
+            redone = [vertex.name for vertex in original.graph.after(step.name)]
+            redone += [] if step.kind == StepKind.REPLAY else [step.name]
+            replays = JobExecution.objects.filter(instance=execution.instance_id, series__gt=0)
+            seen = Q(execution__in=[original.pk, *replays.values_list("id", flat=True)]) & ~Q(name__in=redone)
+        rows = StepExecution.objects.filter(seen, parent=None, ended_at__isnull=False)
+        return list(rows.select_related("execution").order_by("id"))
 
 
 def result_of(step: StepExecution, status: str, exit_code: str, error: str = "") -> StepResult:

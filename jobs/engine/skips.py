@@ -25,7 +25,11 @@ def describe_skips(result: ChunkResult, redact: Redactor) -> Iterator[tuple[int,
     for index in result.skipped:
         said = describe(found[index].error) if index in found else with_chunk
         message, cause = redact(said.message)[:LONGEST_MESSAGE], redact(said.cause)[:LONGEST_CAUSE]
-        yield index, found.get(index, found[first]), Description(message, storable(cause), storable(said.field[:LONGEST_CAUSE]))
+        yield (
+            index,
+            found.get(index, found[first]),
+            Description(message, storable(cause), storable(said.field[:LONGEST_CAUSE])),
+        )
 
 
 def store_skips(step: StepExecution, chunk: int, result: ChunkResult, redact: Redactor) -> list[SkippedRecord]:
@@ -55,8 +59,15 @@ def store_skips(step: StepExecution, chunk: int, result: ChunkResult, redact: Re
     return records
 
 
+def lock_causes(step: StepExecution) -> None:
+    """In the order in which totals are changed, so that an operator's dismissal cannot deadlock with a chunk."""
+    causes = SkipCause.objects.filter(instance=step.execution.instance_id, step=step.name)
+    list(causes.order_by("id").select_for_update(no_key=True).values_list("id"))
+
+
 def causes_for(step: StepExecution, wanted: set[tuple[str, str]]) -> dict[tuple[str, str], int]:
     """The ids of these causes, each a text and a field, which are made if they are new."""
+    lock_causes(step)
     rows = SkipCause.objects.bulk_create(
         [
             SkipCause(instance_id=step.execution.instance_id, step=step.name, text=text, field=field)

@@ -31,7 +31,9 @@ class JobInstance(models.Model):
 
     class Meta:
         default_permissions = ()
-        constraints = (models.UniqueConstraint(fields=["job_name", "identity"], name="batch_one_instance_per_identity"),)
+        constraints = (
+            models.UniqueConstraint(fields=["job_name", "identity"], name="batch_one_instance_per_identity"),
+        )
         indexes = (models.Index(fields=["job_name", "family"], condition=Q(outcome=""), name="batch_open_instances"),)
 
     def __str__(self) -> str:
@@ -47,7 +49,12 @@ class JobExecution(models.Model):
     attempt = models.PositiveIntegerField(default=1)
     is_latest = models.BooleanField(default=True, help_text="It has not been restarted.")
     original = models.ForeignKey(
-        "self", models.CASCADE, null=True, blank=True, related_name="replays", help_text="The run that a replay repairs."
+        "self",
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="replays",
+        help_text="The run that a replay repairs.",
     )
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     note = AnyTextField(blank=True, help_text="Why it stopped or was abandoned.")
@@ -77,7 +84,9 @@ class JobExecution(models.Model):
         constraints = (
             models.UniqueConstraint(fields=["instance", "series", "attempt"], name="batch_attempts_are_numbered"),
             models.UniqueConstraint(fields=["instance"], condition=Q(status__in=LIVE), name="batch_one_live_execution"),
-            models.UniqueConstraint(fields=["request_key"], condition=~Q(request_key=""), name="batch_once_per_request"),
+            models.UniqueConstraint(
+                fields=["request_key"], condition=~Q(request_key=""), name="batch_once_per_request"
+            ),
             models.CheckConstraint(
                 condition=Q(status__in=LIVE, ended_at=None) | (~Q(status__in=LIVE) & Q(ended_at__isnull=False)),
                 name="batch_execution_ends_once_not_live",

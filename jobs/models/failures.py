@@ -18,7 +18,7 @@ class Failure(models.Model):
     phase = models.CharField(max_length=10, choices=Phase)
     error_class = models.CharField(max_length=200)
     cause = AnyTextField()
-    fingerprint = models.CharField(max_length=16, db_index=True, help_text="The same for failures with one cause.")
+    fingerprint = models.CharField(max_length=16, help_text="The same for failures with one cause.")
     message = AnyTextField()
     advice = AnyTextField(blank=True)
     traceback = AnyTextField(blank=True)
@@ -33,6 +33,10 @@ class Failure(models.Model):
 
     class Meta:
         default_permissions = ()
+        indexes = (
+            models.Index(fields=["fingerprint", "-id"], name="batch_failures_by_cause"),
+            models.Index(fields=["occurred_at"], name="batch_failures_by_time"),
+        )
 
     def __str__(self) -> str:
         """What happened, where, and what to do next."""

@@ -1,11 +1,12 @@
 """Records that were set aside, and running totals of them by cause."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from django.db import models
+from django.db import connection, models
 from django.db.models import F, Q
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
 from jobs.definition.errors import place
@@ -53,12 +54,23 @@ class SkipQuerySet(models.QuerySet["SkippedRecord"]):
 
     def close(self, state: str, **changes: Any) -> int:
         """Mark the open ones repaired or dismissed, and return how many those were. Call it in a transaction."""
-        rows = list(self.open().order_by("id").select_for_update(no_key=True, of=["self"]).values_list("id", "cause"))
-        SkippedRecord.objects.filter(pk__in=[pk for pk, _ in rows]).update(
-            state=state, closed_at=Now(), **changes
-        )
-        SkipCause.tally(Counter(cause for _, cause in rows), into=state, out_of=SkippedRecord.State.OPEN)
-        return len(rows)
+        return self._move(SkippedRecord.State.OPEN, state, closed_at=Now(), **changes)
+
+    def reopen(self, state: str) -> int:
+        """Open again those that are in this state, and return how many those were. Call it in a transaction."""
+        return self._move(state, SkippedRecord.State.OPEN, closed_at=None, closed_by="", note="")
+
+    def among(self, ids: Iterable[int]) -> "SkipQuerySet":
+        """As `pk__in`, but with one parameter. The ORM takes longer to list many ids than the server to find them."""
+        array = "{" + ",".join(map(str, ids)) + "}"
+        return self.filter(pk__in=RawSQL("SELECT unnest(%s::bigint[])", [array]))
+
+    def _move(self, old: str, new: str, **changes: Any) -> int:
+        locked = self.filter(state=old).order_by("id").select_for_update(no_key=True, of=["self"])
+        causes = dict(locked.values_list("id", "cause"))
+        SkippedRecord.objects.among(causes).update(state=new, **changes)
+        SkipCause.tally(Counter(causes.values()), into=new, out_of=old)
+        return len(causes)
 
 
 class SkippedRecord(models.Model):
@@ -104,6 +116,7 @@ class SkippedRecord(models.Model):
             models.Index(fields=["cause", "state", "id"], name="batch_skips_by_cause"),
             models.Index(fields=["step", "chunk"], name="batch_skips_by_chunk"),
             models.Index(fields=["replay", "id"], condition=Q(replay__isnull=False), name="batch_skips_by_replay"),
+            models.Index(fields=["cause"], condition=Q(state="open", edits__isnull=False), name="batch_skips_edited"),
         )
 
     def __str__(self) -> str:
@@ -112,6 +125,20 @@ class SkippedRecord(models.Model):
     @property
     def place(self) -> str:
         return place(self.source, self.line)
+
+    @classmethod
+    def save_each(cls, records: Sequence["SkippedRecord"], names: Sequence[str]) -> None:
+        """As `bulk_update`, whose CASE for each row is many times slower."""
+        fields = [field for field in cls._meta.concrete_fields if field.primary_key or field.name in names]
+        columns = [f'"{field.column}"' for field in fields]
+        arrays = ", ".join(f"%s::{field.rel_db_type(connection)}[]" for field in fields)
+        changes = ", ".join(f"{column} = new.{column}" for column in columns[1:])
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"UPDATE batch_skippedrecord old SET {changes}"  # noqa: S608
+                f" FROM unnest({arrays}) new ({', '.join(columns)}) WHERE old.id = new.id",
+                [[field.get_prep_value(getattr(record, field.attname)) for record in records] for field in fields],
+            )
 
     def as_skipped(self) -> Skipped:
         return Skipped(self.source, self.line, self.fields, self.phase, self.field, self.message, self.key, self.edits)

@@ -12,7 +12,16 @@ from jobs.models.status import LIVE, Status, StatusQuerySet
 from jobs.models.text import AnyTextField
 
 COUNTS = ("read", "written", "filtered", "skipped")
-TOTALS = (*COUNTS, "chunks", "skipped_chunks", "rollbacks", "retries", "read_seconds", "process_seconds", "write_seconds")
+TOTALS = (
+    *COUNTS,
+    "chunks",
+    "skipped_chunks",
+    "rollbacks",
+    "retries",
+    "read_seconds",
+    "process_seconds",
+    "write_seconds",
+)
 
 
 class StepQuerySet(StatusQuerySet["StepExecution"]):
@@ -52,6 +61,7 @@ class StepExecution(models.Model):
     exit_code = AnyTextField(blank=True)
     chosen_exit_code = AnyTextField(blank=True, help_text="What the step has set so far, for when it completes.")
     passed_over = models.BooleanField(default=False, help_text="An earlier attempt's result stands.")
+    out_of_date = models.BooleanField(default=False, help_text="A replay has since changed what it worked from.")
     starts = models.PositiveIntegerField(default=0, help_text="How many executions have started it.")
 
     parent = models.ForeignKey("self", models.CASCADE, null=True, blank=True, related_name="partitions", db_index=False)

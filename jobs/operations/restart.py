@@ -1,20 +1,20 @@
 """Restarts an execution that failed or stopped."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db import transaction
 
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import JobError
-from jobs.definition.graph import Vertex
+from jobs.definition.graph import Graph, Vertex
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments, correction
 from jobs.engine.attempts import is_passed_over, last_attempts, starts_used
 from jobs.engine.errors import StepError, describe
 from jobs.models import JobExecution, JobInstance, Status, StepExecution
-from jobs.operations import identity, preflight, starting
+from jobs.operations import control, identity, preflight, starting
 from jobs.operations.access import Actor, Permission
 from jobs.operations.binding import Binding
 from jobs.operations.files import Staging, staging
@@ -29,13 +29,16 @@ def restart(
     skip_limit: int | None = None,
     override: bool = False,
     inline: bool = False,
+    graph: Graph | None = None,
 ) -> JobExecution:
     """Go on from the last committed chunk, with any corrected files, read options and non-identifying parameters.
 
     `skip_limit` is the new limit of the unfinished steps. `override` restarts even if that brings back stale values.
+    A test may give a `graph` in place of the job's.
     """
     actor.require_operator_of(execution)
     job = actor.job(execution.job_name)
+    job = replace(job, graph=graph or job.graph)
     starting.take_over_if_lost(execution.instance)
     execution.refresh_from_db()
     check_restartable(job, execution)
@@ -62,7 +65,7 @@ def restart_with(
     steps = last_attempts(last)
     stored = _keeping_same_files(last.parameters, stored)
     if not override:
-        refuse_if_stale(last, [step for step in steps.values() if step.status != Status.COMPLETED])
+        refuse_if_stale(last, _still_to_run(last, steps))
     skip_limits = {**last.skip_limits, **_raised_limits(steps, skip_limit)}
     rebases = _check_files(job, last, steps, stored)
     with transaction.atomic():
@@ -71,6 +74,8 @@ def restart_with(
         check_restartable(job, last)
         if not last.is_replay:
             _take_identity(job, last.instance, stored)
+            if replay := control.unfinished_replay(last.instance):
+                control.abandon(actor, replay, f"{last} was restarted.")
         for rebase in rebases:
             rebase.save()
         JobExecution.objects.filter(pk=last.pk).update(is_latest=False)
@@ -112,7 +117,9 @@ def plan_restart(actor: Actor, execution: JobExecution) -> list[StepPlan]:
     for vertex in (execution.graph if execution.is_replay else job.graph).steps:
         last = steps.get(vertex.name)
         resumes = last is not None and last.status != Status.COMPLETED and last.read > 0
-        plans.append(StepPlan(vertex, last, "pass over" if is_passed_over(vertex, last) else "resume" if resumes else "run"))
+        plans.append(
+            StepPlan(vertex, last, "pass over" if is_passed_over(vertex, last) else "resume" if resumes else "run")
+        )
     return plans
 
 
@@ -122,9 +129,13 @@ def check_restartable(job: Blueprint, execution: JobExecution) -> None:
     starting.refuse_if_closed(last)
     starting.refuse_if_running(execution.instance)
     if last != execution:
-        raise Refusal(f"{execution} was already restarted, as {last}. Restart that one.", code="restarted", execution=last)
+        raise Refusal(
+            f"{execution} was already restarted, as {last}. Restart that one.", code="restarted", execution=last
+        )
     if not job.restartable and not execution.is_replay:
-        message = f"{job.name} cannot be restarted. See what {execution} left behind, then launch a new instance (--new)."
+        message = (
+            f"{job.name} cannot be restarted. See what {execution} left behind, then launch a new instance (--new)."
+        )
         raise Refusal(message, code="not_restartable", execution=execution)
     for obstacle in _obstacles(job, execution):
         raise Refusal(obstacle, code="not_restartable", execution=execution)
@@ -134,7 +145,11 @@ def refuse_if_stale(execution: JobExecution, steps: list[StepExecution]) -> None
     """An old run that updates rows would put its values back over those of a newer run."""
     names = [step.name for step in steps if step.updates or step.partitions.filter(updates=True).exists()]
     newer = JobExecution.objects.filter(
-        job_name=execution.job_name, instance__gt=execution.instance_id, series=0, steps__name__in=names, steps__status=Status.COMPLETED
+        job_name=execution.job_name,
+        instance__gt=execution.instance_id,
+        series=0,
+        steps__name__in=names,
+        steps__status=Status.COMPLETED,
     )
     if names and (last := newer.order_by("-id").first()):
         raise Refusal(
@@ -145,8 +160,22 @@ def refuse_if_stale(execution: JobExecution, steps: list[StepExecution]) -> None
         )
 
 
+def _still_to_run(execution: JobExecution, steps: Mapping[str, StepExecution]) -> list[StepExecution]:
+    """A replay's steps may not have begun, but the original's have shown what they write."""
+    done = {name for name, step in steps.items() if step.status == Status.COMPLETED}
+    if execution.original:
+        steps = {
+            name: step for name, step in last_attempts(execution.original).items() if name in execution.graph.vertices
+        }
+    return [step for name, step in steps.items() if name not in done]
+
+
 def _obstacles(job: Blueprint, execution: JobExecution) -> Iterator[str]:
-    added = sorted(job.steps.keys() - execution.graph.vertices.keys()) if not execution.is_replay else []
+    added = (
+        sorted({step.name for step in job.graph.steps} - execution.graph.vertices.keys())
+        if not execution.is_replay
+        else []
+    )
     for name, step in last_attempts(execution).items():
         vertex = job.graph.vertices.get(name)
         was = execution.graph.vertices.get(name)
@@ -207,7 +236,9 @@ def _raised_limits(steps: Mapping[str, StepExecution], limit: int | None) -> dic
 def _check_files(
     job: Blueprint, last: JobExecution, steps: Mapping[str, StepExecution], stored: Mapping[str, Any]
 ) -> list[correction.Rebase]:
-    changed = [name for name, value in stored.items() if arguments.files_in(value) and value != last.parameters.get(name)]
+    changed = [
+        name for name, value in stored.items() if arguments.files_in(value) and value != last.parameters.get(name)
+    ]
     if not changed:
         return []
     if last.is_replay:

@@ -1,0 +1,72 @@
+"""`job skips` and `replay`."""
+
+import sys
+from argparse import Namespace
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from jobs.management.subcommands.following import add_following_options, keeping_stdout_clean, runs_here, see_through
+from jobs.management.subcommands.terminal import DONE, Subcommands, Terminal
+from jobs.models import JobExecution
+from jobs.operations.corrections import replay_corrections
+from jobs.operations.refusals import Refusal
+from jobs.operations.rejects import rejects_csv
+from jobs.operations.replay import replay
+from jobs.operations.selection import Selection, State
+
+
+def register(subcommands: Subcommands) -> None:
+    parser = subcommands.add("skips", skips, takes_id=True, has_json=False)
+    parser.add_argument("--step", default="", help="only this step's")
+    parser.add_argument("--state", choices=State.values, default=State.OPEN, help="open by default")
+
+    parser = subcommands.add("replay", replay_records, takes_id=True)
+    parser.add_argument("file", nargs="?", help="what `job skips` printed, corrected; - for standard input")
+    parser.add_argument(
+        "--verbatim", action="store_true", help="take even cells that look reformatted by a spreadsheet"
+    )
+    parser.add_argument("--override", action="store_true", help="even if a newer run has updated the same rows")
+    add_following_options(parser)
+
+
+def skips(terminal: Terminal, options: Namespace) -> int:
+    """Print the skipped records as CSV, to be corrected and given to `job replay`."""
+    selection = Selection(terminal.actor.execution(options.id), options.state, options.step)
+    for piece in rejects_csv(terminal.actor, selection):
+        # A record's text must not be able to steer the terminal, but a file has to get every byte.
+        if terminal.stdout.isatty():
+            terminal.show(None, piece.decode("utf-8-sig").splitlines())
+        else:
+            terminal.stdout.buffer.write(piece)
+    terminal.stdout.flush()
+    if not selection.count():
+        terminal.note(
+            f"{selection.execution} has no {options.state} skipped records{options.step and ' in that step'}."
+        )
+    return DONE
+
+
+def replay_records(terminal: Terminal, options: Namespace) -> int:
+    """Replay the records in a corrected file or, without one, all that are open."""
+    execution = terminal.actor.execution(options.id)
+    how = {"override": options.override, "inline": runs_here(options)}
+    with keeping_stdout_clean(terminal):
+        if options.file:
+            made = _replay_file(terminal, execution, options, how)
+        else:
+            made = replay(terminal.actor, Selection(execution), **how)
+    return see_through(terminal, made, options)
+
+
+def _replay_file(terminal: Terminal, execution: JobExecution, options: Namespace, how: dict[str, Any]) -> JobExecution:
+    name = "standard input" if options.file == "-" else options.file
+    try:
+        opened = nullcontext(sys.stdin.buffer) if options.file == "-" else Path(options.file).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise Refusal(f"{name} cannot be read: {error.strerror}.", code="bad_file") from None
+    with opened as file:
+        corrections, made = replay_corrections(terminal.actor, execution, file, name, verbatim=options.verbatim, **how)
+    for line in (corrections.summary, *corrections.warnings):
+        terminal.note(line)
+    return made

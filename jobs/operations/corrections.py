@@ -1,0 +1,171 @@
+"""Takes a file of rejects back, and stores what was corrected in it. A fault anywhere in it changes nothing."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import IO, Any
+
+from django.db import transaction
+
+from jobs.models import JobExecution, SkippedRecord
+from jobs.operations import starting
+from jobs.operations.access import Actor
+from jobs.operations.lookalikes import is_lookalike
+from jobs.operations.rejects import EXPLANATION, ID, ID_PREFIX, LINE, as_cell, column_of
+from jobs.operations.repair import PAGE, changing, correct, editable_fields, refuse_if_being_replayed, rewrite
+from jobs.operations.replay import replay
+from jobs.operations.reports import records
+from jobs.operations.selection import Selection, State
+from jobs.operations.sheet import Row, Sheet
+from jobs.records import WHOLE_TEXT
+from jobs.records.text import quoted
+from jobs.writers.spreadsheet import unprotect
+
+EXAMPLES = 3
+
+
+@dataclass(slots=True)
+class Corrections:
+    """What a file of rejects held."""
+
+    open: list[int] = field(default_factory=list)
+    changed: int = 0
+    closed: int = 0
+    lookalikes: int = 0
+    examples: list[str] = field(default_factory=list)
+    unused_columns: list[str] = field(default_factory=list)
+
+    @property
+    def summary(self) -> str:
+        closed = f" {self.closed:,} more had been repaired or dismissed already." if self.closed else ""
+        return f"The file holds {records(len(self.open))} to replay, and corrects {self.changed:,}.{closed}"
+
+    @property
+    def warnings(self) -> Iterator[str]:
+        if self.lookalikes:
+            yield (
+                f"Changes to {self.lookalikes:,} cell{'s' * (self.lookalikes != 1)} were left out, because they look "
+                f"like a spreadsheet's own reformatting: {'; '.join(self.examples)}. If they are meant, bring the "
+                "file again and take every cell as it stands (--verbatim)."
+            )
+        if self.unused_columns:
+            yield f"These columns are no field of any record, and were left out: {', '.join(self.unused_columns)}."
+
+
+def apply_corrections(
+    actor: Actor, execution: JobExecution, file: IO[bytes], name: str, *, verbatim: bool = False
+) -> Corrections:
+    """Make each open record in the file what the file says. Rows and columns that were deleted change nothing.
+
+    Unless `verbatim`, a cell keeps its text where the change looks like a spreadsheet's own doing.
+    """
+    with changing(actor, execution):
+        sheet = Sheet(file, name)
+        merger = Merger(execution, sheet, verbatim=verbatim)
+        while rows := list(islice(sheet.rows, PAGE)):
+            merger.merge(rows)
+        corrections = merger.finish()
+        if corrections.changed:
+            actor.audit("upload corrections", execution, f"{records(corrections.changed)}.")
+        return corrections
+
+
+def replay_corrections(
+    actor: Actor, execution: JobExecution, file: IO[bytes], name: str, *, verbatim: bool = False, **options: Any
+) -> tuple[Corrections, JobExecution]:
+    """Apply the file and replay the open records in it, or do neither. The `options` are those of `replay`."""
+    actor.require_operator_of(execution)
+    starting.take_over_if_lost(execution.instance)
+    with transaction.atomic():
+        corrections = apply_corrections(actor, execution, file, name, verbatim=verbatim)
+        return corrections, replay(actor, Selection(execution, ids=corrections.open), **options)
+
+
+class Merger:
+    def __init__(self, execution: JobExecution, sheet: Sheet, *, verbatim: bool) -> None:
+        self._execution = execution
+        self._sheet = sheet
+        self._verbatim = verbatim
+        self._result = Corrections()
+        self._seen: dict[int, int] = {}
+        self._columns: dict[str, int | None] = {}
+        self._own = {at for heading in (ID, *EXPLANATION) for at in sheet.columns_for(heading)}
+        self._line_at = next(iter(sheet.columns_for(LINE)), None)
+        self._filled: set[int] = set()
+
+    def merge(self, rows: list[Row]) -> None:
+        ours = SkippedRecord.objects.filter(instance=self._execution.instance_id)
+        found = {record.pk: record for record in ours.among(row.id for row in rows)}
+        changed = []
+        for row in rows:
+            record = self._record_of(row, found.get(row.id))
+            if record.state != State.OPEN:
+                self._result.closed += 1
+                continue
+            self._result.open.append(record.pk)
+            if self._take(row, record):
+                changed.append(record)
+        refuse_if_being_replayed(self._execution, ours.among(record.pk for record in changed))
+        SkippedRecord.save_each(changed, ["edits"])
+        self._result.changed += len(changed)
+
+    def finish(self) -> Corrections:
+        if not self._seen:
+            raise self._sheet.fault("It holds no records.")
+        self._result.unused_columns = [quoted(self._sheet.headings[at]) for at in sorted(self._filled)][:10]
+        return self._result
+
+    def _record_of(self, row: Row, record: SkippedRecord | None) -> SkippedRecord:
+        name = f"{ID_PREFIX}{row.id}"
+        if record is None:
+            problem = f"{name} is not a skipped record of {self._execution}. Is this file from another execution?"
+        elif (earlier := self._seen.setdefault(row.id, row.line)) != row.line:
+            problem = f"{name} is also on line {earlier:,}. Keep one row for each record."
+        elif self._line_at is not None and _digits(row.cells[self._line_at]) not in ("", _digits(str(record.line))):
+            problem = (
+                f"{name} does not belong with this row's {LINE}. If only some columns were sorted, or the file is "
+                "from another installation, download the rejects again."
+            )
+        else:
+            return record
+        raise self._sheet.fault(problem, row.line)
+
+    def _take(self, row: Row, record: SkippedRecord) -> bool:
+        fields = editable_fields(record)
+        columns = {name: at for name in fields if (at := self._column_for(name)) is not None}
+        changes = {
+            name: new
+            for name, at in columns.items()
+            if (new := unprotect(row.cells[at])) != as_cell(fields[name])
+            and self._is_meant(row, record, name, fields[name], new)
+        }
+        others = set(range(len(self._sheet.headings))) - self._own - set(columns.values())
+        filled = {at for at in others if row.cells[at].strip()}
+        if filled and WHOLE_TEXT in fields and not changes.get(WHOLE_TEXT, fields[WHOLE_TEXT]).strip():
+            # The operator has emptied the line that could not be split, and spread it over the columns.
+            split = {self._sheet.headings[at]: unprotect(row.cells[at]) for at in sorted(others)}
+            return rewrite(record, {name: text for name, text in split.items() if name != WHOLE_TEXT})
+        self._filled |= filled
+        return bool(changes) and correct(record, changes)
+
+    def _column_for(self, name: str) -> int | None:
+        if name not in self._columns:
+            found = [at for at in self._sheet.columns_for(column_of(name)) if at not in self._own]
+            if len(found) > 1:
+                raise self._sheet.fault(f"It has {len(found)} columns for the field {name}. Keep one.")
+            self._columns[name] = found[0] if found else None
+        return self._columns[name]
+
+    def _is_meant(self, row: Row, record: SkippedRecord, name: str, old: str, new: str) -> bool:
+        if self._verbatim or not is_lookalike(old, new, at_fault=name in (record.field, WHOLE_TEXT)):
+            return True
+        self._result.lookalikes += 1
+        if len(self._result.examples) < EXAMPLES:
+            self._result.examples.append(f"{name} on line {row.line:,}, {quoted(old, 30)} to {quoted(new, 30)}")
+        return False
+
+
+def _digits(number: str) -> str:
+    """The same however a spreadsheet has formatted it."""
+    return re.sub(r"\D", "", number).strip("0")

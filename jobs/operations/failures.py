@@ -1,0 +1,139 @@
+"""Failures, grouped by their cause."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from django.contrib.postgres.aggregates import ArrayAgg
+from django.db import transaction
+from django.db.models import Count, Max, Min, Q, QuerySet
+from django.db.models.functions import Now
+
+from jobs.engine.attempts import last_attempts
+from jobs.models import Failure, JobExecution, Status
+from jobs.models.status import UNFINISHED
+from jobs.operations.access import Actor, Permission
+from jobs.operations.refusals import Refusal
+from jobs.operations.restart import restart
+
+MOST_RESTARTS = 200
+"""At one request. Each takes a few hundredths of a second."""
+
+UNRESOLVED = Q(execution__is_latest=True, execution__status__in=UNFINISHED)
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """The failures that have one cause. Numbers count executions, each of which may have failed in many partitions."""
+
+    newest: Failure
+    executions: int
+    unresolved: int
+    unacknowledged: int
+    jobs: list[str]
+    first_seen: datetime
+    acknowledgement: Failure | None
+
+
+def visible_failures(actor: Actor) -> QuerySet[Failure]:
+    actor.require(Permission.VIEW_RUNS)
+    return Failure.objects.exclude(execution__job_name__in=actor.hidden_jobs)
+
+
+def groups_of(failures: QuerySet[Failure], limit: int) -> list[Group]:
+    """Those that nobody has acknowledged come first, and then the most recent."""
+    rows = failures.values("fingerprint").annotate(
+        newest=Max("id"),
+        executions=Count("execution", distinct=True),
+        unresolved=Count("execution", distinct=True, filter=UNRESOLVED),
+        unacknowledged=Count("execution", distinct=True, filter=UNRESOLVED & Q(acknowledged_at=None)),
+        jobs=ArrayAgg("execution__job_name", distinct=True),
+        first_seen=Min("occurred_at"),
+        acknowledgement=Max("id", filter=Q(acknowledged_at__isnull=False)),
+    )
+    first = sorted(rows, key=lambda row: (not row["unacknowledged"], not row["unresolved"], -row["newest"]))[:limit]
+    wanted = [row[name] for row in first for name in ("newest", "acknowledgement")]
+    examples = Failure.objects.defer("traceback", "fields").in_bulk(list(filter(None, wanted)))
+    return [
+        Group(
+            newest=examples[row["newest"]],
+            acknowledgement=examples.get(row["acknowledgement"]),
+            **{name: row[name] for name in ("executions", "unresolved", "unacknowledged", "jobs", "first_seen")},
+        )
+        for row in first
+    ]
+
+
+def acknowledge(actor: Actor, fingerprint: str, note: str, *, up_to: int | None = None) -> int:
+    """Say that someone knows of a cause's unresolved failures, and return in how many executions those are.
+
+    `up_to` is the newest failure that the operator has seen. Later ones still need attention.
+    """
+    failures = _unresolved(actor, fingerprint, up_to)
+    note = note.strip()
+    with transaction.atomic():
+        locked = failures.order_by("id").select_for_update(no_key=True, of=["self"])
+        rows = list(locked.values_list("execution", "execution__job_name", "acknowledged_by", "note", "cause"))
+        if not rows:
+            raise _none_left()
+        changed = [row for row in rows if row[2:4] != (actor.name, note)]
+        failures.update(acknowledged_at=Now(), acknowledged_by=actor.name, note=note)
+        for job_name in sorted({row[1] for row in changed}):
+            count = len({row[0] for row in rows if row[1] == job_name})
+            detail = f"{rows[0][4]}, in {count:,} execution{'s' * (count != 1)}. {note}".strip()
+            actor.audit("acknowledge", detail=detail, job_name=job_name)
+    return len({row[0] for row in rows})
+
+
+@dataclass(slots=True)
+class GroupRestart:
+    started: list[JobExecution] = field(default_factory=list)
+    refused: list[tuple[JobExecution, str]] = field(default_factory=list)
+    left: int = 0
+    """How many were not come to."""
+
+
+def restart_group(actor: Actor, fingerprint: str, *, up_to: int | None = None, inline: bool = False) -> GroupRestart:
+    """Restart the unfinished executions that failed of one cause, the oldest first. Each may be refused by itself."""
+    ids = _unresolved(actor, fingerprint, up_to).values("execution")
+    executions = JobExecution.objects.filter(pk__in=ids).select_related("instance").order_by("instance", "id")
+    outcome = GroupRestart(left=executions.count())
+    if not outcome.left:
+        raise _none_left()
+    updating: dict[str, JobExecution] = {}
+    for execution in executions[: 10 * MOST_RESTARTS]:
+        if len(outcome.started) == MOST_RESTARTS:
+            break
+        outcome.left -= 1
+        try:
+            updates = _updates_rows(execution)
+            if updates and execution.job_name in updating:
+                raise _would_race(updating[execution.job_name])
+            outcome.started.append(restart(actor, execution, inline=inline))
+            if updates:
+                updating[execution.job_name] = outcome.started[-1]
+        except Refusal as refusal:
+            outcome.refused.append((execution, str(refusal)))
+    return outcome
+
+
+def _unresolved(actor: Actor, fingerprint: str, up_to: int | None) -> QuerySet[Failure]:
+    actor.require(Permission.OPERATE)
+    failures = visible_failures(actor).filter(UNRESOLVED, fingerprint=fingerprint)
+    return failures if up_to is None else failures.filter(pk__lte=up_to)
+
+
+def _updates_rows(execution: JobExecution) -> bool:
+    unfinished = [step for step in last_attempts(execution).values() if step.status != Status.COMPLETED]
+    return any(step.updates or step.partitions.filter(updates=True).exists() for step in unfinished)
+
+
+def _would_race(older: JobExecution) -> Refusal:
+    return Refusal(
+        f"It updates the same table as {older}, whose older values could land last. Restart it once that has ended."
+    )
+
+
+def _none_left() -> Refusal:
+    return Refusal(
+        "No execution is still waiting with this failure. Someone may have dealt with them.", code="resolved"
+    )

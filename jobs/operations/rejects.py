@@ -1,0 +1,64 @@
+"""Skipped records as a CSV file, to be corrected in a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+
+from jobs.models import SkippedRecord
+from jobs.operations.access import Actor, Permission
+from jobs.operations.repair import editable_fields, in_pages
+from jobs.operations.selection import Selection
+from jobs.writers.spreadsheet import protect
+
+ID = "(skip)"
+LINE = "(line)"
+EXPLANATION = ("(step)", "(file)", LINE, "(field)", "(error)")
+"""These come last and end in a cell that is never empty, so that a row with a cell too many or too few shows."""
+
+ID_PREFIX = "skip-"
+"""A bare number could be reformatted by a spreadsheet."""
+
+
+def rejects_csv(actor: Actor, selection: Selection) -> Iterator[bytes]:
+    """The records that match, with their corrections so far. Permission is checked at once, and the rest streams."""
+    actor.require(Permission.VIEW_RECORDS)
+    execution = actor.execution(selection.execution.pk)
+    actor.audit("download rejects", execution)
+    return _stream(selection)
+
+
+def column_of(field: str) -> str:
+    """A field's heading: its name, unless that could be taken for one of the file's own."""
+    return f"{field}_" if field.rstrip("_") in (ID, *EXPLANATION) else as_cell(field)
+
+
+def as_cell(text: str) -> str:
+    """UTF-8 cannot hold a lone surrogate, which is spelled out."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def _stream(selection: Selection) -> Iterator[bytes]:
+    # Without this mark, Excel takes the file for a legacy encoding.
+    yield "\ufeff".encode()
+    steps = dict(selection.causes().values_list("id", "step"))
+    fields: dict[str, str] = {}
+    last = 0
+    for page in in_pages(selection.records()):
+        for record in page:
+            fields.update(editable_fields(record))
+        last = page[-1].pk
+    yield _lines([[ID, *map(column_of, fields), *EXPLANATION]])
+    for page in in_pages(selection.records().filter(pk__lte=last, cause__in=steps)):
+        yield _lines(_row(record, list(fields), steps[record.cause_id]) for record in page)
+
+
+def _row(record: SkippedRecord, columns: Sequence[str], step: str) -> list[str]:
+    fields = editable_fields(record)
+    explanation = (step, record.source, str(record.line or ""), record.field, record.message)
+    return [f"{ID_PREFIX}{record.pk}", *(fields.get(name, "") for name in columns), *explanation]
+
+
+def _lines(rows: Iterable[Sequence[str]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(protect, row) for row in rows)
+    return as_cell(text.getvalue()).encode()
