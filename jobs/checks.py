@@ -4,6 +4,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.checks import CheckMessage, Error, register
+from django.db import connection
 
 from jobs.definition import registry
 
@@ -16,12 +17,15 @@ def check_definitions(**_: Any) -> list[CheckMessage]:
 @register("batch")
 def check_settings(**_: Any) -> list[CheckMessage]:
     errors: list[CheckMessage] = []
-    database = settings.DATABASES.get("default", {})
-    if not any(name in str(database.get("ENGINE")) for name in ("postgres", "postgis", "batchadmin")):
+    if connection.vendor not in ("postgresql", "unknown"):  # The second is Django's stand-in for no database.
         hint = "Other databases can be read and written through their aliases, with using=."
-        errors.append(Error("The default database holds the job repository, so it must be PostgreSQL.", hint, id="batch.E002"))
+        errors.append(
+            Error("The default database holds the job repository, so it must be PostgreSQL.", hint, id="batch.E002")
+        )
     if not settings.USE_TZ:
-        errors.append(Error("Leases are compared across machines, so times need zones.", "Set USE_TZ = True.", id="batch.E003"))
+        errors.append(
+            Error("Leases are compared across machines, so times need zones.", "Set USE_TZ = True.", id="batch.E003")
+        )
     lease = getattr(settings, "BATCHADMIN_LEASE_SECONDS", 30)
     if not isinstance(lease, int | float) or lease <= 0:
         errors.append(Error("BATCHADMIN_LEASE_SECONDS must be a number above 0.", "30 suits most.", id="batch.E004"))

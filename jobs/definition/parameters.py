@@ -4,7 +4,7 @@ import datetime
 import enum
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
@@ -54,6 +54,7 @@ class Parameter:
     help: str = ""
     identifying: bool = True
     secret: bool = False
+    clean: Callable[[Any], Any] | None = None
     pattern: str = "*"
     samples: Mapping[str, Path] = field(default_factory=dict)
 
@@ -87,19 +88,22 @@ def param(
     help: str = "",  # noqa: A002
     identifying: bool = True,
     secret: bool = False,
+    clean: Callable[[Any], Any] | None = None,
     pattern: str = "*",
     samples: Mapping[str, Path] | None = None,
 ) -> Any:
     """Refine a parameter.
 
     `default` may be a function, called at each launch. A secret is stored encrypted and never identifies an
-    instance. `pattern` picks a folder's files. `samples` are files or folders that the launch form offers, by label.
+    instance. `clean` gets the typed value, and returns the one to use or raises `ValueError` with what is wrong.
+    `pattern` picks a folder's files. `samples` are files or folders that the launch form offers, by label.
     """
     return Parameter(
         default=default,
         help=help,
         identifying=identifying and not secret,
         secret=secret,
+        clean=clean,
         pattern=pattern,
         samples=samples or {},
     )

@@ -104,7 +104,11 @@ def _advance_partitions(execution: JobExecution, step: StepExecution, *, stoppin
 def _wind_up(step: StepExecution) -> None:
     """End a step that no worker has, because its execution is stopping."""
     failed = step.fanned_out and step.partitions.filter(status=Status.FAILED).exists()
-    end_steps(StepExecution.objects.filter(pk=step.pk, token=None), Status.FAILED if failed else Status.STOPPED, **_totals(step))
+    end_steps(
+        StepExecution.objects.filter(pk=step.pk, token=None),
+        Status.FAILED if failed else Status.STOPPED,
+        **_totals(step),
+    )
 
 
 def _totals(step: StepExecution) -> dict[str, Any]:

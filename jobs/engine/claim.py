@@ -80,7 +80,7 @@ class Claim:
                 cursor.execute("SET LOCAL application_name = %s", [_session_name(self.token)])
 
     def reload(self) -> None:
-        """Learn what is really committed, after an error that may have struck during a commit. Call it in a transaction."""
+        """Learn what is really committed, since an error may have struck in a commit. Call it in a transaction."""
         end_session(self.token)
         # The lock waits for the outcome of a commit that was under way on a lost connection.
         step = self.row.select_for_update(no_key=True).first()

@@ -53,14 +53,20 @@ def require_json(value: Any, name: str) -> None:
     if isinstance(value, dict):
         for key, member in value.items():
             if not isinstance(key, str) or storable(key) != key:
-                raise DefinitionError(f"{name} has a key of type {type(key).__name__}, which JSON cannot hold. Use text.")
+                raise DefinitionError(
+                    f"{name} has a key of type {type(key).__name__}, which JSON cannot hold. Use text."
+                )
             require_json(member, f"{name}[{key!r}]")
     elif isinstance(value, list):
         for index, member in enumerate(value):
             require_json(member, f"{name}[{index}]")
-    elif (isinstance(value, float) and not math.isfinite(value)) or (isinstance(value, str) and storable(value) != value):
-        raise DefinitionError(f"{name} is {value!r:.60}, which cannot be stored as JSON. Leave it out, or spell it out.")
+    elif (isinstance(value, float) and not math.isfinite(value)) or (
+        isinstance(value, str) and storable(value) != value
+    ):
+        raise DefinitionError(
+            f"{name} is {value!r:.60}, which cannot be stored as JSON. Leave it out, or spell it out."
+        )
     elif not isinstance(value, str | int | float | None):
         raise DefinitionError(
-            f"{name} is a {type(value).__name__}, which is not JSON. Use text, numbers, booleans, None, lists and dicts."
+            f"{name} is a {type(value).__name__}, which is not JSON. Use text, numbers, lists and dicts."
         )

@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import BadFile, BadRecord
 from jobs.definition.files import InputFile, InputFolder
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments
-from jobs.engine.faults import Faults
-from jobs.engine.pipeline import Feed, read_records
+from jobs.engine.faults import fields_in
+from jobs.engine.pipeline import Feed
 from jobs.engine.rehearsal import rehearse
 from jobs.models import SkippedRecord, Status, StepExecution
-from jobs.readers.base import Reader
+from jobs.readers.base import Batch, Reader
 from jobs.records import fields_of
 
 CAUSE = "The corrected file differs in what is already committed"
@@ -40,7 +40,10 @@ def compare(
     if not changed:
         return []
     after = arguments.decode(blueprint, new)
-    before = {**after, **{name: arguments.decode_one(blueprint.parameters[name], old[name]) for name in changed & after.keys()}}
+    before = {
+        **after,
+        **{name: arguments.decode_one(blueprint.parameters[name], old[name]) for name in changed & after.keys()},
+    }
     context: dict[str, Any] = {}
     rebases = []
     for step in sorted(steps.values(), key=lambda step: step.pk):
@@ -100,38 +103,49 @@ class Comparison:
         last = None
         for position, (was, now) in enumerate(zip_longest(_records(old, step.read), _records(new, step.read))):
             if was is None or now is None:
-                raise BadFile(
-                    last.batch.source if last else step.source,
-                    f"It ends after {position:,} records, but {step.read:,} are already committed. "
-                    "Bring the whole file, with its corrections in place.",
-                    cause=CAUSE,
-                )
-            last = now[0]
+                raise _too_short(last.source if last else step.source, position, step.read)
+            last = now.batch
             if position in skipped:
-                self._note_correction(skipped[position], was, now)
-            elif not _same(was[0].batch.records[was[1]], now[0].batch.records[now[1]]):
+                self._note_correction(skipped[position], was.fields, now.fields)
+            elif not _same(was.record, now.record):
                 raise _differs(was, now)
         if last:
-            step.checkpoint, step.source, step.next_line = last.batch.checkpoint, last.batch.source, last.batch.next_line
-        if step.status == Status.COMPLETED and (more := Feed(new).take(1)):
-            problem = f"The step {step.name} has completed, so it would never read this record. Launch it in a file of its own."
-            raise BadFile(more.source, problem, line=Faults(more, step.read, None, 0).line(0), cause=CAUSE)
+            step.checkpoint, step.source, step.next_line = last.checkpoint, last.source, last.next_line
+        if step.status == Status.COMPLETED and (extra := next(_records(new, 1), None)):
+            problem = (
+                f"The step {step.name} has completed, so it would never read this record. "
+                "Launch further records in a file of their own."
+            )
+            raise BadFile(extra.batch.source, problem, line=extra.line, cause=CAUSE)
 
-    def _note_correction(self, record_id: int, was: "Located", now: "Located") -> None:
-        old, new = was[0].fields(was[1]), now[0].fields(now[1])
+    def _note_correction(self, record_id: int, old: Mapping[str, str], new: Mapping[str, str]) -> None:
         if old != new:
             edits = {name: text for name, text in new.items() if old.keys() != new.keys() or text != old[name]}
             self._rebase.corrected.append(SkippedRecord(pk=record_id, edits=edits))
 
 
-Located = tuple[Faults, int]
+class Located(NamedTuple):
+    batch: Batch
+    offset: int
+    position: int
+
+    @property
+    def record(self) -> Any:
+        return self.batch.records[self.offset]
+
+    @property
+    def line(self) -> int:
+        return self.batch.lines[self.offset] if self.batch.lines else self.position + 1
+
+    @property
+    def fields(self) -> Mapping[str, str]:
+        return fields_in(self.batch, self.offset)
 
 
 def _records(reader: Reader, count: int) -> Iterator[Located]:
-    position = 0
-    for batch in read_records(reader, count):
-        chunk = Faults(batch, position, None, 0)
-        yield from ((chunk, index) for index in range(len(batch.records)))
+    feed, position = Feed(reader), 0
+    while position < count and (batch := feed.take(min(count - position, 1000))):
+        yield from (Located(batch, offset, position + offset) for offset in range(len(batch.records)))
         position += len(batch.records)
 
 
@@ -139,15 +153,22 @@ def _same(old: Any, new: Any) -> bool:
     return bool(old == new) or (not isinstance(new, BadRecord) and fields_of(old) == fields_of(new))
 
 
+def _too_short(file: str, found: int, committed: int) -> BadFile:
+    problem = (
+        f"It ends after {found:,} records, but {committed:,} are already committed. "
+        "Bring the whole file, with its corrections in place."
+    )
+    return BadFile(file, problem, cause=CAUSE)
+
+
 def _differs(was: Located, now: Located) -> BadFile:
-    old, new = was[0].batch.records[was[1]], now[0].batch.records[now[1]]
     how = ""
-    if not isinstance(new, BadRecord):
-        before, after = fields_of(old), fields_of(new)
+    if not isinstance(now.record, BadRecord):
+        before, after = fields_of(was.record), fields_of(now.record)
         how = next((f" in {name}" for name in after if after[name] != before.get(name)), "")
     problem = (
-        f"This record differs{how} from the one that is already committed (line {was[0].line(was[1]):,} of the "
-        "earlier file). Up to the checkpoint, only skipped lines may change, and none may be added or removed. "
+        f"This record differs{how} from the one that is already committed (line {was.line:,} of the earlier file). "
+        "Up to the checkpoint, only skipped lines may change, and none may be added or removed. "
         "Put it back, or abandon the execution."
     )
-    return BadFile(now[0].batch.source, problem, line=now[0].line(now[1]), cause=CAUSE)
+    return BadFile(now.batch.source, problem, line=now.line, cause=CAUSE)

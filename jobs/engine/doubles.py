@@ -32,7 +32,9 @@ def hashes_of(records: Iterable[Any]) -> list[int | None]:
     return [None if isinstance(record, BadRecord) else _hash(record) for record in records]
 
 
-def refuse_if_loaded(job_name: str, family: str, step: str, file: str, hashes: Collection[int | None], instance_id: int | None) -> None:
+def refuse_if_loaded(
+    job_name: str, family: str, step: str, file: str, hashes: Collection[int | None], instance_id: int | None
+) -> None:
     new = {each for each in hashes if each is not None}
     candidates = LoadedFile.objects.filter(
         record_hashes__overlap=list(new), step=step, instance__job_name=job_name, instance__family=family
@@ -65,7 +67,9 @@ class DoubleGuard:
         self._hashes = hashes_of(batch.records[: self._wanted])
         self._wanted -= len(self._hashes)
         if begins_file and not instance.forced:
-            refuse_if_loaded(instance.job_name, instance.family, self._step.name, batch.source, self._hashes, instance.pk)
+            refuse_if_loaded(
+                instance.job_name, instance.family, self._step.name, batch.source, self._hashes, instance.pk
+            )
 
     def after_chunk(self, at_fault: Collection[int]) -> None:
         if self._hashes:

@@ -8,14 +8,12 @@ from traceback import walk_tb
 
 import psycopg
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
-from django.db import DatabaseError, DataError, IntegrityError
+from django.db import DatabaseError
 
 from jobs.definition.errors import BadFile, BadRecord, JobError
 from jobs.models import Phase
-from jobs.writers.database_errors import explain
+from jobs.writers.database_errors import explain, is_row_fault
 
-REFUSED_BY_TRIGGER = "P0001"
-TOO_LARGE_FOR_INDEX = "54000"
 DEADLOCKS = ("40001", "40P01")
 CONNECTION_FAULTS = ("08", "57P", "53300")
 
@@ -40,20 +38,18 @@ def during(phase: Phase) -> Iterator[None]:
         yield
     except StepError:
         raise
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit) as error:  # noqa: BLE001
         raise StepError(error, phase) from None
 
 
 def is_bad_data(error: BaseException) -> bool:
     """True for the fault of a record, as opposed to a bug or an outage."""
-    if isinstance(error, BadRecord | ValidationError | IntegrityError | DataError):
-        return True
-    return _sqlstate(error) in (REFUSED_BY_TRIGGER, TOO_LARGE_FOR_INDEX)
+    return isinstance(error, BadRecord | ValidationError) or is_row_fault(error)
 
 
 def is_transient(error: BaseException) -> bool:
     """True for a deadlock or a dropped connection, after which the same transaction may well succeed."""
-    driver_error = _driver_error(error)
+    driver_error = error.__cause__ if isinstance(error, DatabaseError) else error
     if not isinstance(driver_error, psycopg.OperationalError):
         return False
     return driver_error.sqlstate is None or driver_error.sqlstate.startswith((*DEADLOCKS, *CONNECTION_FAULTS))
@@ -69,7 +65,7 @@ class Description:
 
 
 def describe(error: BaseException) -> Description:
-    if isinstance(error, DatabaseError) and is_bad_data(error):
+    if is_row_fault(error):
         error = explain(error)
     if isinstance(error, BadRecord):
         refused = f"{error.field} was refused" if error.field else f"Refused{_raised_in(error)}"
@@ -121,11 +117,3 @@ def _raised_in(error: BaseException) -> str:
 def _sentence(text: str) -> str:
     text = text.strip()
     return text if text.endswith((".", "!", "?")) else f"{text}."
-
-
-def _driver_error(error: BaseException) -> BaseException:
-    return error.__cause__ if isinstance(error, DatabaseError) and error.__cause__ else error
-
-
-def _sqlstate(error: BaseException) -> str | None:
-    return getattr(_driver_error(error), "sqlstate", None)

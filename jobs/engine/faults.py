@@ -83,7 +83,11 @@ class Faults:
         return self.batch.keys(index) if self.batch.keys else str(self.position + index)
 
     def fields(self, index: int) -> Mapping[str, str]:
-        if self.batch.fields:
-            return self.batch.fields(index)
-        record = self.batch.records[index]
-        return {} if isinstance(record, Exception) else fields_of(record)
+        return fields_in(self.batch, index)
+
+
+def fields_in(batch: Batch, index: int) -> Mapping[str, str]:
+    if batch.fields:
+        return batch.fields(index)
+    record = batch.records[index]
+    return {} if isinstance(record, Exception) else fields_of(record)

@@ -9,9 +9,7 @@ from jobs.engine.runner import run_step
 from jobs.models import JobExecution, Status
 
 
-def run_here(
-    execution: JobExecution, drain: threading.Event, before_commit: Callable[[], None] = lambda: None
-) -> None:
+def run_here(execution: JobExecution, drain: threading.Event, before_commit: Callable[[], None] = lambda: None) -> None:
     """Return when no step is queued, or when `drain` is set and the step in hand has ended its chunk."""
     queued = execution.steps.filter(status=Status.QUEUED).order_by("id").values_list("id", flat=True)
     while not drain.is_set() and (step_id := queued.first()):

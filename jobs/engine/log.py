@@ -83,4 +83,6 @@ class StepLog(logging.Handler):
         if len(text) > LONGEST_LINE:
             text = f"{text[: LONGEST_LINE // 2]} … {text[-LONGEST_LINE // 2 :]}"
         logged_at = datetime.fromtimestamp(at, UTC)
-        return LogLine(execution_id=self._step.execution_id, step=str(self._step), level=level, message=text, logged_at=logged_at)
+        return LogLine(
+            execution_id=self._step.execution_id, step=str(self._step), level=level, message=text, logged_at=logged_at
+        )

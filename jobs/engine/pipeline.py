@@ -30,7 +30,9 @@ class OpenPipeline:
 
 
 @contextmanager
-def open_pipeline(job: Job, step: Step, setting: Setting, checkpoint: Any = None, *, read: bool = True) -> Iterator[OpenPipeline]:
+def open_pipeline(
+    job: Job, step: Step, setting: Setting, checkpoint: Any = None, *, read: bool = True
+) -> Iterator[OpenPipeline]:
     with ExitStack() as stack:
         with during(Phase.START):
             pipeline = _build(job, step)
@@ -100,11 +102,3 @@ class Feed:
             return error
         finally:
             self.seconds += time.perf_counter() - began
-
-
-def read_records(reader: Reader, count: int) -> Iterator[Batch]:
-    """Batches that hold the next `count` records, or as many as there are."""
-    feed = Feed(reader)
-    while count > 0 and (batch := feed.take(min(count, 1000))):
-        count -= len(batch.records)
-        yield batch

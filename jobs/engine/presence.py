@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from datetime import timedelta
 from typing import Any
 
 from django.db import Error, connection
@@ -20,6 +21,11 @@ def report(name: str, kind: Process.Kind, **facts: Any) -> None:
 
 def leave(name: str) -> None:
     Process.objects.filter(name=name).delete()
+
+
+def forget_the_departed() -> None:
+    """A process that was killed never took its leave."""
+    Process.objects.filter(seen_at__lt=Now() - timedelta(days=1)).delete()
 
 
 class WorkerPresence(threading.Thread):

@@ -48,7 +48,8 @@ def take_over(execution_id: int, *, resume: bool = True) -> None:
     """
     steps = StepExecution.objects.filter(execution=execution_id)
     expired = steps.filter(lease_expires_at__lt=Now())
-    with _revoking(execution_id, expired) as (execution, lost):
+    with _revoking(execution_id, expired) as (execution, held):
+        lost = held
         deserted = not steps.filter(lease_expires_at__gte=Now()).exists()
         if execution.inline and deserted and not lost and _is_silent(execution):
             lost = list(steps.filter(status=Status.QUEUED).order_by("id")[:1])

@@ -36,7 +36,9 @@ def run_step(
     try:
         Runner(claim, before_commit).run()
     except LostClaim:
-        logging.getLogger(__name__).warning("%s, step %s, was taken from this worker.", claim.step.execution, claim.step)
+        logging.getLogger(__name__).warning(
+            "%s, step %s, was taken from this worker.", claim.step.execution, claim.step
+        )
         if not connection.in_atomic_block:
             connection.close()
 
@@ -146,6 +148,10 @@ class Runner:
 
     def _hand_back(self) -> None:
         """Queue the step again. If its execution is stopping, that stops it."""
-        changes = self._attempt.runtime.state() if self._claim.step.kind == StepKind.TASKLET and not self._attempt.step.atomic else {}
+        changes = (
+            self._attempt.runtime.state()
+            if self._claim.step.kind == StepKind.TASKLET and not self._attempt.step.atomic
+            else {}
+        )
         with self._attempt.releasing():
             requeue(self._claim.row, **changes)

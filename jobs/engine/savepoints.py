@@ -33,7 +33,9 @@ class CallSavepoint:
         if not self.is_open:
             self.is_open = True
             self._before_sql()
-            run_unwrapped(f"RELEASE {SAVEPOINT}; SAVEPOINT {SAVEPOINT}" if self._unreleased else f"SAVEPOINT {SAVEPOINT}")
+            run_unwrapped(
+                f"RELEASE {SAVEPOINT}; SAVEPOINT {SAVEPOINT}" if self._unreleased else f"SAVEPOINT {SAVEPOINT}"
+            )
             self._unreleased, self._wrote = True, False
             self._callbacks = len(connection.run_on_commit)
         self._wrote = self._wrote or not str(sql).startswith("SELECT")

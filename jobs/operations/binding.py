@@ -39,7 +39,9 @@ class Binding:
         if self._errors:
             raise BadParameters(self._errors)
         for name, (label, files) in self._found.items():
-            self._stored[name] = self._store(self._job.parameters[name], label, files, pass_over_loaded=pass_over_loaded)
+            self._stored[name] = self._store(
+                self._job.parameters[name], label, files, pass_over_loaded=pass_over_loaded
+            )
         for name, options in self._options.items():
             if self._stored[name]:
                 self._stored[name] = {**self._stored[name], "options": options}
@@ -79,9 +81,13 @@ class Binding:
         """The list of files was fixed at launch. A restart only swaps in those of the same names."""
         corrected = {file.name: file for file in files}
         if corrected.keys().isdisjoint(file["name"] for file in earlier["files"]):
-            problem = f"None of these files is named like one of {parameter.name}'s. Give a corrected file its old name."
+            problem = (
+                f"None of these files is named like one of {parameter.name}'s. Give a corrected file its old name."
+            )
             raise BadParameters({parameter.name: problem})
-        swapped = [self._encode(corrected[old["name"]]) if old["name"] in corrected else old for old in earlier["files"]]
+        swapped = [
+            self._encode(corrected[old["name"]]) if old["name"] in corrected else old for old in earlier["files"]
+        ]
         return {**earlier, "files": swapped}
 
     def _not_yet_loaded(self, label: str, files: Found) -> Found:

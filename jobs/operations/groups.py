@@ -15,7 +15,9 @@ def create_groups(app_config: AppConfig, using: str = DEFAULT_DB_ALIAS, **option
     if using != DEFAULT_DB_ALIAS:
         return
     create_permissions(app_config, **{**options, "verbosity": 0})
-    permissions = {f"batch.{each.codename}": each for each in Permission.objects.filter(content_type__app_label="batch")}
+    permissions = {
+        f"batch.{each.codename}": each for each in Permission.objects.filter(content_type__app_label="batch")
+    }
     for name, granted in GROUPS.items() if permissions else ():
         group, created = Group.objects.get_or_create(name=name)
         if created:

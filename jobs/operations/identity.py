@@ -69,5 +69,7 @@ def take_turn(job_name: str, family: str) -> None:
 
 def _digest(parameters: list[Parameter], stored: Mapping[str, Any]) -> str:
     # What was left out does not count, so that a job can gain an optional parameter and keep its instances.
-    values = {each.name: comparable(each, stored[each.name]) for each in parameters if stored.get(each.name) is not None}
+    values = {
+        each.name: comparable(each, stored[each.name]) for each in parameters if stored.get(each.name) is not None
+    }
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()

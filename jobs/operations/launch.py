@@ -2,18 +2,19 @@
 
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from django.db import transaction
 
 from jobs.definition.blueprint import Blueprint
-from jobs.engine import arguments
+from jobs.definition.graph import Graph
+from jobs.engine import arguments, secrets
 from jobs.models import JobExecution, JobInstance, Status
 from jobs.operations import identity, preflight, starting
 from jobs.operations.access import Actor, Permission
 from jobs.operations.binding import Binding
-from jobs.operations.files import staging
+from jobs.operations.files import EXECUTION, staging
 from jobs.operations.refusals import BadParameters, Refusal
 from jobs.operations.restart import check_restartable, restart_with
 
@@ -26,15 +27,22 @@ def launch(
     new: bool = False,
     inline: bool = False,
     request_key: str = "",
+    like: JobExecution | None = None,
+    graph: Graph | None = None,
 ) -> JobExecution:
     """Start the instance that these values identify, or restart it if it failed or stopped.
 
     Values are text or typed. A file is an uploaded file, a path, `sample`, `sample:NAME`, `upload:ID` or
     `execution:ID`; its read options go by names like `source.encoding`. With `inline` no worker is told, and the
     caller runs the steps. Launches with one `request_key` all return the execution that the first one made.
+    Values that are not given are those of the execution `like`. A test may give a `graph` in place of the job's.
     """
     actor.require(Permission.OPERATE)
     job = actor.job(job_name)
+    if graph:
+        job = replace(job, graph=graph)
+    if like:
+        values = {**values_of(like), **(values or {})}
     request_key = starting.scoped_key(actor, job_name, request_key)
     if made := starting.already_made(request_key):
         return made
@@ -104,6 +112,18 @@ def plan_launch(actor: Actor, job_name: str, values: Mapping[str, Any], *, new: 
         except Refusal as refusal:
             return LaunchPlan(refusal=refusal, openings=openings)
     return LaunchPlan(openings=openings)
+
+
+def values_of(execution: JobExecution) -> dict[str, Any]:
+    """The values that would launch the same again. Secrets are left out: they have to be given anew."""
+    values = {}
+    for name, stored in execution.parameters.items():
+        if arguments.files_in(stored):
+            values[name] = f"{EXECUTION}:{execution.pk}"
+            values |= {f"{name}.{option}": value for option, value in stored["options"].items()}
+        elif not secrets.is_sealed(stored):
+            values[name] = stored
+    return values
 
 
 def _instance_of(job: Blueprint, stored: Mapping[str, Any]) -> JobInstance | None:

@@ -8,10 +8,13 @@ from collections.abc import Callable, Collection
 from difflib import get_close_matches
 from typing import Any
 
+from django.core.exceptions import ValidationError
+
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import BadRecord
 from jobs.definition.parameters import Kind, Parameter
 from jobs.engine import arguments
+from jobs.engine.secrets import Redactor
 from jobs.models.text import storable
 from jobs.operations.files import BadValue
 from jobs.records import parse_value
@@ -34,10 +37,21 @@ def bind_value(job: Blueprint, parameter: Parameter, given: Any) -> Any:
             return given
     try:
         if parameter.many:
-            return arguments.encode(parameter, [_parse(job, parameter, each) for each in _items(parameter, given)])
-        return arguments.encode(parameter, _parse(job, parameter, given))
+            value = [_parse(job, parameter, each) for each in _items(parameter, given)]
+        else:
+            value = _parse(job, parameter, given)
     except BadRecord as error:
-        raise BadValue(f"{parameter.name} holds a character that is not allowed." if parameter.secret else str(error)) from None
+        raise BadValue(str(error)) from None
+    return arguments.encode(parameter, _cleaned(parameter, value))
+
+
+def _cleaned(parameter: Parameter, value: Any) -> Any:
+    try:
+        cleaned = parameter.clean(value) if parameter.clean else None
+    except (ValueError, ValidationError) as error:
+        problem = " ".join(error.messages) if isinstance(error, ValidationError) else str(error)
+        raise BadValue(Redactor([value] if parameter.secret else [])(f"{parameter.name}: {problem}")) from None
+    return value if cleaned is None else cleaned  # Django's validators return nothing.
 
 
 def unknown_names(job: Blueprint, given: Collection[str]) -> dict[str, str]:

@@ -39,13 +39,18 @@ def read_openings(job: Blueprint, stored: Mapping[str, Any]) -> list[Opening]:
     with suppress(StepError, JobError):
         values = arguments.decode(job, stored)
         for partition in plan_of(job, step, values)[:MOST_FILES_CHECKED]:
-            with blaming_files(stored), rehearse(job, step, values, context=starting_context(job, step), partition=partition) as pipeline:
+            with (
+                blaming_files(stored),
+                rehearse(job, step, values, context=starting_context(job, step), partition=partition) as pipeline,
+            ):
                 if batch := Feed(pipeline.reader).take(doubles.FIRST_RECORDS):
                     openings.append(Opening(step.name, batch, pipeline.writer.appends))
     return openings
 
 
-def refuse_if_loaded(job: Blueprint, stored: Mapping[str, Any], family: str, openings: list[Opening], instance_id: int | None = None) -> None:
+def refuse_if_loaded(
+    job: Blueprint, stored: Mapping[str, Any], family: str, openings: list[Opening], instance_id: int | None = None
+) -> None:
     with blaming_files(stored):
         for opening in openings:
             if opening.appends and opening.batch.source:

@@ -1,6 +1,7 @@
 """Why an operation was not carried out. A refused operation has changed nothing."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from jobs.models import JobExecution
 
@@ -13,6 +14,9 @@ class Refusal(Exception):
         self.code = code
         self.execution = execution
 
+    def document(self) -> dict[str, Any]:
+        return {"error": self.code, "message": str(self), "execution": self.execution.pk if self.execution else None}
+
 
 class BadParameters(Refusal):
     """`errors` holds a message for each parameter at fault. A read option is named like `source.encoding`."""
@@ -22,6 +26,9 @@ class BadParameters(Refusal):
     ) -> None:
         super().__init__("\n".join(errors.values()), code=code, execution=execution)
         self.errors = dict(errors)
+
+    def document(self) -> dict[str, Any]:
+        return {**super().document(), "parameters": self.errors}
 
 
 class Forbidden(Refusal):

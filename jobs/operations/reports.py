@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db.models import Sum
 
+from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments, secrets
 from jobs.engine.attempts import last_attempts
@@ -81,7 +82,9 @@ class Report:
     def _skips(self) -> str:
         if not self.open_skips:
             return ""
-        return f" {records(self.open_skips)} {'is' if self.open_skips == 1 else 'are'} still to be repaired or dismissed."
+        return (
+            f" {records(self.open_skips)} {'is' if self.open_skips == 1 else 'are'} still to be repaired or dismissed."
+        )
 
     def _resumption(self) -> str:
         step = next((step for step in self.steps if step.status != Status.COMPLETED and step.read), None)
@@ -107,7 +110,9 @@ def report(actor: Actor, execution: JobExecution) -> Report:
         execution=execution,
         steps=[step for step in steps.values() if step.kind != StepKind.HOOK or step.status == Status.FAILED],
         failures=list(execution.failures.select_related("step").order_by("id")[:20]),
-        outputs=list(Output.objects.filter(instance=execution.instance_id).select_related("file").order_by("id")[:1000]),
+        outputs=list(
+            Output.objects.filter(instance=execution.instance_id).select_related("file").order_by("id")[:1000]
+        ),
         open_skips=causes.aggregate(open=Sum("open", default=0))["open"],
         may_see_records=actor.may(Permission.VIEW_RECORDS),
     )
@@ -137,6 +142,27 @@ def summary_of(execution: JobExecution, steps: Sequence[StepExecution]) -> dict[
             }
             for step in steps
         ],
+    }
+
+
+def job_document(job: Blueprint) -> dict[str, Any]:
+    return {
+        "name": job.name,
+        "description": job.description,
+        "parameters": [
+            {
+                "name": parameter.name,
+                "type": parameter.kind,
+                "list": parameter.many,
+                "choices": parameter.choices,
+                "required": parameter.required,
+                "identifying": parameter.identifying,
+                "secret": parameter.secret,
+                "help": parameter.help,
+            }
+            for parameter in job.parameters.values()
+        ],
+        "steps": [vertex.name for vertex in job.graph.steps],
     }
 
 

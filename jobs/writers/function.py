@@ -26,6 +26,6 @@ def as_writer(writer: Any, *, transactional: bool = False) -> Writer:
         return writer
     if isinstance(writer, type) or not callable(writer):
         raise DefinitionError(
-            f"{writer!r:.80} is not a writer. Give a writer object, such as ModelWriter(Person), or a function of a list."
+            f"{writer!r:.80} is not a writer. Give one such as ModelWriter(Person), or a function of a list."
         )
     return FunctionWriter(writer, transactional=transactional)

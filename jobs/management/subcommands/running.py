@@ -1,0 +1,113 @@
+"""`job run`, `restart`, `stop` and `abandon`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from jobs.definition.errors import place
+from jobs.management.subcommands.following import add_following_options, keeping_stdout_clean, runs_here, see_through
+from jobs.management.subcommands.terminal import DONE, UNFINISHED, Subcommands, Terminal, values_from
+from jobs.models import JobExecution
+from jobs.operations import control
+from jobs.operations.dry_run import DryRun, dry_run
+from jobs.operations.launch import launch
+from jobs.operations.reports import records, report
+from jobs.operations.restart import restart
+
+PAIRS_HELP = "a parameter, or a file's read option such as source.encoding=cp1252"
+BAD_RECORDS_SHOWN = 20
+
+
+def register(subcommands: Subcommands) -> None:
+    parser = subcommands.add("run", run)
+    parser.add_argument("name", help="the job; `job list` shows them")
+    parser.add_argument("pairs", nargs="*", default=[], metavar="key=value", help=PAIRS_HELP)
+    parser.add_argument("--new", action="store_true", help="make a new instance, even if this one has run")
+    parser.add_argument("--dry-run", action="store_true", help="try the first 1,000 records, and roll back")
+    add_following_options(parser)
+
+    parser = subcommands.add("restart", restart_execution, takes_id=True)
+    parser.add_argument("pairs", nargs="*", default=[], metavar="key=value", help=PAIRS_HELP)
+    parser.add_argument("--new", action="store_true", help="make a new instance with the same parameters instead")
+    parser.add_argument("--skip-limit", type=int, metavar="N", help="allow this many skips in all")
+    parser.add_argument("--override", action="store_true", help="even if a newer run has updated the same rows")
+    add_following_options(parser)
+
+    parser = subcommands.add("stop", stop, takes_id=True)
+    parser.add_argument("--force", action="store_true", help="fence off a step that does not stop by itself")
+
+    parser = subcommands.add("abandon", abandon, takes_id=True)
+    parser.add_argument("--note", default="", help="why, for the audit trail")
+
+
+def run(terminal: Terminal, options: Namespace) -> int:
+    """Run a job in this process, or restart it if it failed with these parameters."""
+    values = values_from(options.pairs)
+    if options.dry_run:
+        return _dry_run(terminal, options.name, values)
+    with keeping_stdout_clean(terminal):
+        execution = launch(terminal.actor, options.name, values, new=options.new, inline=runs_here(options))
+    if execution.attempt > 1:
+        terminal.note(f"This was left unfinished before, so {execution} restarts it.")
+    return see_through(terminal, execution, options)
+
+
+def restart_execution(terminal: Terminal, options: Namespace) -> int:
+    """Go on with a failed or stopped execution from its last committed chunk."""
+    actor, values, inline = terminal.actor, values_from(options.pairs), runs_here(options)
+    last = actor.execution(options.id)
+    with keeping_stdout_clean(terminal):
+        if options.new:
+            execution = launch(actor, last.job_name, values, like=last, new=True, inline=inline)
+        else:
+            limit = options.skip_limit
+            execution = restart(actor, last, values, skip_limit=limit, override=options.override, inline=inline)
+    return see_through(terminal, execution, options)
+
+
+def stop(terminal: Terminal, options: Namespace) -> int:
+    """Ask an execution to stop at the end of its chunk."""
+    execution = terminal.actor.execution(options.id)
+    control.stop(terminal.actor, execution, force=options.force)
+    return _confirm(terminal, execution)
+
+
+def abandon(terminal: Terminal, options: Namespace) -> int:
+    """Give up on a failed or stopped execution. What it committed stays."""
+    execution = terminal.actor.execution(options.id)
+    control.abandon(terminal.actor, execution, options.note)
+    return _confirm(terminal, execution)
+
+
+def _confirm(terminal: Terminal, execution: JobExecution) -> int:
+    outcome = report(terminal.actor, execution)
+    terminal.show(outcome.document(), [f"{execution} {execution.status}", outcome.headline])
+    return DONE
+
+
+def _dry_run(terminal: Terminal, name: str, values: dict[str, Any]) -> int:
+    with keeping_stdout_clean(terminal):
+        outcome = dry_run(terminal.actor, name, values)
+    document = {
+        "job": name,
+        "step": outcome.step,
+        **asdict(outcome.counts),
+        "bad_records": [{"file": bad.source, "line": bad.line, "message": bad.message} for bad in outcome.bad],
+        "failure": outcome.failure and str(outcome.failure),
+    }
+    terminal.show(document, _dry_run_lines(outcome))
+    return UNFINISHED if outcome.failure or len(outcome.bad) > (outcome.skip_limit or 0) else DONE
+
+
+def _dry_run_lines(outcome: DryRun) -> Iterator[str]:
+    counts = outcome.counts
+    yield (
+        f"Dry run of {outcome.step}: of {records(counts.read)}, {counts.written:,} would be written, "
+        f"{counts.filtered:,} filtered, and {counts.skipped:,} are bad. Nothing was kept."
+    )
+    yield from (f"  {place(bad.source, bad.line)}: {bad.message}" for bad in outcome.bad[:BAD_RECORDS_SHOWN])
+    if len(outcome.bad) > (outcome.skip_limit or 0):
+        yield f"The step may skip {outcome.skip_limit or 0:,}, so it would fail."
+    if outcome.failure:
+        yield f"It would fail: {outcome.failure}"

@@ -1,0 +1,54 @@
+"""An execution as lines of text."""
+
+from collections.abc import Iterator
+
+from jobs.definition.steps import StepKind
+from jobs.engine import arguments
+from jobs.management.subcommands.terminal import table
+from jobs.models.steps import COUNTS
+from jobs.operations.reports import Report
+
+
+def summary_lines(report: Report) -> Iterator[str]:
+    execution = report.execution
+    took = f" in {execution.duration.total_seconds():,.1f} s" if execution.duration and not execution.is_live else ""
+    yield f"{execution} {execution.status}{took}"
+    yield report.headline
+    for failure in report.failures:
+        yield f"{failure.step}: {failure}" if failure.step and len(report.failures) > 1 else str(failure)
+    if report.steps:
+        yield ""
+        yield from table([["step", "status", *COUNTS], *_step_rows(report)])
+    if following := list(_next_commands(report)):
+        yield ""
+        yield from table(following)
+
+
+def parameter_lines(report: Report) -> Iterator[str]:
+    execution = report.execution
+    yield ""
+    yield f"Attempt {execution.attempt}, launched by {execution.launched_by} at {execution.created_at:%F %T %Z}"
+    for name, value in execution.parameters.items():
+        yield f"  {name}={arguments.as_text(value)}"
+
+
+def _step_rows(report: Report) -> Iterator[list[str | int]]:
+    for step in report.steps:
+        counts = [getattr(step, name) if step.kind in (StepKind.CHUNKED, StepKind.REPLAY) else "" for name in COUNTS]
+        aside = "earlier" if step.passed_over else step.exit_code if step.exit_code != step.status else ""
+        yield [step.name, f"{step.status} ({aside})" if aside else step.status, *counts]
+
+
+def _next_commands(report: Report) -> Iterator[list[str | int]]:
+    number = report.execution.pk
+    for output in report.outputs[:10]:
+        yield ["Output:", f"job output {number} {output.name}"]
+    if report.open_skips:
+        yield ["Skipped records:", f"job skips {number}"]
+    if report.execution.is_unfinished:
+        files = [name for name, value in report.execution.parameters.items() if arguments.files_in(value)]
+        corrected = f" [{files[0]}=CORRECTED]" if files else ""
+        limit = " [--skip-limit N]" if any(failure.fields is not None for failure in report.failures) else ""
+        yield ["Restart:", f"job restart {number}{corrected}{limit}"]
+    if any(failure.traceback for failure in report.failures):
+        yield ["Details:", f"job show {number} --log --traceback"]
