@@ -1,0 +1,167 @@
+"""Reads a Django queryset."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from itertools import repeat
+from operator import attrgetter, or_
+from typing import Any
+
+from django.core.exceptions import FieldError, ValidationError
+from django.db import connections
+from django.db.models import Manager, Q, QuerySet
+from django.db.models.query import FlatValuesListIterable, NamedValuesListIterable, ValuesIterable
+from django.db.models.utils import create_namedtuple_class
+
+from jobs.definition.errors import BadRecord, DefinitionError
+from jobs.definition.runtime import Setting, Skipped
+from jobs.readers.query_order import Order
+from jobs.readers.query_pages import Key, PagedReader, Row, from_json, gone, key_text, refuse_moving_key, to_json
+from jobs.records import parse_value
+from jobs.writers import changes
+from jobs.writers.faults import bad_value
+from jobs.writers.tables.columns import TYPES
+
+
+class QueryReader(PagedReader):
+    """Gives what the queryset gives, in its order or else by primary key, and resumes by key."""
+
+    def __init__(self, queryset: QuerySet[Any, Any] | Manager[Any], *, using: str | None = None) -> None:
+        if not isinstance(queryset, QuerySet | Manager):
+            raise DefinitionError("QueryReader reads a queryset, such as Person.objects.all().")
+        self.using = using or queryset.db
+        self.queryset: Any = queryset.using(self.using)
+
+    def open(self, checkpoint: Any, setting: Setting) -> None:
+        self._order = order = Order(self.queryset)
+        self._time_zone = setting.time_zone
+        updated = {(u.table, column) for u in setting.updates if u.using == self.using for column in u.columns}
+        if moving := sorted(updated & order.columns()):
+            raise refuse_moving_key(moving[0][1])
+        meta = self.queryset.model._meta
+        own_tables = {model._meta.db_table for model in (meta.model, *meta.get_parent_list())}
+        self._updated = order.has_table_rows and any(table in own_tables for table, _ in updated)
+        self._locks = self._updated and not setting.dry_run
+        # Rows that wait in a window grow stale, so only their keys wait, and each page is fetched when its turn comes.
+        self._keys_first = order.has_table_rows and (self._locks or not order.by_primary_key)
+        self._keys = order.rows.prefetch_related(None).values_list(*order.aliases)
+        self._select()
+        self._start(checkpoint, order.description, page_by_page=order.by_primary_key)
+
+    def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
+        self._hold()
+        identities = [from_json(json.loads(record.key)) for record in skipped]
+        found = {self._identity(row): row for row in self._with_identities(identities)}
+        rows = [found.get(record.key) for record in skipped]
+        return [self._edited(row, each.edits or {}) if row else gone() for row, each in zip(rows, skipped, strict=True)]
+
+    def _select(self) -> None:
+        """Prepare the query for whole rows. Each holds a record's values, or its instance, and then the key."""
+        order, query = self._order, self.queryset.query
+        wanted = order.identity if order.has_table_rows else range(len(order.terms))
+        if self.queryset._fields is None:
+            self._names = ["instance"]
+            self._rows = order.rows.all()
+            self._rows.query.set_annotation_mask(query.annotation_select)
+            self._places = {place: number for number, place in enumerate(wanted, 1)}
+            return
+        self._names = list(query.selected or [*query.values_select, *query.annotation_select])
+        sources = {place: order.selected_as(place, self._names) or order.aliases[place] for place in wanted}
+        selected = list(dict.fromkeys([*self._names, *sources.values()]))
+        self._rows = order.rows.values_list(*selected)
+        self._places = {place: selected.index(name) for place, name in sources.items()}
+
+    def _survey(self) -> dict[str, Any]:
+        last = self._keys.reverse()[:1]
+        bounds = {"total": self._keys.count(), "last": next(map(to_json, last), None)}
+        if bounds["last"] is None:
+            return {"total": 0}
+        if self._order.has_table_rows and not self._order.by_primary_key and len(self._order.identity) == 1:
+            # New rows may sort anywhere, and a step that adds them itself would never end.
+            bounds["highest"] = to_json(self._table().order_by("-pk").values_list("pk")[0])
+        return bounds
+
+    def _window(self, after: Key | None, limit: int) -> Iterable[Row]:
+        wanted = self._order.up_to(from_json(self._state["last"]))
+        if after:
+            wanted &= self._order.after(after)
+        if "highest" in self._state:
+            wanted &= Q(pk__lte=from_json(self._state["highest"])[0])
+        rows = (self._keys if self._keys_first else self._rows).filter(wanted)[:limit]
+        if not self._page_by_page:
+            return rows.iterator()  # type: ignore[no-any-return]
+        return list(rows) if self._keys_first else self._whole(rows)
+
+    def _key(self, row: Row) -> Key:
+        return row if self._keys_first else [row[self._places[place]] for place in range(len(self._places))]
+
+    def _records(self, rows: list[Row]) -> tuple[list[Any], Callable[[int], str]]:
+        if self._keys_first:
+            rows = self._with_identities([[key[place] for place in self._order.identity] for key in rows])
+        return self._shaped(rows), lambda index: self._identity(rows[index])
+
+    def _with_identities(self, identities: Sequence[Key]) -> list[Row]:
+        if not self._order.has_table_rows:
+            return self._whole(self._rows.filter(reduce(or_, map(self._order.identified_by, identities))))
+        keys = [key[0] if len(key) == 1 else tuple(key) for key in identities]
+        if self._locks:
+            # A query of its own, since one with outer joins or aggregates cannot lock.
+            no_key = connections[self.using].features.has_select_for_no_key_update
+            list(self._table().filter(pk__in=keys).order_by("pk").select_for_update(no_key=no_key).values_list("pk"))
+        return self._whole(self._rows.filter(pk__in=keys))
+
+    def _whole(self, rows: Any) -> list[Row]:
+        if self.queryset._fields is not None:
+            return list(rows)
+        instances = list(rows)
+        if self._updated:
+            changes.remember(instances)
+        keys = (map(attrgetter(field.attname), instances) for field in rows.model._meta.pk_fields)
+        return list(zip(instances, *keys, strict=True))
+
+    def _shaped(self, rows: list[Row]) -> list[Any]:
+        """The records, as the queryset itself would give them."""
+        shape, width = self.queryset._iterable_class, len(self._names)
+        if self.queryset._fields is None or shape is FlatValuesListIterable:
+            return [row[0] for row in rows]
+        if shape is ValuesIterable:
+            return list(map(dict, map(zip, repeat(self._names), rows)))
+        values = [row[:width] for row in rows]
+        if shape is NamedValuesListIterable:
+            return list(map(create_namedtuple_class(*self._names)._make, values))
+        return values
+
+    def _identity(self, row: Row) -> str:
+        return key_text([row[self._places[place]] for place in self._order.identity])
+
+    def _table(self) -> Any:
+        return self.queryset.model._base_manager.using(self.using)
+
+    def _edited(self, row: Row, edits: Mapping[str, str]) -> Any:
+        values = list(row)
+        # Skipped records number the values of a plain tuple, and call a single one "value".
+        known = {"value": 0} | {str(place + 1): place for place in range(len(self._names))}
+        known |= {name: place for place, name in enumerate(self._names)}
+        try:
+            for name, text in edits.items():
+                if self.queryset._fields is None:
+                    setattr(row[0], name, self._parse(name, text))
+                else:
+                    values[known[name]] = self._parse(self._names[known[name]], text)
+        except (KeyError, FieldError):
+            return BadRecord(f"The query has no field {name}.", field=name, cause="Unknown field")
+        except BadRecord as error:
+            return error
+        return self._shaped([tuple(values)])[0]
+
+    def _parse(self, name: str, text: str) -> Any:
+        field = self.queryset.query.clone().resolve_ref(name).output_field
+        kind = TYPES.get(field.get_internal_type())
+        if not text:
+            return "" if kind is str and not field.null else None
+        if kind:
+            return parse_value(text, kind, time_zone=self._time_zone, name=name)
+        try:
+            return json.loads(text) if field.get_internal_type() == "JSONField" else field.to_python(text)
+        except (ValueError, ValidationError):
+            raise bad_value(name, text, "is not valid") from None

@@ -1,0 +1,106 @@
+"""Writes CSV and its kin."""
+
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+from jobs.definition.errors import DefinitionError
+from jobs.definition.runtime import OutputFile, Part
+from jobs.writers.faults import Faults
+from jobs.writers.files import Summary, TextFileWriter, banner_rows, texts_of
+from jobs.writers.shapes import Group, Names
+from jobs.writers.spreadsheet import protect, protect_all
+
+NUMBERS = (int, float, Decimal)
+
+
+class CsvWriter(TextFileWriter):
+    """Writes a row for each record, under a row of field names.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe before it, unless `protect_formulas` is off.
+    """
+
+    def __init__(
+        self,
+        output: OutputFile,
+        *,
+        fields: Sequence[str] | None = None,
+        header: Any = True,
+        footer: Any = None,
+        totals: str | Sequence[str] = (),
+        delimiter: str = ",",
+        line_end: str = "\r\n",
+        encoding: str = "utf-8",
+        protect_formulas: bool = True,
+    ) -> None:
+        super().__init__(output, fields, header, footer, totals)
+        if len(delimiter) != 1 or delimiter in '"\r\n':
+            raise DefinitionError("A delimiter is one character, and neither a quote nor a line end.")
+        self._use_encoding(encoding)
+        self.delimiter = delimiter
+        self.line_end = line_end
+        self.protect_formulas = protect_formulas
+
+    def _encode(self, groups: Sequence[Group], faults: Faults) -> bytes:
+        cells = [self._cells(name, values, faults) for name, values in self._columns(groups).items()]
+        return self._lines(cells).encode()
+
+    def _pieces(self, parts: Sequence[Part], summary: Summary) -> Iterator[str]:
+        yield from map(self._banner_line, banner_rows(self.header, summary))
+        for part in parts:
+            text, names = part.read().decode(), tuple(part.summary["fields"])
+            yield text if names == summary.fields else self._rearranged(text, names, summary.fields)
+        yield from map(self._banner_line, banner_rows(self.footer, summary))
+
+    def _cells(self, name: str, values: list[Any], faults: Faults) -> list[str]:
+        kinds = set(map(type, values))
+        texts = self._encodable(name, texts_of(values, kinds), faults)
+        if self.protect_formulas and kinds.isdisjoint(NUMBERS):
+            texts = protect_all(texts)
+        elif self.protect_formulas and not kinds <= {*NUMBERS, type(None)}:
+            texts = [
+                text if type(value) in NUMBERS else protect(text) for value, text in zip(values, texts, strict=True)
+            ]
+        return self._quoted(texts)
+
+    def _quoted(self, texts: list[str]) -> list[str]:
+        """Quote where needed, a column at a time. A leading space is quoted because readers drop it."""
+        joined = "\0" + "\0".join(texts)
+        marks = [mark for mark in (self.delimiter, '"', "\r", "\n") if mark in joined]
+        if not marks and "\0 " not in joined:
+            return texts
+        clear = frozenset(marks).isdisjoint
+        return [text if clear(text) and text[:1] != " " else '"' + text.replace('"', '""') + '"' for text in texts]
+
+    def _lines(self, cells: Sequence[list[str]]) -> str:
+        if len(cells) == 1:
+            # An empty line is no record.
+            cells = [[cell or '""' for cell in cells[0]]]
+        return self.line_end.join(map(self.delimiter.join, zip(*cells, strict=True))) + self.line_end
+
+    def _banner_line(self, line: Any) -> str:
+        if isinstance(line, str):
+            return line + self.line_end
+        faults: Faults = {}
+        text = self._lines([self._cells("The header or footer", [value], faults) for value in line])
+        if faults:
+            raise DefinitionError(str(faults[0]))
+        return text
+
+    def _rearranged(self, text: str, names: Names, wanted: Names) -> str:
+        """Lay a part out again, when other chunks had other fields."""
+        rows = _split(text, self.delimiter, self.line_end)
+        columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+        return self._lines([columns.get(name, [""] * len(rows)) for name in wanted])
+
+
+def _split(text: str, delimiter: str, line_end: str) -> list[list[str]]:
+    """The rows of a part, with their cells still quoted. The csv module would refuse a long cell."""
+    cell = re.compile(rf'((?:"[^"]*")+|[^"]*?)({re.escape(delimiter)}|{re.escape(line_end)})')
+    rows: list[list[str]] = [[]]
+    for value, end in cell.findall(text):
+        rows[-1].append("" if value == '""' else value)
+        if end == line_end:
+            rows.append([])
+    return rows[:-1]

@@ -1,0 +1,43 @@
+"""The sentences with which writers refuse a record."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jobs.definition.errors import BadRecord
+
+Faults = dict[int, BadRecord]
+
+LONGEST_QUOTE = 60
+
+
+def bad_value(field: str, value: Any, problem: str) -> BadRecord:
+    """`problem` goes on from "which", and does not quote the value."""
+    return BadRecord(f"{field} is {shown(value)}, which {problem}.", field=field, cause=f"{field} {problem}")
+
+
+def bad_key(fields: Sequence[str], values: Sequence[Any], problem: str) -> BadRecord:
+    """Like `bad_value`, for a key of one field or several. The first is marked as the one at fault."""
+    if len(fields) == 1:
+        return bad_value(fields[0], values[0], problem)
+    name = f"({', '.join(fields)})"
+    quoted = ", ".join(map(shown, values))
+    return BadRecord(f"{name} is ({quoted}), which {problem}.", field=fields[0], cause=f"{name} {problem}")
+
+
+def empty(field: str) -> BadRecord:
+    return BadRecord(f"{field} is empty, but it needs a value.", field=field, cause=f"{field} is empty")
+
+
+def broken_rule(constraint: str, field: str = "") -> BadRecord:
+    cause = f"{field or 'The record'} breaks the table's rule {constraint}"
+    return BadRecord(f"{cause}.", field=field, cause=cause)
+
+
+def shown(value: Any) -> str:
+    try:
+        text = str(value)
+    except ValueError:  # Python does not print integers of thousands of digits.
+        return "a very long number"
+    cut = text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}…"
+    printable = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in cut)
+    return f'"{printable}"' if isinstance(value, str) else printable

@@ -1,0 +1,191 @@
+"""What all file writers share: a part for each chunk, and the joining of parts under one header and footer."""
+
+import codecs
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from functools import reduce
+from typing import Any, BinaryIO
+
+from jobs.definition.errors import DefinitionError
+from jobs.definition.runtime import OutputFile, Part, Setting
+from jobs.records.text import text_of
+from jobs.writers.base import Chunk, Refusals, Writer
+from jobs.writers.faults import Faults, bad_value
+from jobs.writers.shapes import Group, Names, as_names, by_shape, listed
+from jobs.writers.values import EXACT, date_text
+
+Columns = dict[str, list[Any]]
+
+QUICK_TEXT: dict[type, Callable[[Any], str]] = {int: repr, float: repr, Decimal: str, date: date_text}
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """What a header or a footer may say about the whole file."""
+
+    fields: Names
+    count: int
+    totals: Mapping[str, Decimal]
+
+
+class FileWriter(Writer):
+    """`header` and `footer` are each a value, or a function that makes one from the file's `Summary`."""
+
+    transactional = True
+
+    def __init__(
+        self, output: OutputFile, fields: Sequence[str] | None, header: Any, footer: Any, totals: str | Sequence[str]
+    ) -> None:
+        if not hasattr(output, "publish"):
+            raise DefinitionError(f'{type(self).__name__} needs an output of the job, such as self.output("name").')
+        self.output = output
+        self.fields = as_names(fields)
+        self.header = header
+        self.footer = footer
+        self.totals = as_names(totals) or ()
+
+    def open(self, setting: Setting) -> None:
+        self._time_zone = setting.time_zone
+
+    def write(self, chunk: Chunk) -> Refusals:
+        groups = by_shape(chunk, self.fields)
+        faults: Faults = {}
+        amounts = {name: self._amounts(name, chunk, faults) for name in self.totals}
+        data = self._encode(groups, faults)
+        if faults:
+            # Without them the chunk may have fewer columns, and a refused record leaves no trace in the file.
+            kept = [index for index in range(len(chunk)) if index not in faults]
+            later = self.write(chunk.pick(kept)) if kept else {}
+            return {**faults, **{kept[index]: fault for index, fault in later.items()}}
+        totals = {name: str(reduce(EXACT.add, values, Decimal())) for name, values in amounts.items()}
+        self.output.append(data, {"fields": list(self._names(groups)), "count": len(chunk), "totals": totals})
+        return {}
+
+    def finish(self) -> None:
+        self.output.publish(self._publish)
+
+    @abstractmethod
+    def _encode(self, groups: Sequence[Group], faults: Faults) -> bytes:
+        """A chunk's part. If this adds to `faults`, by index, its result is not used."""
+
+    @abstractmethod
+    def _assemble(self, parts: Sequence[Part], summary: Summary, file: BinaryIO) -> None: ...
+
+    def _publish(self, parts: Sequence[Part], file: BinaryIO) -> None:
+        notes = [part.summary for part in parts]
+        summary = Summary(
+            self.fields or tuple(dict.fromkeys(name for note in notes for name in note["fields"])),
+            sum(note["count"] for note in notes),
+            {
+                name: reduce(EXACT.add, (Decimal(note["totals"][name]) for note in notes), Decimal())
+                for name in self.totals
+            },
+        )
+        self._assemble(parts, summary, file)
+
+    def _names(self, groups: Sequence[Group]) -> Names:
+        return self.fields or tuple(dict.fromkeys(name for group in groups for name in group.names))
+
+    def _columns(self, groups: Sequence[Group]) -> Columns:
+        """The chunk as one table, with None where a record lacks a field."""
+        names = self._names(groups)
+        if len(groups) == 1 and groups[0].names == names:
+            return {name: groups[0].column(name) for name in names}
+        size = sum(len(group.records) for group in groups)
+        columns: Columns = {name: [None] * size for name in names}
+        for group in groups:
+            for name in group.names:
+                for index, value in zip(group.indexes, group.column(name), strict=True):
+                    columns[name][index] = value
+        return columns
+
+    def _amounts(self, name: str, chunk: Chunk, faults: Faults) -> list[Decimal]:
+        amounts = []
+        groups = by_shape(chunk, self.fields)
+        if self.fields and name not in self.fields:
+            raise DefinitionError(f"There is no field {name} to total. The fields are {listed(self.fields)}.")
+        for group in groups:
+            if name not in group.names and isinstance(group.records[0], Mapping) and (self.fields or len(groups) > 1):
+                continue
+            if name not in group.names:
+                raise DefinitionError(f"There is no field {name} to total. The fields are {listed(group.names)}.")
+            for index, value in zip(group.indexes, group.column(name), strict=True):
+                if (amount := _amount(value)) is None:
+                    faults.setdefault(index, bad_value(name, value, "is not a number"))
+                else:
+                    amounts.append(amount)
+        return amounts
+
+
+class TextFileWriter(FileWriter):
+    """Parts are UTF-8. They are put in the file's encoding as they are joined, so a byte-order mark comes once."""
+
+    encoding = "utf-8"
+
+    @abstractmethod
+    def _pieces(self, parts: Sequence[Part], summary: Summary) -> Iterator[str]:
+        """The file's text, in order."""
+
+    def _assemble(self, parts: Sequence[Part], summary: Summary, file: BinaryIO) -> None:
+        file.writelines(codecs.iterencode(self._pieces(parts, summary), self.encoding))
+
+    def _use_encoding(self, encoding: str) -> None:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise DefinitionError(f'"{encoding}" is not an encoding. Try utf-8, utf-8-sig or cp1252.') from None
+        self.encoding = encoding
+
+    def _encodable(self, name: str, texts: list[str], faults: Faults) -> list[str]:
+        """The texts, with each that the encoding lacks a character for refused and left empty."""
+        if _can_encode("".join(texts), self.encoding):
+            return texts
+        bad = {index for index, text in enumerate(texts) if not _can_encode(text, self.encoding)}
+        for index in bad:
+            faults.setdefault(index, bad_value(name, texts[index], f"cannot be written in {self.encoding}"))
+        return ["" if index in bad else text for index, text in enumerate(texts)]
+
+
+def texts_of(values: list[Any], kinds: set[type]) -> list[str]:
+    """A column as text, given the types in it."""
+    if kinds == {str}:
+        return values
+    present = kinds - {type(None)}
+    text = QUICK_TEXT.get(present.pop(), text_of) if len(present) == 1 else text_of
+    if len(kinds) == 1:
+        return list(map(text, values))
+    return ["" if value is None else text(value) for value in values]
+
+
+def banner(given: Any, summary: Summary) -> Any:
+    return given(summary) if callable(given) else given
+
+
+def banner_rows(given: Any, summary: Summary) -> Iterable[Any]:
+    """The lines of a header or footer. True is the row of field names; text or a row is one line."""
+    value = banner(given, summary)
+    if value is True:
+        value = summary.fields
+    if not value:
+        return []
+    several = not isinstance(value, str) and any(isinstance(line, list | tuple) for line in value)
+    return value if several else [value]
+
+
+def _amount(value: Any) -> Decimal | None:
+    try:
+        amount = Decimal(text_of(value) or 0)
+    except ArithmeticError:
+        return None
+    return amount if amount.is_finite() and abs(amount.adjusted()) < 1000 else None
+
+
+def _can_encode(text: str, encoding: str) -> bool:
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return False
+    return True

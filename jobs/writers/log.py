@@ -1,0 +1,20 @@
+"""Writes records to the execution's log."""
+
+import logging
+
+from jobs.definition.runtime import Setting
+from jobs.writers.base import Chunk, Writer
+
+
+class LogWriter(Writer):
+    """Logs each record as one line. A log is not rolled back, so a restart may repeat the last chunk."""
+
+    def __init__(self, level: int = logging.INFO) -> None:
+        self.level = level
+
+    def open(self, setting: Setting) -> None:
+        self._log = setting.log
+
+    def write(self, chunk: Chunk) -> None:
+        for record in chunk:
+            self._log.log(self.level, "%s", record)

@@ -1,0 +1,1 @@
+"""The parts of `ModelWriter` and `TableWriter`."""

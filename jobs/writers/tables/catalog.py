@@ -1,0 +1,125 @@
+"""What PostgreSQL's catalog says about a table."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import psycopg
+from psycopg.rows import namedtuple_row
+
+from jobs.writers.shapes import Names
+from jobs.writers.tables.columns import TYPES, Column, json_text
+
+TABLE = """
+SELECT oid, oid::regclass::text AS name, relkind IN ('r', 'p', 'f') AND NOT row_security_active(oid) AS takes_copy
+FROM pg_class WHERE oid = coalesce(to_regclass(%s), to_regclass(%s))
+"""
+# A domain is described by its base type, since a cast to the domain would cut text that is too long for it.
+COLUMNS = """
+SELECT attname AS name, format_type(base.oid, -1) AS sql_type, base.typname AS kind,
+       greatest(atttypmod, declared.typtypmod) - 4 AS size, NOT (attnotnull OR declared.typnotnull) AS nullable,
+       atthasdef OR attidentity <> '' OR declared.typdefault IS NOT NULL AS has_default,
+       pg_get_serial_sequence(attrelid::regclass::text, attname) AS sequence,
+       nullif(attcollation, 0)::regcollation::text AS collation
+FROM pg_attribute JOIN pg_type declared ON declared.oid = atttypid
+JOIN pg_type base ON base.oid = coalesce(nullif(declared.typbasetype, 0), declared.oid)
+WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum
+"""
+_NAMES = """ARRAY(
+    SELECT attname::text FROM unnest({numbers}) WITH ORDINALITY AS listed(number, place)
+    JOIN pg_attribute ON attrelid = {table} AND attnum = number ORDER BY place
+)"""
+_DEPENDENCIES = "ARRAY(SELECT refobjsubid FROM pg_depend WHERE objid = indexrelid AND refobjid = indrelid)"
+UNIQUE_INDEXES = f"""
+SELECT indisprimary AS is_primary, pg_get_expr(indpred, indrelid) AS condition,
+       {_NAMES.format(numbers="(indkey::int2[])[:indnkeyatts - 1]", table="indrelid")} AS columns,
+       {_NAMES.format(numbers=_DEPENDENCIES, table="indrelid")} AS uses,
+       ARRAY(SELECT pg_get_indexdef(indexrelid, n, false) FROM generate_series(1, indnkeyatts) n) AS expressions
+FROM pg_index WHERE indrelid = %s AND indisunique AND indisvalid ORDER BY indexrelid
+"""
+CONSTRAINTS = f"""
+SELECT conname AS name, contype AS kind, condeferred AS deferred, pg_get_expr(conbin, conrelid) AS condition,
+       format('%%s.%%I', connamespace::regnamespace, conname) AS full_name, confrelid::regclass::text AS parent,
+       {_NAMES.format(numbers="conkey", table="conrelid")} AS columns,
+       {_NAMES.format(numbers="confkey", table="confrelid")} AS parent_columns
+FROM pg_constraint WHERE conrelid = %s AND conparentid = 0 ORDER BY conname
+"""
+
+KINDS = {
+    **dict.fromkeys(("text", "varchar", "bpchar", "citext"), "CharField"),
+    **dict.fromkeys(("int2", "int4", "int8"), "IntegerField"),
+    **dict.fromkeys(("float4", "float8"), "FloatField"),
+    **dict.fromkeys(("timestamp", "timestamptz"), "DateTimeField"),
+    "bool": "BooleanField",
+    "date": "DateField",
+    "numeric": "DecimalField",
+    "time": "TimeField",
+    "uuid": "UUIDField",
+}
+BITS = {"int2": 15, "int4": 31, "int8": 63}
+
+
+@dataclass(frozen=True, slots=True)
+class Catalog:
+    """The rows that the queries above give."""
+
+    name: str
+    """Quoted, and with its schema where it needs one."""
+    takes_copy: bool
+    attributes: dict[str, Any]
+    unique_indexes: list[Any]
+    constraints: list[Any]
+
+    def columns(self) -> dict[str, Column]:
+        return {name: _column(attribute) for name, attribute in self.attributes.items()}
+
+    def unique_keys(self) -> list[Names]:
+        plain = (i for i in self.unique_indexes if not i.condition and len(i.columns) == len(i.expressions))
+        return [tuple(index.columns) for index in plain]
+
+
+def look_up(connection: psycopg.Connection[Any], table: str) -> Catalog | None:
+    """Find a table by its exact name, or by `schema.name`."""
+    with psycopg.ClientCursor(connection, row_factory=namedtuple_row) as cursor:
+        qualified = ".".join(quoted(part.strip('"')) for part in table.split(".", 1))
+        found: Any = cursor.execute(TABLE, [quoted(table), qualified]).fetchone()
+        if found is None:
+            return None
+        attributes: list[Any] = cursor.execute(COLUMNS, [found.oid]).fetchall()
+        return Catalog(
+            found.name,
+            found.takes_copy,
+            {attribute.name: attribute for attribute in attributes},
+            cursor.execute(UNIQUE_INDEXES, [found.oid]).fetchall(),
+            cursor.execute(CONSTRAINTS, [found.oid]).fetchall(),
+        )
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _column(attribute: Any) -> Column:
+    kind = TYPES.get(KINDS.get(attribute.kind, ""))
+    bits, size = BITS.get(attribute.kind), max(attribute.size, 0)
+    exact = kind is Decimal and size
+    return Column(
+        name=attribute.name,
+        kind=kind,
+        null=attribute.nullable,
+        required=not (attribute.nullable or attribute.has_default),
+        automatic=bool(attribute.sequence),
+        has_default=attribute.has_default,
+        length=size if kind is str else None,
+        bounds=(-(2**bits), 2**bits - 1) if bits else None,
+        # A numeric's modifier packs its precision above an 11-bit signed scale.
+        digits=size >> 16 if exact else None,
+        places=((size & 0x7FF) ^ 0x400) - 0x400 if exact else 0,
+        zoned=attribute.kind == "timestamptz",
+        adapt=_json if attribute.kind in ("json", "jsonb") else None,
+    )
+
+
+def _json(value: Any) -> str:
+    """Text is taken to be JSON already, which is how SqlReader gives it."""
+    return value if isinstance(value, str) else json_text(value)

@@ -1,0 +1,121 @@
+"""Sends whole columns to PostgreSQL as text, and lets the caller work while the server does."""
+
+import socket
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import psycopg
+from psycopg import generators
+from psycopg.adapt import PyFormat, Transformer
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGresult
+
+from jobs.writers.values import date_text
+
+Connection = psycopg.Connection[Any]
+
+TEXT_OF: dict[type, Callable[[Any], str]] = {
+    int: repr,
+    float: repr,
+    bool: repr,
+    Decimal: str,
+    UUID: str,
+    date: date_text,
+    datetime: datetime.isoformat,
+    time: time.isoformat,
+}
+COPY_ESCAPES = (("\\", "\\\\"), ("\t", "\\t"), ("\n", "\\n"), ("\r", "\\r"))
+ARRAY_ESCAPES = (("\\", "\\\\"), ('"', '\\"'))
+SEND_BUFFER = 4 << 20
+
+
+def texts(connection: Connection, values: list[Any], kind: type | None) -> list[Any]:
+    """Each value as PostgreSQL reads it, and None for null. `kind` is their type, if they all have the same."""
+    if kind is str:
+        return values
+    text_of = TEXT_OF[kind] if kind else _dumper(connection)
+    return [None if value is None else text_of(value) for value in values]
+
+
+def execute(connection: Connection, statements: str) -> None:
+    with connection.lock:
+        connection.pgconn.send_query(statements.encode(connection.info.encoding))
+        _result(connection)
+
+
+def copy(connection: Connection, statement: str, columns: Iterable[list[Any]], meanwhile: Callable[[], None]) -> None:
+    data = "\n".join(map("\t".join, zip(*map(_for_copy, columns), strict=True)))
+    pgconn, encoding = connection.pgconn, connection.info.encoding
+    with connection.lock:
+        pgconn.send_query(statement.encode(encoding))
+        _result(connection)
+        pgconn.put_copy_data(f"{data}\n".encode(encoding))
+        pgconn.put_copy_end()
+        _result(connection, meanwhile)
+
+
+def run(
+    connection: Connection, statement: str, columns: Iterable[list[Any]], meanwhile: Callable[[], None]
+) -> list[tuple[Any, ...]]:
+    """Run a statement whose parameters are one array of text for each column, and return its rows."""
+    encoding = connection.info.encoding
+    arrays = [_array(column).encode(encoding) for column in columns]
+    with connection.lock:
+        connection.pgconn.send_query_params(statement.encode(encoding), arrays)
+        result = _result(connection, meanwhile)
+    loader = Transformer(connection)
+    loader.set_pgresult(result)
+    return loader.load_rows(0, result.ntuples, tuple)
+
+
+def widen(connection: Connection) -> None:
+    """Let a local socket take a whole chunk at once. A TCP socket grows by itself, unless its size is set."""
+    if connection.info.host.startswith("/"):
+        with socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as same:
+            same.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
+
+
+def _result(connection: Connection, meanwhile: Callable[[], None] = lambda: None) -> PGresult:
+    connection.wait(generators.send(connection.pgconn))
+    meanwhile()
+    result: PGresult = connection.wait(generators.fetch_many(connection.pgconn))[-1]
+    if result.status == ExecStatus.FATAL_ERROR:
+        raise psycopg.errors.error_from_result(result, encoding=connection.info.encoding)
+    return result
+
+
+def _dumper(connection: Connection) -> Callable[[Any], str | None]:
+    transformer, encoding = Transformer(connection), connection.info.encoding
+
+    def text_of(value: Any) -> str | None:
+        dumped = transformer.get_dumper(value, PyFormat.TEXT).dump(value)
+        return None if dumped is None else bytes(dumped).decode(encoding)
+
+    return text_of
+
+
+def _for_copy(column: list[Any]) -> list[str]:
+    column, has_nulls = _escaped(column, COPY_ESCAPES)
+    return [r"\N" if text is None else text for text in column] if has_nulls else column
+
+
+def _array(column: list[Any]) -> str:
+    column, has_nulls = _escaped(column, ARRAY_ESCAPES)
+    if has_nulls:
+        return "{" + ",".join(["NULL" if text is None else f'"{text}"' for text in column]) + "}"
+    return '{"' + '","'.join(column) + '"}'
+
+
+def _escaped(column: list[Any], escapes: Sequence[tuple[str, str]]) -> tuple[list[Any], bool]:
+    """The texts with these replacements made, and whether any of them is null."""
+    try:
+        joined, has_nulls = "".join(column), False
+    except TypeError:
+        joined, has_nulls = "".join(filter(None, column)), True
+    for old, new in escapes:
+        if old in joined:
+            column = [text and text.replace(old, new) for text in column]
+    return column, has_nulls
