@@ -149,6 +149,7 @@ CONTENT_SECURITY_POLICY = {
     },
 }
 
+CSRF_FAILURE_VIEW = "jobs.console.errors.stale_form"
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "/"
 LOGOUT_REDIRECT_URL = "login"
@@ -162,6 +163,7 @@ AXES_COOLOFF_TIME = timedelta(minutes=5)
 # By name and address together: behind a proxy everyone has one address, and one typist must not lock all out.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_RESET_ON_SUCCESS = True
+AXES_LOCKOUT_TEMPLATE = "batch/locked_out.html"
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_COOLOFF_MESSAGE = "Too many wrong passwords. Try again in 5 minutes."
 

@@ -1,0 +1,65 @@
+"""Numbers, durations and statuses in words."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.utils import timezone
+
+
+class Look(NamedTuple):
+    word: str
+    icon: str
+    tone: str
+
+
+LOOKS = {
+    "WAITING": Look("Waiting", "hourglass-split", "plain"),
+    "QUEUED": Look("Queued", "clock", "plain"),
+    "RUNNING": Look("Running", "record-fill", "live"),
+    "STOPPING": Look("Stopping", "hourglass-split", "warn"),
+    "COMPLETED": Look("Completed", "check-lg", "good"),
+    "STOPPED": Look("Stopped", "pause-fill", "held"),
+    "FAILED": Look("Failed", "x-lg", "bad"),
+    "ABANDONED": Look("Abandoned", "slash-circle", "plain"),
+    "WITH_SKIPS": Look("With skips", "exclamation-triangle-fill", "warn"),
+    "STUCK": Look("Stuck", "hourglass-split", "bad"),
+    "PASSED_OVER": Look("Passed over", "skip-forward-fill", "good"),
+    "NOT_STARTED": Look("Not started", "dash-circle", "plain"),
+    "open": Look("Open", "exclamation-triangle-fill", "warn"),
+    "repaired": Look("Repaired", "check-lg", "good"),
+    "dismissed": Look("Dismissed", "slash-circle", "plain"),
+    "committed": Look("Committed", "check-lg", "good"),
+    "skipped": Look("Skipped whole", "skip-forward-fill", "held"),
+    "rolled_back": Look("Rolled back", "arrow-counterclockwise", "bad"),
+}
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def span(length: timedelta | float) -> str:
+    """Like `0.4 s`, `41 s`, `1 min 4 s` or `2 h 5 min`."""
+    seconds = max(length.total_seconds() if isinstance(length, timedelta) else length, 0)
+    if seconds < 0.095:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 9.95:
+        return f"{seconds:.1f} s"
+    left, parts = round(seconds), []
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
+        amount, left = divmod(left, size)
+        if amount or parts:
+            parts.append((amount, unit))
+    return " ".join(f"{amount} {unit}" for amount, unit in parts[:2] if amount)
+
+
+def ago(moment: datetime) -> str:
+    seconds = (timezone.now() - moment).total_seconds()
+    for unit, size, least in (("days", 86400, 2), ("h", 3600, 1), ("min", 60, 1)):
+        if seconds >= size * least:
+            return f"{seconds // size:,.0f} {unit} ago"
+    return "just now"
+
+
+def exact(moment: datetime) -> str:
+    return f"{timezone.localtime(moment):%a %d %b %Y, %H:%M:%S %Z}"

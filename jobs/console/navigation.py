@@ -1,0 +1,56 @@
+"""The sidebar."""
+
+from typing import Any, NamedTuple
+
+from django.urls import NoReverseMatch, reverse
+
+from jobs.models import Status
+from jobs.operations import attention
+from jobs.operations.access import Permission
+
+SECTIONS = (
+    ("overview", "Overview", "speedometer2", Permission.VIEW_RUNS),
+    ("jobs", "Jobs", "diagram-3", Permission.VIEW_RUNS),
+    ("history", "History", "clock-history", Permission.VIEW_RUNS),
+    ("failures", "Failures", "bug", Permission.VIEW_RUNS),
+    ("skips", "Skipped records", "wrench", Permission.VIEW_RECORDS),
+    ("workers", "Workers", "cpu", Permission.VIEW_RUNS),
+    ("audit", "Audit", "journal-text", Permission.ADMINISTER),
+)
+SECTION_OF_PAGE = {
+    **dict.fromkeys(("job", "launch"), "jobs"),
+    **dict.fromkeys(("execution", "step", "partition", "restart", "abandon", "log", "bulk", "chunk"), "history"),
+}
+
+
+class Link(NamedTuple):
+    url: str
+    label: str
+    icon: str
+    is_current: bool
+    badge: int
+    tone: str
+
+
+def links(request: Any, section: str = "") -> list[Link]:
+    """`section` is the current one. By default it follows from the name of the page's URL."""
+    actor = getattr(request, "actor", None)
+    if actor is None or not actor.may(Permission.VIEW_RUNS):
+        return []
+    name = request.resolver_match.url_name
+    section = section or SECTION_OF_PAGE.get(name, name)
+    badges = {"failures": (attention.unfinished(actor).filter(status=Status.FAILED).count(), "bad")}
+    if actor.may(Permission.VIEW_RECORDS):
+        badges["skips"] = (attention.open_skips(actor), "warn")
+    return [
+        Link(_url(name), label, icon, name == section, *badges.get(name, (0, "")))
+        for name, label, icon, permission in SECTIONS
+        if actor.may(permission)
+    ]
+
+
+def _url(name: str) -> str:
+    try:
+        return reverse(f"batch:{name}")
+    except NoReverseMatch:
+        return "#"

@@ -1,0 +1,50 @@
+"""Pages through a long list by id, so that the last page costs what the first does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest
+
+M = TypeVar("M", bound=Model)
+
+
+@dataclass(frozen=True, slots=True)
+class Page(Generic[M]):
+    rows: list[M]
+    before: int | None
+    """The value of `?before=` that gives the previous page, if there is one."""
+    after: int | None
+
+    def __iter__(self) -> Iterator[M]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def paginate(
+    request: HttpRequest, rows: QuerySet[M], *, size: int = 50, newest_first: bool = True, key: str = "pk"
+) -> Page[M]:
+    """`key` names a whole-number field that is unique among the rows."""
+    after, before = number(request, "after"), number(request, "before")
+    backwards = before is not None
+    descending = newest_first != backwards
+    edge = before if backwards else after
+    if edge is not None:
+        rows = rows.filter(**{f"{key}__{'lt' if descending else 'gt'}": edge})
+    found = list(rows.order_by(f"-{key}" if descending else key)[: size + 1])
+    more, found = len(found) > size, found[:size]
+    if backwards:
+        found.reverse()
+    if not found:
+        return Page([], None, None)
+    has_previous, has_next = (more, True) if backwards else (edge is not None, more)
+    return Page(found, getattr(found[0], key) if has_previous else None, getattr(found[-1], key) if has_next else None)
+
+
+def number(request: HttpRequest, name: str) -> int | None:
+    """A whole number from the address, or None for anything else."""
+    text = request.GET.get(name, "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None

@@ -1,0 +1,62 @@
+"""The console's template tags: `{% load batch %}`."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django import template
+from django.template import RequestContext
+from django.utils.html import format_html
+
+from jobs.console import formats, navigation, pages
+
+register = template.Library()
+register.filter("wording", pages.wording)
+register.filter("exact", formats.exact)
+
+
+@register.simple_tag
+def icon(name: str) -> str:
+    """One of those in batch/parts/icons.html."""
+    return format_html('<svg class="icon" aria-hidden="true"><use href="#icon-{}"/></svg>', name)
+
+
+@register.simple_tag
+def pill(status: str, word: str = "") -> str:
+    """A status, a skipped record's state or a chunk's outcome, as an icon, a word and a colour."""
+    look = formats.LOOKS[status]
+    return format_html('<span class="pill tone-{}">{}{}</span>', look.tone, icon(look.icon), word or look.word)
+
+
+@register.filter
+def look(status: str) -> formats.Look:
+    return formats.LOOKS[status]
+
+
+@register.filter
+def number(value: float | None) -> str:
+    return "" if value is None or isinstance(value, str) else f"{round(value):,}"
+
+
+@register.filter
+def counted(value: int, nouns: str) -> str:
+    """`{{ n|counted:"record" }}`, or `"retry,retries"` where the plural is not regular."""
+    return formats.counted(value, *nouns.split(","))
+
+
+@register.filter
+def span(length: timedelta | float | None) -> str:
+    return "" if length is None or isinstance(length, str) else formats.span(length)
+
+
+@register.filter
+def ago(moment: datetime | None) -> str:
+    """A relative time, with the exact one on hover."""
+    if not moment:
+        return ""
+    html = '<time datetime="{}" title="{}" data-ago>{}</time>'
+    return format_html(html, moment.isoformat(timespec="seconds"), formats.exact(moment), formats.ago(moment))
+
+
+@register.inclusion_tag("batch/parts/navigation.html", takes_context=True)
+def sidebar_links(context: RequestContext, section: str = "") -> dict[str, Any]:
+    return {"links": navigation.links(context.request, section)}
