@@ -206,7 +206,7 @@ class Formatted(Kind):
     def parse(self, text: str, notation: Notation) -> Any:
         text = text.strip()
         try:
-            moment = datetime.strptime(text, self.pattern)
+            moment = datetime.strptime(text, self.pattern)  # noqa: DTZ007
             # strptime takes 2024111 for %Y%m%d, which may be in January or in November.
             if text.isdigit() and len(text) != len(moment.strftime(self.pattern)):
                 raise ValueError

@@ -34,6 +34,10 @@ class Field:
     optional: bool = False
     default: Callable[[], Any] | None = None
 
+    @property
+    def required(self) -> bool:
+        return not (self.optional or self.default)
+
     def parse(self, text: str | None, notation: Notation) -> Any:
         """Convert a cell, or raise `BadValue`. None stands for a cell that the record does not have."""
         if text is not None and not self.kind.is_blank(text):
@@ -52,6 +56,8 @@ class Field:
             return json.dumps(value, ensure_ascii=False) if self.kind.is_json else value
         if value is None or value is MISSING:
             return "" if value is None and self.optional else None
+        if isinstance(value, list | dict) and isinstance(self.kind, Text):
+            raise BadValue("holds several values, not one text")
         text = text_of(value)
         # With an exponent, the point cannot be taken for a thousands separator.
         return text + "e0" if "." in text and isinstance(self.kind, Number) and LOOKS_GROUPED.fullmatch(text) else text

@@ -47,14 +47,11 @@ def load_json(text: str) -> Any:
 
 
 def _is_too_deep(value: Any) -> bool:
-    level = [value]
+    level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_DEPTH):
         items = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
-        if not (
-            level := [item for item in items if isinstance(item, dict | list)] if isinstance(value, dict | list) else []
-        ):
-            return False
-    return True
+        level = [item for item in items if isinstance(item, dict | list)]
+    return bool(level)
 
 
 class Untyped(Kind):
@@ -92,8 +89,9 @@ class Container(Kind):
         notation = Notation(notation.time_zone, notation.given, notation.infer, mixed=True)
         values = []
         for path, field, value in self.parts(load_json(text)):
-            cell = field.cell(value)
+            cell = None
             try:
+                cell = field.cell(value)
                 values.append(field.parse(cell, notation))
             except BadValue as error:
                 error.text = error.text if error.path else cell

@@ -2,14 +2,14 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import MISSING, dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache, partial
+from functools import lru_cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 from uuid import UUID
 
 from jobs.definition.errors import DefinitionError
@@ -40,13 +40,15 @@ class Schema:
     fields: tuple[Field, ...]
     make: Callable[..., Any]
     """Takes a value for each field, in order."""
+    name: str = ""
     runs_job_code: bool = False
 
-    @classmethod
-    def of_names(cls, names: Sequence[str]) -> Self:
-        """For a `dict` of text."""
-        fields = tuple(Field(name, KINDS[str], name) for name in names)
-        return cls(fields, lambda *values: dict(zip(names, values, strict=True)))
+
+@lru_cache(maxsize=256)
+def schema_of_names(names: tuple[str, ...]) -> Schema:
+    """For a record that is a `dict` of text."""
+    fields = tuple(Field(name, KINDS[str], name) for name in names)
+    return Schema(fields, lambda *values: dict(zip(names, values, strict=True)))
 
 
 @lru_cache(maxsize=256)
@@ -66,20 +68,17 @@ def schema_of(record: type) -> Schema:
         or any(field.default_factory not in (MISSING, list, dict) for field in declared)
         or any(_may_run_job_code(field.kind) for field in fields)
     )
-    return Schema(fields, _maker(record), runs_job_code)
+    return Schema(fields, _maker(record), record.__name__, runs_job_code)
 
 
-def parse_value(text: str, type: Any, *, time_zone: tzinfo = UTC, name: str = "value") -> Any:
+def parse_value(text: str, type: Any, *, time_zone: tzinfo = UTC, name: str = "value") -> Any:  # noqa: A002
     """Convert one value that stands alone, such as a job's parameter, or raise `BadRecord`. 1.234 has decimals."""
     field = _field(name, type)
+    known = {} if "," in text or isinstance(field.kind, Whole) else {"decimal_mark": "."}
     try:
-        return field.parse(text, Notation(time_zone, infer=partial(_point_if_plain, text), mixed=True))
+        return field.parse(text, Notation(time_zone, infer=known.get, mixed=True))
     except BadValue as error:
         raise error.of(name, text) from None
-
-
-def _point_if_plain(text: str, option: str) -> str | None:
-    return "." if option == "decimal_mark" and "," not in text else None
 
 
 def _maker(record: type) -> Callable[..., Any]:

@@ -62,14 +62,14 @@ def fields_of(record: Any) -> dict[str, str]:
     """
     try:
         return {str(name): _text_or_type(value) for name, value in _values_of(record).items()}
-    except Exception:
+    except Exception:  # noqa: BLE001
         return {"value": _text_or_type(record)}
 
 
 def _text_or_type(value: Any) -> str:
     try:
         return text_of(value.pk if _is_model(value) else value)
-    except Exception:
+    except Exception:  # noqa: BLE001
         return f"<{type(value).__name__}>"
 
 

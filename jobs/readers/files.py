@@ -1,0 +1,212 @@
+"""What all file readers share: several files, checkpoints, progress, conversion and replay."""
+
+from abc import abstractmethod
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any, Literal, TypedDict
+
+from jobs.definition.errors import BadFile, BadRecord, DefinitionError, JobError
+from jobs.definition.files import InputFile, ReadOptions
+from jobs.definition.runtime import Setting, Skipped
+from jobs.readers.base import Batch, Reader
+from jobs.readers.cursor import Cursor, Row, Rows, Unsplit
+from jobs.readers.source import Source
+from jobs.readers.survey import Survey
+from jobs.records import WHOLE_TEXT
+from jobs.records.conversion import UnclearRecord, convert
+from jobs.records.fields import Field
+from jobs.records.kinds import Notation
+from jobs.records.schema import Schema, schema_of
+
+Files = InputFile | Iterable[InputFile]
+
+PROBE = 100
+"""If none of a file's first records splits, the file is at fault and not the records."""
+
+
+class Options(TypedDict, total=False):
+    """What a job may fix for a file in any format. The operator's option of the same name overrides it."""
+
+    encoding: str
+    date_order: Literal["DMY", "MDY"]
+    decimal_mark: Literal[".", ","]
+
+
+class FileReader(Reader):
+    """Reads files in name order. A subclass supplies the format's `Cursor`."""
+
+    def __init__(self, files: Files, record: type, options: ReadOptions) -> None:
+        self.files = _listed(files)
+        self.schema = None if record is dict else schema_of(record)
+        self.options = options
+        self.reads_ahead = not (self.schema and self.schema.runs_job_code)
+        self._reading: Reading | None = None
+
+    @abstractmethod
+    def cursor(self, source: Source) -> Cursor[Any]: ...
+
+    def reading(self, index: int, saved: Any) -> "Reading":
+        return Reading(self, self.files[index], self._setting, saved)
+
+    def open(self, checkpoint: Any, setting: Setting) -> None:
+        self._setting = setting
+        self._go_to(checkpoint["file"] if checkpoint else 0, checkpoint)
+
+    def read(self, size: int) -> Batch | None:
+        while self._reading:
+            if batch := self._reading.read(size):
+                batch.checkpoint["file"] = self._index
+                batch.progress = (self._size_before + (batch.progress or 0) * self._weight(self._index)) / self._size
+                return batch
+            if self._index + 1 == len(self.files):
+                break
+            self._go_to(self._index + 1, None)
+        return None
+
+    def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
+        by_file: dict[int, list[int]] = {}
+        for position, each in enumerate(skipped):
+            by_file.setdefault(self._file_of(each.source), []).append(position)
+        records: dict[int, Any] = {}
+        for index, positions in by_file.items():
+            with ExitStack() as closing:
+                reading = self._reading if index == self._index else None
+                if reading is None:
+                    reading = self.reading(index, None)
+                    closing.callback(reading.close)
+                records.update(zip(positions, reading.revive([skipped[at] for at in positions]), strict=True))
+        return [records[position] for position in range(len(skipped))]
+
+    def close(self) -> None:
+        if self._reading:
+            self._reading.close()
+            self._reading = None
+
+    def _go_to(self, index: int, saved: Any) -> None:
+        if self._reading and index == self._index + 1:
+            self._size_before += self._weight(self._index)
+        else:
+            self._size_before: int = sum(map(self._weight, range(index)))
+            self._size = sum(map(self._weight, range(len(self.files))))
+        self.close()
+        self._index: int = index
+        if self.files:
+            self._reading = self.reading(index, saved)
+
+    def _weight(self, index: int) -> int:
+        return self.files[index].size or 1
+
+    def _file_of(self, source: str) -> int:
+        if len(self.files) == 1:
+            return 0
+        names = [file.name for file in self.files]
+        for name in (source, source.rpartition(", sheet ")[0]):
+            if name in names:
+                return names.index(name)
+        raise JobError(f"{source} is not among the files of this step, so its records cannot be replayed.")
+
+
+def _listed(files: Files) -> list[InputFile]:
+    listed = list(files) if isinstance(files, Iterable) else [files]
+    if isinstance(files, str) or not all(isinstance(file, InputFile) for file in listed):
+        raise DefinitionError(
+            f"A reader takes an InputFile, an InputFolder or a list of InputFiles, not {files!r}. "
+            "For a path, write InputFile.at(path)."
+        )
+    return sorted(listed, key=lambda file: file.name)
+
+
+class Reading:
+    """One file, open."""
+
+    def __init__(self, reader: FileReader, file: InputFile, setting: Setting, saved: Any) -> None:
+        self.time_zone = setting.time_zone
+        self.options = replace(reader.options, **{name: value for name, value in asdict(file.options).items() if value})
+        with ExitStack() as closing:
+
+            def start() -> Cursor[Any]:
+                return reader.cursor(Source(file, self.options, self._closing))
+
+            self._closing = closing
+            self.cursor = start()
+            self.survey = Survey(start, dict(saved["inferred"]) if saved else {})
+            if saved:
+                self.cursor.seek(saved["position"])
+            elif self.cursor.cure:
+                self._probe(start())
+            self._closing = closing.pop_all()
+
+    def read(self, size: int) -> Batch | None:
+        rows = self.take(size)
+        if not rows.lines:
+            return None
+        records = self.convert(rows)
+        if UnclearRecord in map(type, records):
+            index, error = next((at, each) for at, each in enumerate(records) if type(each) is UnclearRecord)
+            raise BadFile(self.cursor.name, error.remedy, line=rows.lines[index], cause=error.cause)
+        return Batch(
+            records,
+            self.checkpoint(),
+            progress=1.0 if self.cursor.finished else self.cursor.progress(),
+            source=self.cursor.name,
+            lines=rows.lines,
+            next_line=self.cursor.next_line() or rows.lines[-1] + 1,
+            fields=partial(self._fields, rows),
+        )
+
+    def take(self, size: int) -> Rows:
+        return self.cursor.take(size)
+
+    def checkpoint(self) -> dict[str, Any]:
+        return {"position": self.cursor.position(), "inferred": dict(self.survey.answers)}
+
+    def convert(self, rows: Rows) -> list[Any]:
+        converted = [convert(schema, columns, partial(self.notation, schema)) for schema, _, columns in rows.tables]
+        if len(converted) == 1 and not rows.unsplit:
+            return converted[0]
+        records: list[Any] = [None] * len(rows.lines)
+        for table, values in zip(rows.tables, converted, strict=True):
+            for index, value in zip(table.indexes, values, strict=True):
+                records[index] = value
+        for index, unsplit in rows.unsplit.items():
+            records[index] = unsplit.error
+        return records
+
+    def notation(self, schema: Schema, field: Field) -> Notation:
+        return Notation(self.time_zone, self.options, partial(self.survey.answer, schema, field), self.cursor.mixed)
+
+    def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
+        return self.convert(Rows.of(range(len(skipped)), map(self._row_of, skipped)))
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def _row_of(self, skipped: Skipped) -> Row | Unsplit:
+        fields = skipped.corrected
+        try:
+            return (
+                self.cursor.split_text(fields[WHOLE_TEXT])
+                if WHOLE_TEXT in skipped.fields
+                else self.cursor.row_of(fields)
+            )
+        except BadRecord as error:
+            return Unsplit("", error)
+
+    def _fields(self, rows: Rows, index: int) -> dict[str, str]:
+        for schema, indexes, columns in rows.tables:
+            if (at := bisect_left(indexes, index)) < len(indexes) and indexes[at] == index:
+                return self.cursor.fields_of((schema, [cells[at] for cells in columns]))
+        return {WHOLE_TEXT: rows.unsplit[index].text}
+
+    def _probe(self, cursor: Cursor[Any]) -> None:
+        rows = cursor.take(PROBE)
+        if rows.tables or not rows.unsplit:
+            return
+        count, error = len(rows.lines), rows.unsplit[0].error
+        if count >= 3 or error.field:
+            which = "The only record cannot" if count == 1 else f"None of the first {count} records can"
+            problem = f"{which} be read. {error} {cursor.cure}"
+            raise BadFile(cursor.name, problem, line=rows.lines[0], cause=error.cause)
