@@ -144,7 +144,8 @@ class DictOf(Container):
 class Inner(Container):
     """A dataclass. Its fields are looked up when they are needed, since it may hold others of its own type."""
 
-    def __init__(self, fields: Callable[[], Sequence[Field]], make: Callable[..., Any]) -> None:
+    def __init__(self, record: type, fields: Callable[[], Sequence[Field]], make: Callable[..., Any]) -> None:
+        self.record = record
         self.fields = fields
         self.make = make
 

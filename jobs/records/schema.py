@@ -141,7 +141,7 @@ def _kind(name: str, hint: Any) -> Kind:
     if isinstance(hint, type) and issubclass(hint, Enum):
         return Choice.among(list(hint))
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        return Inner(lambda: schema_of(hint).fields, _maker(hint))
+        return Inner(hint, lambda: schema_of(hint).fields, _maker(hint))
     raise DefinitionError(
         f"{name} is of type {getattr(hint, '__name__', hint)}, which cannot be read from text. "
         "Give it a converter: Annotated[…, Column(convert=…)]."

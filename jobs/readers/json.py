@@ -1,0 +1,147 @@
+"""JSON Lines, and a JSON array of any length."""
+
+import re
+from typing import Any, Unpack
+
+from jobs.definition.errors import BadFile, BadRecord
+from jobs.definition.files import ReadOptions
+from jobs.readers.cursor import Cursor, Row
+from jobs.readers.files import FileReader, Files, Options
+from jobs.readers.header import listing
+from jobs.readers.json_scanner import FRAMER, Scanner
+from jobs.readers.objects import CURE, split_object
+from jobs.readers.source import Source, Text, wrong_format
+from jobs.readers.text import LineCursor
+from jobs.records.kinds import BadValue
+from jobs.records.nested import load_json
+from jobs.records.schema import Schema
+from jobs.records.text import quoted
+
+
+def split_json(schema: Schema | None, text: str) -> Row:
+    try:
+        value = load_json(text)
+    except BadValue as error:
+        cause = f"The record {error.problem}"
+        raise BadRecord(f"{cause}. {error.hint}".rstrip(), cause=cause) from None
+    if not isinstance(value, dict):
+        raise BadRecord("The record is not a JSON object.", cause="The record is not a JSON object")
+    return split_object(schema, value)
+
+
+class JsonLinesReader(FileReader):
+    """One JSON object on each line."""
+
+    def __init__(self, file: Files, record: type = dict, **options: Unpack[Options]) -> None:
+        super().__init__(file, record, ReadOptions(**options))
+
+    def cursor(self, source: Source) -> "JsonLinesCursor":
+        return JsonLinesCursor(source, self.schema)
+
+
+class JsonLinesCursor(LineCursor):
+    wanted = "JSON Lines"
+    mixed = True
+    cure = f"Each line should be one JSON object. {CURE}"
+
+    def __init__(self, source: Source, schema: Schema | None) -> None:
+        super().__init__(source, schema)
+        if re.match(r"\s*\[\s*\{", "".join(self.lines.peek(10))):
+            raise wrong_format(self.name, "a JSON array", self.wanted)
+
+    def split(self, raw: str) -> Row:
+        return split_json(self.schema, raw)
+
+
+class JsonReader(FileReader):
+    """An array of objects. It is the whole document, or stands under the keys of `path`, as in "data.items"."""
+
+    def __init__(self, file: Files, record: type = dict, *, path: str = "", **options: Unpack[Options]) -> None:
+        super().__init__(file, record, ReadOptions(**options))
+        self.path = path.split(".") if path else []
+
+    def cursor(self, source: Source) -> "JsonCursor":
+        return JsonCursor(source, self.schema, self.path)
+
+
+class JsonCursor(Cursor[str]):
+    """Walks the punctuation around the records, and leaves each value to the json module."""
+
+    mixed = True
+    cure = CURE
+
+    def __init__(self, source: Source, schema: Schema | None, path: list[str]) -> None:
+        super().__init__(source, schema)
+        self.scanner = Scanner(Text(source, "JSON"))
+        self.path = path
+        if not self.scanner.peek():
+            raise source.empty("a JSON array")
+        for key in path:
+            self._enter(key)
+        if self.scanner.peek() != "[":
+            found = f"{quoted('.'.join(path))} is not an array" if path else "It does not start with a JSON array"
+            raise BadFile(self.name, f"{found}. {CURE}", line=self.scanner.line, cause="Wrong file format")
+        self.scanner.expect("[")
+        self.state = "first"
+
+    def frame(self) -> tuple[int, str, int] | None:
+        if self.state != "done" and self.scanner.peek() == "]":
+            self._finish()
+        if self.state == "done":
+            return None
+        if self.state == "more":
+            self.scanner.expect(",")
+        self.state = "more"
+        self.scanner.peek()
+        line, text = self.scanner.line, self.scanner.value()
+        return line, text, len(text)
+
+    def split(self, raw: str) -> Row:
+        return split_json(self.schema, raw)
+
+    def position(self) -> Any:
+        return [self.state, self.scanner.position()]
+
+    def seek(self, position: Any) -> None:
+        self.state, place = position
+        self.scanner.seek(place)
+
+    def progress(self) -> float:
+        return self.scanner.progress()
+
+    def _enter(self, wanted: str) -> None:
+        keys: list[str] = []
+        if self.scanner.peek() == "{":
+            self.scanner.expect("{")
+            while self.scanner.peek() != "}":
+                if keys:
+                    self.scanner.expect(",")
+                if (key := self._key()) == wanted:
+                    return
+                keys = [*keys[:20], key]
+                self.scanner.value()
+        found = f" It has {listing(keys)}." if keys else ""
+        problem = f"The key {quoted(wanted)}, under which the records should be, is missing.{found} {CURE}"
+        raise BadFile(self.name, problem, line=self.scanner.line, cause="Wrong file format")
+
+    def _key(self) -> str:
+        if self.scanner.peek() != '"':
+            raise self.scanner.broken("A key in double quotes")
+        key: str = FRAMER.decode(self.scanner.value())
+        self.scanner.expect(":")
+        return key
+
+    def _finish(self) -> None:
+        """Read what follows the array, since only that shows the file to be whole."""
+        self.scanner.expect("]")
+        for entered in reversed(self.path):
+            while self.scanner.peek() == ",":
+                self.scanner.expect(",")
+                if self._key() == entered:
+                    problem = f"The key {quoted(entered)} appears twice. Put all the records in one array."
+                    raise BadFile(self.name, problem, line=self.scanner.line, cause="Not valid JSON")
+                self.scanner.value()
+            self.scanner.expect("}")
+        if self.scanner.peek():
+            raise self.scanner.broken("The end of the file")
+        self.state = "done"

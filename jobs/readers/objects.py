@@ -1,0 +1,49 @@
+"""Cells from a record that names its own values, as one of JSON or XML does."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING
+from functools import lru_cache
+from typing import Any
+
+from jobs.definition.errors import BadRecord
+from jobs.readers import limits
+from jobs.readers.cursor import Row
+from jobs.readers.header import listing
+from jobs.records.fields import positions
+from jobs.records.kinds import BadValue
+from jobs.records.schema import Schema, schema_of_names
+from jobs.records.text import text_of
+
+CURE = "Check that it is the right file, and that its names are the ones that the job expects."
+
+
+def split_object(schema: Schema | None, values: Mapping[str, Any]) -> Row:
+    if len(values) > limits.COLUMNS:
+        raise BadRecord(f"It has more than the limit of {limits.COLUMNS:,} fields.", cause="Too many fields")
+    if not values:
+        raise BadRecord("It has no fields.", cause="Too few fields")
+    if schema is None:
+        return schema_of_names(tuple(values)), list(map(text_of, values.values()))
+    cells = []
+    for field, name in zip(schema.fields, _names_for(schema, tuple(values)), strict=True):
+        try:
+            cell = field.cell(MISSING if name is None else values[name])
+        except BadValue as error:
+            raise error.of(field.name, None) from None
+        if cell is None and field.required:
+            raise BadRecord(f"{field.name} is null.", field=field.name, cause=f"{field.name} is missing")
+        cells.append(cell)
+    return schema, cells
+
+
+@lru_cache(maxsize=256)
+def _names_for(schema: Schema, names: tuple[str, ...]) -> list[str | None]:
+    found = positions(schema.fields, names)
+    for field, places in zip(schema.fields, found, strict=True):
+        if len(places) > 1:
+            message = f"{listing(names[place] for place in places)} all stand for {field.name}."
+            raise BadRecord(message, field=field.name, cause=f"{field.name} is given twice")
+        if not places and (field.required or not any(found)):
+            message = f"{field.column} is missing. The record has {listing(names)}."
+            raise BadRecord(message, field=field.name, cause=f"{field.name} is missing")
+    return [names[places[0]] if places else None for places in found]
