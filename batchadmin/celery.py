@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from celery import Celery, signals
+from django.core.exceptions import ImproperlyConfigured
 from django.db import connections
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "batchadmin.settings")
@@ -13,6 +14,14 @@ app = Celery("batchadmin")
 app.config_from_object("batchadmin.celeryconfig")
 app.set_default()
 app.autodiscover_tasks()
+
+
+def load_transport() -> None:
+    """Import the broker's client now, so that a wrong URL shows at start and the first message is not slow."""
+    try:
+        app.connection_for_write().get_transport_cls()
+    except (ImportError, KeyError) as error:
+        raise ImproperlyConfigured(f"BROKER_URL names no broker that Celery can use here: {error}") from error
 
 
 @signals.setup_logging.connect

@@ -8,6 +8,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import environ
@@ -43,6 +44,7 @@ def database(name: str) -> dict[str, Any]:
         config = {}
     if not config:
         raise ImproperlyConfigured(f"{name} is not a database URL. Write it like postgres://user:password@host/name.")
+    config["HOST"] = unquote(config["HOST"])  # A socket's folder is written %2Fvar%2Frun%2Fpostgresql.
     if config["ENGINE"] == "django.db.backends.mysql":
         require_extra(name, module="MySQLdb", extra="mysql")
     return config

@@ -34,6 +34,8 @@ class PrivatePostgres:
 
     def use(self) -> None:
         """Return once the server accepts connections. It then stays up until `leave`, which runs at exit."""
+        if self._membership is not None and self._has_database and self._answers():
+            return  # Without the lock, which a suspended process would keep from all the others.
         try:
             self.cluster.folder.mkdir(mode=0o700, exist_ok=True)
             with locks.holding(self.control_lock):
@@ -58,10 +60,13 @@ class PrivatePostgres:
                 if self.host != self.cluster.data:
                     self.host.unlink()
 
+    def _answers(self) -> bool:
+        return PGconn.ping(self.conninfo().encode()) == Ping.OK
+
     def _start(self) -> None:
         server = None
         deadline = time.monotonic() + START_SECONDS
-        while PGconn.ping(self.conninfo().encode()) != Ping.OK:
+        while not self._answers():
             if server and server.poll() is not None:
                 raise self.cluster.failure("did not start")
             if time.monotonic() > deadline:

@@ -80,3 +80,13 @@ def test_ctrl_c_lets_a_pool_child_end_its_chunk(install, request, broker):
     assert worker.wait(30) == 0
     assert 20 <= len(numbers(site)) < 100
     assert site.sql("SELECT status FROM batch_stepexecution") == [("QUEUED",)]
+
+
+@pytest.mark.parametrize("command", ["worker", "serve --port=0"])
+def test_an_unknown_kind_of_broker_is_refused(install, command):
+    site = install(fresh=True, BROKER_URL="reddis://127.0.0.1")
+
+    [message] = site.run(*command.split(), expect=1).stderr.splitlines()
+
+    assert "BROKER_URL" in message
+    assert "reddis" in message

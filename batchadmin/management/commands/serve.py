@@ -11,6 +11,7 @@ from django.core.management import BaseCommand, CommandError
 from django.db import connection
 
 from batchadmin import web
+from batchadmin.celery import load_transport
 from batchadmin.local import lifeline
 from batchadmin.management import arguments
 
@@ -27,6 +28,7 @@ class Command(BaseCommand):
     def handle(self, *, host: str, port: int, processes: int, fd: int | None, **_: Any) -> None:
         listener = web.listen(host, port) if fd is None else socket.socket(fileno=fd)
         refuse_unsafe_settings(on_loopback=ip_address(listener.getsockname()[0]).is_loopback)
+        load_transport()
         connection.ensure_connection()
         remove_abandoned_uploads()
         address = web.address(listener)

@@ -1,5 +1,6 @@
 import os
 import secrets
+import signal
 import socket
 import sys
 import warnings
@@ -7,12 +8,12 @@ from argparse import ArgumentParser
 from typing import Any
 
 from celery import signals
-from celery.apps.worker import install_worker_term_handler
+from celery.apps.worker import install_worker_term_handler  # type: ignore[attr-defined]
 from celery.exceptions import SecurityWarning
 from django.core.management import BaseCommand
 from django.db import connection
 
-from batchadmin.celery import app
+from batchadmin.celery import app, load_transport
 from batchadmin.checks import require_broker
 from batchadmin.local import lifeline
 from batchadmin.management import arguments
@@ -31,6 +32,7 @@ class Command(BaseCommand):
 
     def handle(self, *, concurrency: int, queues: str, **_: Any) -> None:
         require_broker()
+        load_transport()
         connection.ensure_connection()
         connection.close()
         # The system checks have run. Celery would repeat them here, and twice in each child.
@@ -46,7 +48,7 @@ class Command(BaseCommand):
 
         @signals.worker_ready.connect
         def on_ready(sender: Any, **_: Any) -> None:
-            install_worker_term_handler(sender.controller, verbose=False)  # Celery's own, less its banner
+            drain_on_signals(sender.controller)
             sender.pool.apply_async(os.getpid, callback=announce)  # answered by the first child that is warm
 
         worker = app.Worker(
@@ -60,3 +62,15 @@ class Command(BaseCommand):
         )
         worker.start()
         sys.exit(worker.exitcode)
+
+
+def drain_on_signals(worker: object) -> None:
+    """Celery counts Ctrl-C as a failure. Here the first is like SIGTERM, and the second ends the process at once."""
+
+    def explain(_worker: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        # Not through sys.stderr, which the signal may have interrupted.
+        os.write(2, b"Stopping. Running steps finish their chunk first; Ctrl-C again cuts them short.\n")
+
+    install_worker_term_handler(worker, verbose=False)
+    install_worker_term_handler(worker, verbose=False, sig="SIGINT", callback=explain)
