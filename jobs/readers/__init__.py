@@ -7,6 +7,8 @@ from jobs.readers.excel import ExcelReader
 from jobs.readers.json import JsonLinesReader, JsonReader
 from jobs.readers.layouts import Delimited, FixedWidth, Regex
 from jobs.readers.line_records import FixedWidthReader, LineReader, RegexReader
+from jobs.readers.query import QueryReader
+from jobs.readers.sql import SqlReader
 from jobs.readers.xml import XmlReader
 from jobs.records import Column
 
@@ -22,8 +24,10 @@ __all__ = [
     "JsonLinesReader",
     "JsonReader",
     "LineReader",
+    "QueryReader",
     "Reader",
     "Regex",
     "RegexReader",
+    "SqlReader",
     "XmlReader",
 ]
