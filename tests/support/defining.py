@@ -4,36 +4,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import pytest
 from django.db import connection
 
-from jobs.definition.job import declared
 from jobs.operations.access import Actor
 from jobs.writers.base import Writer
 from tests.testapp.models.engine import Row, Trace
 
 OPERATOR = Actor("operator")
-
-
-@pytest.fixture(autouse=True)
-def _forget_jobs_defined_in_the_test():
-    yield
-    declared[:] = [job for job in declared if "<locals>" not in job.__qualname__]
-
-
-@pytest.fixture
-def csv_file(tmp_path):
-    """Write a file of `number,text` lines. A bare number stands for a sound line."""
-
-    def write(lines, name="rows.csv"):
-        path = tmp_path / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(
-            "number,text\n" + "".join(f"{line},t\n" if isinstance(line, int) else f"{line}\n" for line in lines)
-        )
-        return path
-
-    return write
 
 
 @dataclass

@@ -1,0 +1,1 @@
+from tests.testapp.models import engine  # noqa: F401
