@@ -20,6 +20,7 @@ from jobs.engine import arguments, storage
 from jobs.models import JobExecution, StoredFile
 from jobs.models.text import storable
 from jobs.operations.access import Actor, Permission
+from jobs.operations.refusals import Refusal
 
 MOST_FILES = 10_000
 SAMPLE = "sample"
@@ -44,7 +45,7 @@ class Incoming:
             return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-def upload(actor: Actor, file: File[bytes]) -> str:
+def upload(actor: Actor, file: "File[bytes]") -> str:
     """Store a file ahead of its launch. Return the text that stands for it as a parameter's value."""
     actor.require(Permission.OPERATE)
     stored = storage.store(_new_folder(), _name_of(file), file)
@@ -86,7 +87,11 @@ class Staging:
         """Make the files that the execution's parameters name its inputs. Call it in the launch's transaction."""
         if paths := [file["path"] for file in arguments.all_files(execution.parameters)]:
             StoredFile.objects.bulk_create(self._copies[path] for path in paths if path in self._copies)
-            execution.inputs.add(*StoredFile.objects.filter(path__in=paths))
+            # The lock keeps pruning from taking a file that was unused until now.
+            files = list(StoredFile.objects.filter(path__in=paths).order_by("id").select_for_update(no_key=True))
+            if len(files) < len(set(paths)):
+                raise Refusal("A file has just been pruned. Upload it again.", code="bad_file")
+            execution.inputs.add(*files)
 
     def clean_up(self) -> None:
         if self._copies:
@@ -192,7 +197,7 @@ def _readable(parameter: Parameter, path: Path, given: str) -> Path:
     return path
 
 
-def _name_of(file: File[bytes]) -> str:
+def _name_of(file: "File[bytes]") -> str:
     return storable(Path(file.name or "upload").name)
 
 
