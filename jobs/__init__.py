@@ -1,5 +1,6 @@
 """Restartable batch jobs for Django. These are the names that a job's definition needs."""
 
+from jobs.definition.commands import command_job
 from jobs.definition.errors import BadFile, BadRecord, JobError
 from jobs.definition.files import InputFile, InputFolder
 from jobs.definition.flow import parallel
@@ -8,20 +9,25 @@ from jobs.definition.parameters import param
 from jobs.definition.partitions import by_file, by_range
 from jobs.definition.policies import Retry, Skip
 from jobs.definition.steps import Pipeline, chunked, decider, tasklet
+from jobs.definition.unattended import Expect, Schedule, Trigger
 
 __all__ = [
     "BadFile",
     "BadRecord",
+    "Expect",
     "InputFile",
     "InputFolder",
     "Job",
     "JobError",
     "Pipeline",
     "Retry",
+    "Schedule",
     "Skip",
+    "Trigger",
     "by_file",
     "by_range",
     "chunked",
+    "command_job",
     "decider",
     "parallel",
     "param",

@@ -5,13 +5,14 @@ import re
 import typing
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import tzinfo
+from datetime import timedelta, tzinfo
 from typing import ClassVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.conf import settings
 
-from jobs.definition import flow, parameters
+from jobs.definition import flow, parameters, unattended
+from jobs.definition.commands import CommandJob
 from jobs.definition.errors import DefinitionError
 from jobs.definition.graph import AFTER_JOB, BEFORE_JOB, Graph
 from jobs.definition.job import Job
@@ -54,10 +55,13 @@ def read_job(job_class: type[Job]) -> Blueprint:
     declared = _parameters_of(job_class)
     for mistake in _mistakes(job_class, steps, declared):
         raise DefinitionError(mistake)
+    description = job_class.__doc__ or ""
+    if issubclass(job_class, CommandJob):
+        description, declared = job_class._adopted.describe()
     return Blueprint(
         name=options.name,
         job_class=job_class,
-        description=inspect.cleandoc(job_class.__doc__ or ""),
+        description=inspect.cleandoc(description),
         parameters=declared,
         steps=steps,
         graph=_graph_of(job_class, steps),
@@ -101,6 +105,9 @@ def _mistakes(job_class: type[Job], steps: dict[str, Step], declared: dict[str, 
         if name != step.name:
             yield f"The step {step.name} is assigned to {name}. A step is named by its method: use one name."
         yield from (f"The step {name} {mistake}" for mistake in _step_mistakes(step, declared))
+    yield from unattended.mistakes(job_class.schedules, job_class.triggers, declared)
+    if not isinstance(job_class.overdue_after, timedelta | None):
+        yield "Its overdue_after must be a timedelta, as in `overdue_after = timedelta(hours=2)`."
 
 
 def _step_mistakes(step: Step, declared: dict[str, Parameter]) -> Iterator[str]:
@@ -111,6 +118,8 @@ def _step_mistakes(step: Step, declared: dict[str, Parameter]) -> Iterator[str]:
         yield "has a negative skip limit. Make it 0 or more."
     if step.skip and step.skip.whole_chunk and step.size is None:
         yield "skips whole chunks, so it has to say how large they are. Give it a size."
+    if step.expect and not (step.expect.at_least >= 0 and 0 <= step.expect.share <= 1):
+        yield "expects what cannot be. Give a number of records, or a share from 0 to 1: Expect(share=0.5)."
     if step.atomic and step.partitions:
         yield "is atomic, but partitions commit separately. Remove one of the two options."
     if step.exactly_once and step.side_effects:

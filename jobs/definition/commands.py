@@ -1,0 +1,217 @@
+"""Turns a management command into a job."""
+
+import argparse
+import io
+import logging
+import shutil
+import sys
+import tempfile
+import types
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from django.core.management import get_commands, load_command_class
+from django.core.management.base import BaseCommand, CommandError
+
+from jobs.definition.command_arguments import Argument, parse
+from jobs.definition.errors import DefinitionError, JobError
+from jobs.definition.files import InputFile, InputFolder
+from jobs.definition.job import Job
+from jobs.definition.parameters import Parameter
+from jobs.definition.runtime import Runtime
+from jobs.definition.steps import tasklet
+
+LONGEST_UNENDED_LINE = 2**16
+
+
+def command_job(
+    command: str,
+    *,
+    name: str | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    files: Collection[str] = (),
+    secrets: Collection[str] = (),
+    groups: Sequence[str] = (),
+    timeout: float | timedelta | None = None,
+    queue: str = "",
+) -> type[Job]:
+    """Make a job of a management command, which is imported only when the job is first needed.
+
+    `fixed` holds options as `handle()` gets them; they are left out of the form. The arguments named in `files` are
+    paths that the command reads, and take uploads. Those named in `secrets` are stored encrypted.
+    """
+
+    def run(job: CommandJob) -> None:
+        job.call_command()
+
+    body = {
+        "__module__": sys._getframe(1).f_globals["__name__"],
+        "_adopted": Adopted(command, fixed or {}, files, secrets),
+        "run": tasklet(timeout=timeout, queue=queue)(run),
+    }
+    keywords = {"name": name or command, "groups": groups}
+    return types.new_class(command, (CommandJob,), keywords, lambda namespace: namespace.update(body))
+
+
+class CommandFailed(JobError):
+    def __init__(self, command: str, code: int, reason: str = "") -> None:
+        self.cause = f"{command} exited with code {code}"
+        super().__init__(f"{self.cause}: {reason}" if reason else f"{self.cause}. Its log may say why.")
+
+
+@dataclass(frozen=True)
+class Adopted:
+    """A command, and what its `command_job` line says of it."""
+
+    name: str
+    fixed: Mapping[str, Any]
+    files: Collection[str]
+    secrets: Collection[str]
+
+    def load(self) -> tuple[BaseCommand, argparse.ArgumentParser]:
+        app = get_commands().get(self.name)
+        if app is None:
+            raise DefinitionError(f'No installed app has a command named "{self.name}". `manage.py help` lists them.')
+        try:
+            command = load_command_class(app, self.name)
+            return command, command.create_parser("", self.name)
+        except Exception as error:  # One broken command must not take the other jobs' pages with it.
+            raise DefinitionError(f"The command {self.name} cannot be loaded: {error!r}.") from error
+
+    def arguments(self, parser: argparse.ArgumentParser) -> list[Argument]:
+        """Those that the form asks for."""
+        djangos = {action.dest for action in BaseCommand().create_parser("", self.name)._actions}
+        return [
+            Argument(action)
+            for action in parser._actions
+            if action.dest not in {*djangos, *self.settled(parser)}
+            if action.help != argparse.SUPPRESS or action.required
+        ]
+
+    def settled(self, parser: argparse.ArgumentParser) -> dict[str, Any]:
+        """The options that no operator gives. As under cron, nobody is there to answer a question."""
+        asks = any(action.dest == "interactive" for action in parser._actions)
+        return {**({"interactive": False} if asks else {}), **self.fixed}
+
+    def describe(self) -> tuple[str, dict[str, Parameter]]:
+        command, parser = self.load()
+        arguments = self.arguments(parser)
+        self._refuse_unknown(self.fixed, {action.dest for action in parser._actions})
+        self._refuse_unknown([*self.files, *self.secrets], {argument.name for argument in arguments})
+        declared: dict[str, Parameter] = {}
+        for argument in arguments:
+            if argument.name in declared:
+                raise DefinitionError(f"Two of its arguments are named {argument.name}. Give one of them in fixed=.")
+            declared[argument.name] = argument.parameter(
+                partial(self._default_of, argument.action.dest),
+                is_file=argument.name in self.files,
+                is_secret=argument.name in self.secrets,
+            )
+        return str(command.help or f"Runs the command {self.name}."), declared
+
+    def _default_of(self, dest: str) -> Any:
+        return self.load()[1].get_default(dest)
+
+    def _refuse_unknown(self, names: Collection[str], known: set[str]) -> None:
+        for name in sorted(set(names) - known):
+            raise DefinitionError(f'{self.name} has no argument "{name}". It has {", ".join(sorted(known))}.')
+
+
+class CommandJob(Job):
+    _adopted: ClassVar[Adopted]
+
+    def __init__(self, runtime: Runtime, parameters: Mapping[str, Any]) -> None:
+        # They do not become attributes, since a command may well have an --output or a --log.
+        super().__init__(runtime, {})
+        self._values = parameters
+
+    def call_command(self) -> None:
+        name = self._adopted.name
+        try:
+            with tempfile.TemporaryDirectory() as folder, _streams_to(self.log):
+                self._execute({key: _on_disk(value, Path(folder, key)) for key, value in self._values.items()})
+        except CommandError as error:
+            if error.returncode:
+                raise CommandFailed(name, error.returncode, str(error).removeprefix("Error: ")) from error
+            self.log.info("%s", error)
+        except SystemExit as ending:
+            if isinstance(ending.code, int) and ending.code:
+                raise CommandFailed(name, ending.code) from ending
+            if not isinstance(ending.code, int | None):
+                raise CommandFailed(name, 1, str(ending.code)) from ending
+
+    def _execute(self, values: Mapping[str, Any]) -> None:
+        command, parser = self._adopted.load()
+        arguments, settled = self._adopted.arguments(parser), self._adopted.settled(parser)
+        for action in [action for action in parser._actions if action.dest in settled]:
+            action.required = False
+            if not action.option_strings:
+                parser._actions.remove(action)
+        if settled:
+            parser.missing_args_message = None  # type: ignore[attr-defined]
+        options = {**parse(parser, arguments, values), "skip_checks": True, "no_color": True, **settled}
+        command.execute(*options.pop("args", ()), stdout=sys.stdout, stderr=sys.stderr, **options)
+
+
+def _on_disk(value: Any, folder: Path) -> Any:
+    """A command takes paths, and the worker may have its files in a bucket."""
+    if isinstance(value, InputFolder):
+        return [_on_disk(file, folder / str(number)) for number, file in enumerate(value)]
+    if not isinstance(value, InputFile):
+        return value
+    folder.mkdir(parents=True)
+    path = folder / Path(value.name).name
+    with value.open() as content, path.open("wb") as copy:
+        shutil.copyfileobj(content, copy)
+    return path
+
+
+class _LogStream(io.RawIOBase):
+    """Makes a log line of each line that is written."""
+
+    def __init__(self, log: logging.Logger, level: int) -> None:
+        self._log = partial(log.log, level, "%s")
+        self._unended = b""
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        *lines, self._unended = (self._unended + bytes(data)).split(b"\n")
+        for line in lines:
+            self._emit(line)
+        if len(self._unended) > LONGEST_UNENDED_LINE:
+            self.end_line()
+        return len(data)
+
+    def end_line(self) -> None:
+        line, self._unended = self._unended, b""
+        self._emit(line)
+
+    def _emit(self, line: bytes) -> None:
+        # A progress bar redraws itself after each carriage return. Its last state is enough.
+        if text := line.decode(errors="replace").rstrip().rpartition("\r")[2]:
+            self._log(text)
+
+
+@contextmanager
+def _streams_to(log: logging.Logger) -> Iterator[None]:
+    """Many commands use `print`. One that asks a question meets the end of its input, and does not hang."""
+    streams = [_LogStream(log, logging.INFO), _LogStream(log, logging.WARNING)]
+    before = sys.stdin, sys.stdout, sys.stderr
+    sys.stdin = io.TextIOWrapper(io.BytesIO())
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(stream, "utf-8", "backslashreplace", write_through=True)  # type: ignore[type-var]
+        for stream in streams
+    )
+    try:
+        yield
+    finally:
+        sys.stdin, sys.stdout, sys.stderr = before
+        for stream in streams:
+            stream.end_line()
