@@ -35,6 +35,12 @@ def seconds(name: str, default: float) -> float:
     return value
 
 
+def days(name: str) -> int | None:
+    if text(name) and not (text(name).isdecimal() and 1 <= int(text(name)) <= 36_500):
+        raise ImproperlyConfigured(f'{name} is "{text(name)}". Give a whole number of days, such as 90, or unset it.')
+    return int(text(name)) if text(name) else None
+
+
 def database(name: str) -> dict[str, Any]:
     # The messages leave the value out: it holds a password.
     try:

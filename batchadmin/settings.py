@@ -15,6 +15,7 @@ BATCHADMIN_HOME = env.home()
 BATCHADMIN_APPS = env.job_packages()
 BATCHADMIN_INPUT_DIRS = [Path(folder).expanduser().resolve() for folder in env.items("BATCHADMIN_INPUT_DIRS")]
 BATCHADMIN_LEASE_SECONDS = env.seconds("BATCHADMIN_LEASE_SECONDS", 30)
+BATCHADMIN_RETENTION_DAYS = env.days("BATCHADMIN_RETENTION_DAYS")
 BATCHADMIN_PRIVATE_DATABASE = not env.text("DATABASE_URL")
 
 INSTALLED_APPS = [
@@ -33,6 +34,7 @@ INSTALLED_APPS = [
     "crispy_forms",
     "django_filters",
     "django_htmx",
+    "ninja",
     "template_partials",
 ]
 
@@ -165,7 +167,6 @@ AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_RESET_ON_SUCCESS = True
 AXES_LOCKOUT_TEMPLATE = "batch/locked_out.html"
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
-AXES_COOLOFF_MESSAGE = "Too many wrong passwords. Try again in 5 minutes."
 
 # Logging
 

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.core.checks import CheckMessage, Error, register
 from django.db import connection
 
+from jobs import conf
 from jobs.definition import registry
 
 
@@ -29,4 +30,8 @@ def check_settings(**_: Any) -> list[CheckMessage]:
     lease = getattr(settings, "BATCHADMIN_LEASE_SECONDS", 30)
     if not isinstance(lease, int | float) or lease <= 0:
         errors.append(Error("BATCHADMIN_LEASE_SECONDS must be a number above 0.", "30 suits most.", id="batch.E004"))
+    days = getattr(settings, "BATCHADMIN_RETENTION_DAYS", None)
+    if days is not None and not (type(days) is int and 1 <= days <= conf.MOST_DAYS):
+        message = f"BATCHADMIN_RETENTION_DAYS must be a whole number from 1 to {conf.MOST_DAYS:,}."
+        errors.append(Error(message, "None keeps all history.", id="batch.E005"))
     return errors

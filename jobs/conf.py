@@ -1,9 +1,12 @@
 """The app's own settings, with their defaults."""
 
+import os
 from datetime import timedelta
 from pathlib import Path
 
 from django.conf import settings
+
+MOST_DAYS = 36_500
 
 
 def lease() -> timedelta:
@@ -11,6 +14,18 @@ def lease() -> timedelta:
     return timedelta(seconds=getattr(settings, "BATCHADMIN_LEASE_SECONDS", 30))
 
 
+def retention() -> timedelta | None:
+    """How long finished history is kept. None keeps it for good."""
+    days = getattr(settings, "BATCHADMIN_RETENTION_DAYS", None)
+    return None if days is None else timedelta(days=days)
+
+
 def input_dirs() -> list[Path]:
     """The server's folders from which operators may take files."""
     return [Path(folder).resolve() for folder in getattr(settings, "BATCHADMIN_INPUT_DIRS", ())]
+
+
+def is_input(path: str | Path) -> bool:
+    """Whether a path, absolute or from an input folder, stays within the input folders once its links are followed."""
+    folders = input_dirs()
+    return any(Path(os.path.realpath(start / path)).is_relative_to(each) for start in folders for each in folders)

@@ -13,15 +13,16 @@ FIRST_RECORDS = 100
 
 
 class AlreadyLoaded(BadFile):
-    def __init__(self, file: str, execution: JobExecution, earlier_name: str) -> None:
-        cure = (
-            f"To go on with a corrected file, restart {execution} with it."
-            if execution.is_unfinished
-            else f"To load only what {execution} skipped, correct and replay those records."
-        )
+    def __init__(self, file: str, execution: JobExecution | None, earlier_name: str) -> None:
+        if execution is None:
+            cure = "That run has since been pruned."
+        elif execution.is_unfinished:
+            cure = f"To go on with a corrected file, restart {execution} with it."
+        else:
+            cure = f"To load only what {execution} skipped, correct and replay those records."
         problem = (
-            f"Its first records were already loaded by {execution}, from {earlier_name}, and would be stored twice. "
-            f"{cure} To load it all again, launch it as a new instance (--new)."
+            f"Its first records were already loaded by {execution or 'an earlier run'}, from {earlier_name}, and "
+            f"would be stored twice. {cure} To load it all again, launch it as a new instance (--new)."
         )
         super().__init__(file, problem, cause="The file was already loaded")
         self.execution = execution
@@ -43,8 +44,10 @@ def refuse_if_loaded(
         old = set(earlier.record_hashes)
         if 2 * len(old & new) > min(len(old), len(new)):
             executions = JobExecution.objects.filter(instance=earlier.instance_id, series=0)
-            if StepExecution.objects.filter(execution__in=executions, name=step, written__gt=0).exists():
-                raise AlreadyLoaded(file, executions.latest("attempt"), earlier.name)
+            wrote = StepExecution.objects.filter(execution__in=executions, name=step, written__gt=0).exists()
+            last = executions.order_by("attempt").last()
+            if wrote or last is None:  # Pruning keeps only the files of steps that wrote.
+                raise AlreadyLoaded(file, last, earlier.name)
 
 
 class DoubleGuard:

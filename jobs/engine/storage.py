@@ -55,14 +55,15 @@ def delete(paths: Iterable[str]) -> None:
         backend().delete(path)
 
 
-def delete_folder(folder: str) -> None:
-    storage = backend()
+def delete_folder(folder: str) -> int:
+    """Return how many files it held."""
+    storage, count = backend(), 0
     with suppress(FileNotFoundError):
         folders, files = storage.listdir(f"{ROOT}/{folder}")
         delete(f"{ROOT}/{folder}/{name}" for name in files)
-        for name in folders:
-            delete_folder(f"{folder}/{name}")
+        count = len(files) + sum(delete_folder(f"{folder}/{name}") for name in folders)
         storage.delete(f"{ROOT}/{folder}")
+    return count
 
 
 def _sync(path: str) -> None:

@@ -1,18 +1,26 @@
 """The job repository."""
 
+from jobs.models.alerts import Alert, Delivery
+from jobs.models.api import Answer, ApiToken
 from jobs.models.audit import AuditEntry
 from jobs.models.executions import JobExecution, JobInstance, LogLine
 from jobs.models.failures import Failure
 from jobs.models.files import LoadedFile, Output, OutputPart, StoredFile
 from jobs.models.processes import Process
+from jobs.models.schedules import Firing, StoredSchedule, StoredTrigger, WatchedFile
 from jobs.models.skips import SkipCause, SkippedRecord
 from jobs.models.status import Phase, Status
 from jobs.models.steps import ChunkEntry, Receipt, StepExecution
 
 __all__ = [
+    "Alert",
+    "Answer",
+    "ApiToken",
     "AuditEntry",
     "ChunkEntry",
+    "Delivery",
     "Failure",
+    "Firing",
     "JobExecution",
     "JobInstance",
     "LoadedFile",
@@ -27,4 +35,7 @@ __all__ = [
     "Status",
     "StepExecution",
     "StoredFile",
+    "StoredSchedule",
+    "StoredTrigger",
+    "WatchedFile",
 ]

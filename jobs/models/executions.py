@@ -29,12 +29,27 @@ class JobInstance(models.Model):
     key = models.UUIDField(default=uuid.uuid4, help_text="Names its records to outside systems, and its files.")
     created_at = models.DateTimeField(db_default=Now())
 
+    pruned_inputs = ArrayField(
+        models.TextField(),
+        null=True,
+        blank=True,
+        help_text="Once it is pruned, the hashes of the files that it loaded.",
+    )
+    pruned_steps = ArrayField(
+        models.TextField(), null=True, blank=True, help_text="Once it is pruned, the steps that it completed."
+    )
+    has_leftovers = models.BooleanField(db_default=False, help_text="It is pruned, but its folder is not deleted yet.")
+
     class Meta:
         default_permissions = ()
         constraints = (
             models.UniqueConstraint(fields=["job_name", "identity"], name="batch_one_instance_per_identity"),
         )
-        indexes = (models.Index(fields=["job_name", "family"], condition=Q(outcome=""), name="batch_open_instances"),)
+        indexes = (
+            models.Index(fields=["job_name", "family"], condition=Q(outcome=""), name="batch_open_instances"),
+            models.Index(fields=["id"], condition=Q(has_leftovers=True), name="batch_leftovers"),
+            GinIndex(fields=["pruned_inputs"], condition=Q(pruned_inputs__isnull=False), name="batch_pruned_inputs"),
+        )
 
     def __str__(self) -> str:
         return f"{self.job_name} instance {self.pk}"
@@ -63,6 +78,8 @@ class JobExecution(models.Model):
     inputs = models.ManyToManyField("batch.StoredFile", related_name="executions")
     stored_graph = models.JSONField()
     skip_limits = models.JSONField(default=dict, help_text="The limits that an operator raised, by step.")
+    waived = models.JSONField(default=list, help_text="The steps whose expectations an operator overrode.")
+    reviewed = models.BooleanField(default=False, help_text="It has ended, and any alert for it has been raised.")
     inline = models.BooleanField(default=False, help_text="The process that launched it runs it, and no worker may.")
     launched_by = models.CharField(max_length=200)
     request_key = models.CharField(max_length=64, blank=True, help_text="Makes a repeated request launch only once.")
@@ -100,6 +117,7 @@ class JobExecution(models.Model):
             models.Index(
                 fields=["-id"], condition=Q(is_latest=True, status__in=UNFINISHED), name="batch_executions_unfinished"
             ),
+            models.Index(fields=["ended_at"], condition=Q(reviewed=False), name="batch_executions_to_review"),
             GinIndex(fields=["terms"], name="batch_executions_by_value"),
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Kind, Parameter
 from jobs.engine import arguments
-from jobs.models import JobExecution, Status, StoredFile
+from jobs.models import JobExecution, JobInstance, Status, StoredFile
 from jobs.operations import identity
 from jobs.operations.files import BadValue, Incoming, Staging
 from jobs.operations.parameters import READ_OPTIONS, bind_option, bind_value, is_blank, unknown_names
@@ -92,17 +92,22 @@ class Binding:
 
     def _not_yet_loaded(self, label: str, files: Found) -> Found:
         hashes = [file.sha256 if isinstance(file, StoredFile) else file.sha256() for file in files]
+        family = identity.family_of(self._job, self._stored)
         completed = JobExecution.objects.filter(
             job_name=self._job.name,
-            instance__family=identity.family_of(self._job, self._stored),
+            instance__family=family,
             series=0,
             status=Status.COMPLETED,
             inputs__sha256__in=hashes,
         )
         loaded = set(completed.values_list("inputs__sha256", flat=True))
+        # In this order, so that an execution which is pruned in between is seen by one of the two.
+        pruned = JobInstance.objects.filter(job_name=self._job.name, family=family, pruned_inputs__overlap=hashes)
+        loaded.update(*pruned.values_list("pruned_inputs", flat=True))
         if loaded.issuperset(hashes):
-            last = completed.latest("id")
-            message = f"Every file in {label} is already loaded, the last by {last}. To load them again, use --new."
+            last = completed.order_by("id").last()
+            by = f", the last by {last}" if last else ""
+            message = f"Every file in {label} is already loaded{by}. To load them again, use --new."
             raise Refusal(message, code="already_complete", execution=last)
         return [file for file, digest in zip(files, hashes, strict=True) if digest not in loaded]
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -64,7 +64,22 @@ def term(text: str) -> str:
 def take_turn(job_name: str, family: str) -> None:
     """Wait for other launches, restarts and replays that could clash with this one, until the transaction ends."""
     with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"batchadmin {job_name} {family}"])
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [_turn(job_name, family)])
+
+
+def take_free_turns(families: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
+    """As `take_turn` for each job and family, but with no waiting. Return those that were taken."""
+    turns = {_turn(*each): each for each in families}
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT turn FROM unnest(%s::text[]) turn WHERE pg_try_advisory_xact_lock(hashtextextended(turn, 0))",
+            [list(turns)],
+        )
+        return {turns[turn] for (turn,) in cursor.fetchall()}
+
+
+def _turn(job_name: str, family: str) -> str:
+    return f"batchadmin {job_name} {family}"
 
 
 def _digest(parameters: list[Parameter], stored: Mapping[str, Any]) -> str:

@@ -151,10 +151,13 @@ def refuse_if_stale(execution: JobExecution, steps: list[StepExecution]) -> None
         steps__name__in=names,
         steps__status=Status.COMPLETED,
     )
-    if names and (last := newer.order_by("-id").first()):
+    pruned = JobInstance.objects.filter(
+        job_name=execution.job_name, pk__gt=execution.instance_id, pruned_steps__overlap=names
+    )
+    if names and ((last := newer.order_by("-id").first()) or pruned.exists()):
         raise Refusal(
-            f"The step {names[0]} updates rows, and {last} has completed it since, so this would bring back older "
-            "values. If they are what you want, override this (--override).",
+            f"The step {names[0]} updates rows, and {last or 'a later run'} has completed it since, so this would "
+            "bring back older values. If they are what you want, override this (--override).",
             code="stale",
             execution=last,
         )

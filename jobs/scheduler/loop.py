@@ -16,6 +16,7 @@ from jobs import conf
 from jobs.engine import presence, recovery
 from jobs.models import Process
 from jobs.models.processes import HEARTBEAT_SECONDS
+from jobs.operations.retention import Pruner
 
 TICK_SECONDS = 0.25
 
@@ -35,6 +36,7 @@ def run_scheduler(stop: threading.Event) -> None:
         Duty(lambda: presence.report(name, Process.Kind.SCHEDULER, broker_error=_broker_error()), HEARTBEAT_SECONDS),
         Duty(recovery.sweep, min(1.0, conf.lease().total_seconds() / 4)),
         Duty(presence.forget_the_departed, 600),
+        Duty(Pruner(), 1),
     ]
     _perform_due(duties)
     while not stop.wait(TICK_SECONDS):

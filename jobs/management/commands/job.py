@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from jobs.management.subcommands import browsing, repairing, running
+from jobs.management.subcommands import browsing, pruning, repairing, running
 from jobs.management.subcommands.terminal import REFUSED, Subcommands, Terminal
 from jobs.operations.refusals import Refusal
 
@@ -18,7 +18,7 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         subcommands = Subcommands(parser)
-        for module in (running, browsing, repairing):
+        for module in (running, browsing, repairing, pruning):
             module.register(subcommands)
 
     def handle(self, *args: Any, **options: Any) -> None:
