@@ -1,10 +1,35 @@
-"""The built-in writers, and what a writer of one's own needs."""
+"""Where a step's records go."""
 
 from jobs.writers.base import Chunk, Refusals, Writer
 from jobs.writers.delimited import CsvWriter
+from jobs.writers.excel import ExcelWriter
 from jobs.writers.files import Summary
+from jobs.writers.fixed_width import FixedWidthWriter
+from jobs.writers.json_files import JsonLinesWriter, JsonWriter
 from jobs.writers.log import LogWriter
 from jobs.writers.model import ModelWriter
+from jobs.writers.per_record import PerRecordWriter
+from jobs.writers.several import CompositeWriter, RoutingWriter
+from jobs.writers.sql import SqlWriter
 from jobs.writers.table import TableWriter
+from jobs.writers.xml_files import XmlWriter
 
-__all__ = ["Chunk", "CsvWriter", "LogWriter", "ModelWriter", "Refusals", "Summary", "TableWriter", "Writer"]
+__all__ = [
+    "Chunk",
+    "CompositeWriter",
+    "CsvWriter",
+    "ExcelWriter",
+    "FixedWidthWriter",
+    "JsonLinesWriter",
+    "JsonWriter",
+    "LogWriter",
+    "ModelWriter",
+    "PerRecordWriter",
+    "Refusals",
+    "RoutingWriter",
+    "SqlWriter",
+    "Summary",
+    "TableWriter",
+    "Writer",
+    "XmlWriter",
+]

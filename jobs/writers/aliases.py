@@ -27,7 +27,7 @@ def release(using: str) -> None:
 
 
 @contextmanager
-def chunk_transaction(using: str) -> Iterator[None]:
+def chunk_transaction(using: str, *, dry_run: bool) -> Iterator[None]:
     """Commit the block's writes, unless they belong to the repository's database, where the engine does."""
     if using == DEFAULT_DB_ALIAS and connections[using].in_atomic_block:
         yield
@@ -35,5 +35,6 @@ def chunk_transaction(using: str) -> Iterator[None]:
     try:
         with transaction.atomic(using):
             yield
+            transaction.set_rollback(dry_run, using)
     finally:
         release(using)

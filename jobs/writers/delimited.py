@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from typing import Any
 
 from jobs.definition.errors import DefinitionError
@@ -11,8 +10,7 @@ from jobs.writers.faults import Faults
 from jobs.writers.files import Summary, TextFileWriter, banner_rows, texts_of
 from jobs.writers.shapes import Group, Names
 from jobs.writers.spreadsheet import protect, protect_all
-
-NUMBERS = (int, float, Decimal)
+from jobs.writers.values import NUMBERS
 
 
 class CsvWriter(TextFileWriter):

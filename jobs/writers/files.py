@@ -149,6 +149,22 @@ class TextFileWriter(FileWriter):
         return ["" if index in bad else text for index, text in enumerate(texts)]
 
 
+class LineWriter(TextFileWriter):
+    """For a format in which each record is written by itself, whatever fields the others have."""
+
+    @abstractmethod
+    def _lines(self, group: Group, faults: Faults) -> list[str]:
+        """The text of each record, with its line end. Faults are by position in the group."""
+
+    def _encode(self, groups: Sequence[Group], faults: Faults) -> bytes:
+        lines: dict[int, str] = {}
+        for group in groups:
+            found: Faults = {}
+            lines.update(zip(group.indexes, self._lines(group, found), strict=True))
+            faults |= {group.indexes[position]: fault for position, fault in found.items()}
+        return "".join(map(lines.__getitem__, range(len(lines)))).encode()
+
+
 def texts_of(values: list[Any], kinds: set[type]) -> list[str]:
     """A column as text, given the types in it."""
     if kinds == {str}:

@@ -26,6 +26,9 @@ class Group:
     def column(self, name: str) -> list[Any]:
         return list(map(self._getter(name), self.records))
 
+    def column_or_nulls(self, name: str) -> list[Any]:
+        return self.column(name) if name in self.names else [None] * len(self.records)
+
     def _getter(self, name: str) -> Callable[[Any], Any]:
         record = self.records[0]
         if isinstance(record, Mapping):

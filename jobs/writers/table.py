@@ -49,10 +49,8 @@ class TableWriter(Writer):
     def open(self, setting: Setting) -> None:
         check_alias(self.using)
         self._time_zone = setting.time_zone
-        plan = Plan(self.using, self.table, self.mode, setting.dry_run)
-        self._target: Target = (PostgresTable if connections[self.using].vendor == "postgresql" else PortableTable)(
-            plan
-        )
+        self._dry_run = setting.dry_run
+        self._target = open_target(Plan(self.using, self.table, self.mode, setting.dry_run))
         self._columns = self._columns_by_field()
         self._key = self._target.key = self._key_columns()
         if self.fields is not None:
@@ -74,7 +72,7 @@ class TableWriter(Writer):
             groups = in_waves(groups, self._target.unique_keys if self.mode is Mode.INSERT else [self._key])
         if groups and self.mode is not Mode.UPDATE:
             self.appends = not all(self._holds_unique_key(self._never_null(rows)) for rows in groups)
-        with chunk_transaction(self.using):
+        with chunk_transaction(self.using, dry_run=self._dry_run):
             for rows in groups:
                 faults |= rows.by_index(self._target.write(rows, chunk.meanwhile))
         return faults
@@ -187,3 +185,7 @@ class TableWriter(Writer):
 
     def _holds_unique_key(self, columns: set[str]) -> bool:
         return any(columns >= set(key) for key in self._target.unique_keys)
+
+
+def open_target(plan: Plan) -> Target:
+    return PostgresTable(plan) if connections[plan.using].vendor == "postgresql" else PortableTable(plan)

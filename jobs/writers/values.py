@@ -1,8 +1,10 @@
 """Quick and exact handling of single values."""
 
 from datetime import date
-from decimal import MAX_PREC, Context
+from decimal import MAX_PREC, Context, Decimal
 from functools import lru_cache
+
+NUMBERS = (int, float, Decimal)
 
 EXACT = Context(prec=MAX_PREC)
 """Decimal arithmetic that never rounds to 28 digits, as the default does."""

@@ -1,0 +1,105 @@
+"""Runs an SQL statement for each record."""
+
+import enum
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+
+from jobs.definition.errors import BadRecord, DefinitionError, JobError
+from jobs.definition.runtime import Setting, Update
+from jobs.records.text import json_of
+from jobs.writers import statements
+from jobs.writers.aliases import check_alias, chunk_transaction
+from jobs.writers.base import Chunk, Refusals, Writer
+from jobs.writers.database_errors import isolate
+from jobs.writers.faults import Faults
+from jobs.writers.shapes import by_shape
+from jobs.writers.table import open_target
+from jobs.writers.tables.columns import Column
+from jobs.writers.tables.rows import Mode
+from jobs.writers.tables.target import Plan
+
+
+class SqlWriter(Writer):
+    """Parameters, written `:name` or `%(name)s`, are the record's fields.
+
+    A record for which an UPDATE or DELETE finds no row is a bad record, unless `missing_ok`.
+    """
+
+    def __init__(self, sql: str, *, missing_ok: bool = False, using: str = DEFAULT_DB_ALIAS) -> None:
+        self.statement = statements.parse(sql)
+        if not self.statement.names:
+            raise DefinitionError("The statement uses none of the record's fields. Name them as :name or %(name)s.")
+        self.missing_ok = missing_ok
+        self.using = using
+        self.transactional = using == DEFAULT_DB_ALIAS
+
+    def open(self, setting: Setting) -> None:
+        check_alias(self.using)
+        self._setting = setting
+        self._effect = effect = statements.effect_of(self.statement)
+        self._columns: dict[int, Column] = {}
+        keyed = False
+        if effect.table:
+            try:
+                target = open_target(Plan(self.using, effect.table, Mode.INSERT, setting.dry_run))
+            except JobError:
+                pass  # The database's own error, at the first write, says whether the table is really missing.
+            else:
+                known = {number: target.columns.get(name) for number, name in effect.stored.items()}
+                self._columns = {number: replace(column, null=True) for number, column in known.items() if column}
+                given = {column.name for column in known.values() if column and not column.null}
+                keyed = any(given >= set(key) for key in target.unique_keys)
+        self.appends = effect.accumulates or not (keyed or effect.changed or effect.verb == "delete")
+        self.updates = [Update(self.using, effect.table, effect.changed)] if effect.changed else []
+
+    def write(self, chunk: Chunk) -> Refusals:
+        faults: Faults = {}
+        columns = [
+            self._columns.get(number, Column(name=name, adapt=_plain)).clean(
+                name, values, self._setting.time_zone, faults
+            )
+            for number, (name, values) in enumerate(self._values(chunk))
+        ]
+        rows = list(zip(*columns, strict=True))
+        sound = [index for index in range(len(chunk)) if index not in faults]
+        with chunk_transaction(self.using, dry_run=self._setting.dry_run):
+            refused = isolate(sound, lambda indexes: self._run(rows, indexes)) if sound else {}
+        fields = {column.name: self.statement.names[number] for number, column in self._columns.items()}
+        for fault in refused.values():
+            fault.field = fields.get(fault.field, fault.field)
+        return faults | refused
+
+    def _values(self, chunk: Chunk) -> list[tuple[str, list[Any]]]:
+        names = tuple(dict.fromkeys(self.statement.names))
+        columns: dict[str, list[Any]] = {name: [None] * len(chunk) for name in names}
+        for group in by_shape(chunk, names):
+            if missing := [name for name in names if name not in group.names]:
+                raise DefinitionError(f"The statement has the parameter {missing[0]}, but a record has no such field.")
+            for name in names:
+                for index, value in zip(group.indexes, group.column(name), strict=True):
+                    columns[name][index] = value
+        return [(name, columns[name]) for name in self.statement.names]
+
+    def _run(self, rows: Sequence[Sequence[Any]], indexes: Sequence[int]) -> Faults:
+        connection, faults = connections[self.using], {}
+        with transaction.atomic(self.using), connection.cursor() as cursor:
+            if self.missing_ok or self._effect.verb not in ("update", "delete"):
+                cursor.executemany(self.statement.text, [rows[index] for index in indexes])
+            else:
+                for index in indexes:
+                    cursor.execute(self.statement.text, rows[index])
+                    if not cursor.rowcount:
+                        cause = f"No row to {self._effect.verb}"
+                        faults[index] = BadRecord(f"The statement finds no row to {self._effect.verb}.", cause=cause)
+            if connection.vendor == "postgresql":
+                connection.check_constraints()
+        return faults
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, enum.Enum):
+        return value.value
+    return json_of(value) if isinstance(value, Mapping) else value
