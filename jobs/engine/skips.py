@@ -12,6 +12,7 @@ from jobs.models.text import storable
 
 LONGEST_CAUSE = 200
 LONGEST_MESSAGE = 2_000
+WITH_CHUNK = "Set aside with its chunk"
 
 
 def describe_skips(result: ChunkResult, redact: Redactor) -> Iterator[tuple[int, Fault, Description]]:
@@ -20,7 +21,7 @@ def describe_skips(result: ChunkResult, redact: Redactor) -> Iterator[tuple[int,
     with_chunk = Description(
         f"Its chunk was set aside because of {'line' if result.faults.batch.source else 'record'} "
         f"{result.faults.line(first):,}.",
-        "Set aside with its chunk",
+        WITH_CHUNK,
     )
     for index in result.skipped:
         said = describe(found[index].error) if index in found else with_chunk

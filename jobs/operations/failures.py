@@ -39,8 +39,8 @@ def visible_failures(actor: Actor) -> QuerySet[Failure]:
     return Failure.objects.exclude(execution__job_name__in=actor.hidden_jobs)
 
 
-def groups_of(failures: QuerySet[Failure], limit: int) -> list[Group]:
-    """Those that nobody has acknowledged come first, and then the most recent."""
+def groups_of(failures: QuerySet[Failure], limit: int) -> tuple[list[Group], int]:
+    """The first groups, and how many there are. Those that nobody has acknowledged lead, the most recent first."""
     rows = failures.values("fingerprint").annotate(
         newest=Max("id"),
         executions=Count("execution", distinct=True),
@@ -60,7 +60,7 @@ def groups_of(failures: QuerySet[Failure], limit: int) -> list[Group]:
             **{name: row[name] for name in ("executions", "unresolved", "unacknowledged", "jobs", "first_seen")},
         )
         for row in first
-    ]
+    ], len(rows)
 
 
 def acknowledge(actor: Actor, fingerprint: str, note: str, *, up_to: int | None = None) -> int:
@@ -99,18 +99,13 @@ def restart_group(actor: Actor, fingerprint: str, *, up_to: int | None = None, i
     outcome = GroupRestart(left=executions.count())
     if not outcome.left:
         raise _none_left()
-    updating: dict[str, JobExecution] = {}
     for execution in executions[: 10 * MOST_RESTARTS]:
         if len(outcome.started) == MOST_RESTARTS:
             break
         outcome.left -= 1
         try:
-            updates = _updates_rows(execution)
-            if updates and execution.job_name in updating:
-                raise _would_race(updating[execution.job_name])
+            _refuse_if_racing(execution)
             outcome.started.append(restart(actor, execution, inline=inline))
-            if updates:
-                updating[execution.job_name] = outcome.started[-1]
         except Refusal as refusal:
             outcome.refused.append((execution, str(refusal)))
     return outcome
@@ -122,15 +117,13 @@ def _unresolved(actor: Actor, fingerprint: str, up_to: int | None) -> QuerySet[F
     return failures if up_to is None else failures.filter(pk__lte=up_to)
 
 
-def _updates_rows(execution: JobExecution) -> bool:
+def _refuse_if_racing(execution: JobExecution) -> None:
+    """Of runs that update the same rows side by side, the older could finish last and leave its values."""
     unfinished = [step for step in last_attempts(execution).values() if step.status != Status.COMPLETED]
-    return any(step.updates or step.partitions.filter(updates=True).exists() for step in unfinished)
-
-
-def _would_race(older: JobExecution) -> Refusal:
-    return Refusal(
-        f"It updates the same table as {older}, whose older values could land last. Restart it once that has ended."
-    )
+    if any(step.updates or step.partitions.filter(updates=True).exists() for step in unfinished):
+        others = JobExecution.objects.live().filter(job_name=execution.job_name).exclude(instance=execution.instance_id)
+        if other := others.first():
+            raise Refusal(f"It updates the same table as {other}, which is running. Restart it once that has ended.")
 
 
 def _none_left() -> Refusal:

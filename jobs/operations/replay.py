@@ -74,6 +74,8 @@ class ReplayPlan:
     """The later steps that have run and cannot be repeated, and so will be out of date."""
     stale: Refusal | None
     """Why it would be refused, unless overridden."""
+    replaces: JobExecution | None
+    """The unfinished replay that it would abandon."""
 
     @property
     def repeated(self) -> list[str]:
@@ -119,7 +121,8 @@ def _plan(job: Blueprint, execution: JobExecution, chosen: SkipQuerySet) -> Repl
         refuse_if_stale(original, [ran[step.name] for step in steps])
     except Refusal as refusal:
         stale = refusal
-    return ReplayPlan(original, steps, [name for name in original.graph.vertices if name in behind - repeated], stale)
+    left_behind = [name for name in original.graph.vertices if name in behind - repeated]
+    return ReplayPlan(original, steps, left_behind, stale, control.unfinished_replay(execution.instance))
 
 
 def _steps_with(execution: JobExecution, chosen: SkipQuerySet) -> set[str]:

@@ -9,6 +9,7 @@ from django.db.models import Q, QuerySet, Sum
 
 from jobs.models import JobExecution, SkipCause, SkippedRecord, StepExecution
 from jobs.models.skips import SkipQuerySet
+from jobs.models.steps import StepQuerySet
 from jobs.models.text import storable
 
 State = SkippedRecord.State
@@ -52,7 +53,7 @@ class Selection:
             records = records.filter(self._holds_text())
         return records if self.ids is None else records.among(self.ids)
 
-    def step_rows(self) -> QuerySet[StepExecution]:
+    def step_rows(self) -> StepQuerySet:
         rows = StepExecution.objects.filter(execution__instance=self.execution.instance_id)
         if self.step:
             rows = rows.filter(name=self.step)

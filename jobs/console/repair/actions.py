@@ -1,0 +1,144 @@
+"""What is done to many records at once. Each action first gives a dialog that says how many, and then takes its form."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import render
+from django.utils.http import content_disposition_header
+
+from jobs.console.formats import counted
+from jobs.console.pages import Request, go, go_back, page, wording
+from jobs.console.repair.filters import address, selection_of
+from jobs.console.repair.grid import meant
+from jobs.operations import repair
+from jobs.operations.access import Actor, Permission
+from jobs.operations.corrections import apply_corrections
+from jobs.operations.refusals import Forbidden, NotFound, Refusal
+from jobs.operations.rejects import rejects_csv
+from jobs.operations.replay import plan_replay, replay
+from jobs.operations.selection import Selection, State
+
+action = page(Permission.OPERATE, methods=["GET", "POST"])
+RECORDS_SAMPLED = 50
+
+
+@action
+def replay_records(request: Request, actor: Actor) -> HttpResponse:
+    selection = selection_of(request).in_state(State.OPEN)
+
+    def act(expected: int) -> None:
+        key, override = request.POST.get("key", ""), "override" in request.POST
+        replay(actor, selection, expected=expected, override=override, request_key=key)
+
+    def describe() -> dict[str, Any]:
+        corrected = replace(selection, corrected=True).count()
+        return {"plan": plan_replay(actor, selection), "corrected": corrected, "key": uuid.uuid4().hex}
+
+    return _confirm(request, selection, "replay", act, describe)
+
+
+@action
+def set_field(request: Request, actor: Actor) -> HttpResponse:
+    selection = selection_of(request).in_state(State.OPEN)
+
+    def act(expected: int) -> None:
+        field, value = request.POST.get("name", ""), meant(request.POST.get("value", ""), "")
+        count = repair.set_field(actor, selection, field, value, expected=expected)
+        messages.success(request, f"{field} is set in {counted(count, 'record')}. Replay to load them.")
+
+    def describe() -> dict[str, Any]:
+        sample = selection.records().order_by("id")[:RECORDS_SAMPLED]
+        names = {name: None for record in sample for name in repair.editable_fields(record)}
+        return {"names": list(names), "chosen": request.POST.get("name") or sample[0].field}
+
+    return _confirm(request, selection, "set_field", act, describe)
+
+
+@action
+def dismiss(request: Request, actor: Actor) -> HttpResponse:
+    selection = selection_of(request).in_state(State.OPEN)
+
+    def act(expected: int) -> None:
+        count = repair.dismiss(actor, selection, request.POST.get("reason", ""), expected=expected)
+        messages.success(request, f"Dismissed {counted(count, 'record')}.")
+
+    return _confirm(request, selection, "dismiss", act)
+
+
+@action
+def reopen(request: Request, actor: Actor) -> HttpResponse:
+    selection = selection_of(request).in_state(State.DISMISSED)
+
+    def act(expected: int) -> None:
+        messages.success(request, f"Reopened {counted(repair.reopen(actor, selection, expected=expected), 'record')}.")
+
+    return _confirm(request, selection, "reopen", act)
+
+
+@page(Permission.VIEW_RECORDS)
+def download(request: Request, actor: Actor) -> StreamingHttpResponse:
+    selection = selection_of(request)
+    name = f"{selection.execution.job_name}-{selection.execution.pk}-rejects.csv"
+    return StreamingHttpResponse(
+        rejects_csv(actor, selection),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": content_disposition_header(as_attachment=True, filename=name) or ""},
+    )
+
+
+@action
+def upload(request: Request, actor: Actor) -> HttpResponse:
+    actor.require(Permission.VIEW_RECORDS)
+    selection, error = selection_of(request), ""
+    if request.method == "POST":
+        try:
+            return _take_file(request, actor, selection)
+        except (Forbidden, NotFound):
+            raise
+        except Refusal as refusal:
+            error = wording(refusal)
+    return render(request, "batch/repair/upload.html", {"error": error})
+
+
+def _take_file(request: Request, actor: Actor, selection: Selection) -> HttpResponse:
+    file = request.FILES.get("file")
+    if file is None or file.file is None:
+        raise Refusal("Choose the corrected file.")
+    verbatim = "verbatim" in request.POST
+    corrections = apply_corrections(actor, selection.execution, file.file, file.name or "", verbatim=verbatim)
+    messages.success(request, f"{corrections.summary} Nothing is loaded until you replay.")
+    for warning in corrections.warnings:
+        messages.warning(request, wording(warning))
+    return go(request, address(Selection(selection.execution, step=selection.step, corrected=corrections.changed > 0)))
+
+
+def _confirm(
+    request: Request,
+    selection: Selection,
+    name: str,
+    act: Callable[[int], None],
+    describe: Callable[[], dict[str, Any]] = dict,
+) -> HttpResponse:
+    """Act on as many records as the dialog said, or else draw it again with the reason."""
+    request.actor.require(Permission.VIEW_RECORDS)
+    context: dict[str, Any] = {}
+    try:
+        if request.method == "POST":
+            expected = request.POST.get("expected", "")
+            act(int(expected) if expected.isascii() and expected.isdigit() and len(expected) < 19 else 0)
+            return go_back(request, address(selection))
+    except (Forbidden, NotFound):
+        raise
+    except Refusal as refusal:
+        context["error"] = wording(refusal)
+    if count := selection.count():
+        try:
+            context |= {"count": count, **describe()}
+        except Refusal as refusal:
+            context["error"] = wording(refusal)
+    context.setdefault("error", "" if count else f"No {selection.state} record matches.")
+    return render(request, f"batch/repair/{name}.html", context)

@@ -1,0 +1,51 @@
+"""The selection of skipped records that an address stands for."""
+
+from django.urls import reverse
+from django.utils.http import urlencode
+
+from jobs.console.pages import Request
+from jobs.console.paging import number
+from jobs.operations.refusals import NotFound
+from jobs.operations.selection import Selection, State
+
+LONGEST_SEARCH = 200
+
+
+def selection_of(request: Request) -> Selection:
+    """A filter whose value makes no sense is left out. Chosen `id`s that make none choose nothing."""
+    execution, query = number(request, "execution"), request.GET
+    if execution is None:
+        raise NotFound("This address names no execution.")
+    state, ids = query.get("state", ""), query.getlist("id")
+    return Selection(
+        request.actor.execution(execution),
+        state=state if state in State.values else "" if state == "all" else State.OPEN,
+        step=query.get("step", ""),
+        cause=number(request, "cause"),
+        field=query.get("field", ""),
+        chunk=number(request, "chunk"),
+        partition=number(request, "partition"),
+        corrected=bool(query.get("corrected")),
+        search=query.get("q", "").strip()[:LONGEST_SEARCH],
+        ids=[int(text) for text in ids if text.isascii() and text.isdigit() and len(text) < 19] if ids else None,
+    )
+
+
+def filters_of(selection: Selection) -> dict[str, object]:
+    """The reverse of `selection_of`, but for the chosen ids."""
+    filters = {
+        "execution": selection.execution.pk,
+        "step": selection.step,
+        "state": "" if selection.state == State.OPEN else selection.state or "all",
+        "cause": selection.cause,
+        "field": selection.field,
+        "partition": selection.partition,
+        "chunk": selection.chunk,
+        "corrected": 1 if selection.corrected else None,
+        "q": selection.search,
+    }
+    return {name: value for name, value in filters.items() if value not in (None, "")}
+
+
+def address(selection: Selection, page: str = "skips", **more: object) -> str:
+    return f"{reverse(f'batch:{page}')}?{urlencode({**filters_of(selection), **more})}"

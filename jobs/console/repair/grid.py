@@ -1,0 +1,89 @@
+"""Skipped records as rows of cells, and a cell's text on its way to the browser and back."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jobs.models import SkippedRecord
+from jobs.operations.rejects import as_cell
+from jobs.operations.repair import editable_fields
+from jobs.records import WHOLE_TEXT
+
+MOST_COLUMNS = 10
+LONGEST_VALUE = 120
+NUL = "␀"
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    at: int
+    """Its place among the record's fields. An address could not hold every name."""
+    name: str
+    value: str
+    was: str | None
+    at_fault: bool
+    span: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    record: SkippedRecord
+    cells: list[Cell | None]
+
+    @property
+    def explains_itself(self) -> bool:
+        """Its error stands under the cell at fault, and there is nothing more to say."""
+        return self.record.state == SkippedRecord.State.OPEN and any(cell and cell.at_fault for cell in self.cells)
+
+
+class Grid:
+    """Of a wide record it shows the first columns, and those that are at fault or were corrected."""
+
+    def __init__(self, records: Sequence[SkippedRecord]) -> None:
+        fields = [editable_fields(record) for record in records]
+        names = [name for name in {name: None for each in fields for name in each} if name != WHOLE_TEXT]
+        notable = [record.field for record in records] + [name for record in records for name in record.edits or ()]
+        known = set(names)
+        ranked = [name for name in dict.fromkeys([*names[:2], *notable, *names]) if name in known]
+        chosen = set(ranked[:MOST_COLUMNS])
+        self._columns = [name for name in names if name in chosen] or [WHOLE_TEXT]
+        self.all_columns = len(names)
+        self.headings = [shown(name) for name in self._columns]
+        self.lines = [Line(record, self._cells(record, each)) for record, each in zip(records, fields, strict=True)]
+        self.has_remarks = not all(line.explains_itself for line in self.lines)
+
+    def _cells(self, record: SkippedRecord, fields: dict[str, str]) -> list[Cell | None]:
+        places = {name: at for at, name in enumerate(fields)}
+        if WHOLE_TEXT in fields:
+            return [cell_of(record, places[WHOLE_TEXT], WHOLE_TEXT, fields[WHOLE_TEXT], span=len(self._columns))]
+        return [cell_of(record, places[name], name, fields[name]) if name in fields else None for name in self._columns]
+
+
+def cell_of(record: SkippedRecord, at: int, name: str, value: str, *, span: int = 1, cut: bool = True) -> Cell:
+    original = record.fields.get(name, "")
+    show = _shortened if cut else shown
+    was = None if value == original else show(original)
+    return Cell(at, shown(name), show(value), was, name in (record.field, WHOLE_TEXT), span)
+
+
+def shown(text: str) -> str:
+    """A browser would drop a NUL, and cannot be sent a lone surrogate."""
+    return as_cell(text).replace("\0", NUL)
+
+
+def meant(typed: str, old: str) -> str:
+    """The text that comes back from a form, without what the way there and back has done to it."""
+    typed = _with_line_feeds(typed)
+    if typed == _with_line_feeds(shown(old)):
+        return old
+    if "\0" in old and NUL not in old:
+        typed = typed.replace(NUL, "\0")
+    return typed.replace("\n", "\r\n") if "\r\n" in old else typed
+
+
+def _with_line_feeds(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _shortened(text: str) -> str:
+    return shown(text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…")

@@ -1,0 +1,127 @@
+"""Skipped records: which rows, why, and can I fix them?"""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from jobs.console.pages import Request, page
+from jobs.console.paging import paginate
+from jobs.console.repair.facets import CHUNK_KINDS, chunks_with_skips, facets_of, total_of
+from jobs.console.repair.filters import address, filters_of, selection_of
+from jobs.console.repair.grid import Grid
+from jobs.definition.steps import StepKind
+from jobs.engine.attempts import last_attempts
+from jobs.models import JobExecution, SkipCause, SkippedRecord, StepExecution
+from jobs.operations import attention
+from jobs.operations.access import Actor, Permission
+from jobs.operations.selection import Selection, State
+
+RECORDS_ON_A_PAGE = 25
+CAUSES_SHOWN = 3
+
+
+@page(Permission.VIEW_RECORDS)
+def skips(request: Request, actor: Actor) -> HttpResponse:
+    if not request.GET.get("execution"):
+        return _executions_with_skips(request, actor)
+    selection = selection_of(request)
+    causes = list(Selection(selection.execution).causes().order_by("id"))
+    selection = replace(selection, step=selection.step or _first_step(selection, causes), ids=None)
+    own = [cause for cause in causes if cause.step == selection.step]
+    chunks = kind if (kind := request.GET.get("chunks", "")) in CHUNK_KINDS else ""
+    context = {
+        **standing_of(selection.execution),
+        "selection": selection,
+        "step": _step_row(selection),
+        "totals": {state: total_of(own, state) for state in State.values} | {"all": total_of(own, "")},
+        "facets": facets_of(selection, causes, chunks) if own else [],
+        "unfiltered": address(Selection(selection.execution, selection.state, selection.step)),
+    }
+    if chunks:
+        label, which = CHUNK_KINDS[chunks]
+        entries = chunks_with_skips(selection).filter(which).select_related("step")
+        context |= {"chunks": label, "page": paginate(request, entries, newest_first=False)}
+        context |= {"query": address(selection).partition("?")[2]}
+    else:
+        context |= listing_of(request, selection)
+    return render(request, "batch/repair/skips.html", context)
+
+
+def listing_of(request: Request, selection: Selection) -> dict[str, Any]:
+    """What batch/repair/records.html takes."""
+    matching = selection.records()
+    if selection.search:
+        # One pass gives the count and the page.
+        ids = list(matching.values_list("id", flat=True))
+        matching, count = SkippedRecord.objects.among(ids), len(ids)
+    else:
+        count = selection.count()
+    records = paginate(request, matching if count else matching.none(), size=RECORDS_ON_A_PAGE, newest_first=False)
+    grid = Grid(records.rows)
+    return {
+        "selection": selection,
+        "page": records,
+        "grid": grid,
+        "matching": count,
+        "open": count
+        if selection.state == State.OPEN
+        else 0
+        if selection.state
+        else selection.in_state("open").count(),
+        "sources": list(dict.fromkeys(record.source for record in records)),
+        "filters": filters_of(selection),
+        "query": address(selection).partition("?")[2],
+    }
+
+
+def standing_of(execution: JobExecution) -> dict[str, Any]:
+    """What batch/repair/standing.html takes: the run, what is live, and what the last replay did."""
+    executions = JobExecution.objects.filter(instance=execution.instance_id).order_by("-id")
+    run, replay = executions.filter(series=0)[0], executions.exclude(series=0).first()
+    standing: dict[str, Any] = {"run": run, "is_live": run.is_live or bool(replay and replay.is_live)}
+    if replay:
+        steps = [step for step in replay.steps.with_totals() if step.kind == StepKind.REPLAY]
+        standing |= {
+            "replay": replay,
+            "repaired": sum(step.written + step.filtered for step in steps),
+            "failed_again": sum(step.skipped for step in steps),
+            "out_of_date": [name for name, step in last_attempts(run).items() if step.out_of_date],
+            "replay_outputs": replay.outputs.count(),
+        }
+    return standing
+
+
+def _first_step(selection: Selection, causes: list[SkipCause]) -> str:
+    """Steps have different columns, so a page shows one at a time."""
+    ranked = sorted(causes, key=lambda cause: (cause.pk != selection.cause, not total_of([cause], selection.state)))
+    return ranked[0].step if ranked else ""
+
+
+def _step_row(selection: Selection) -> StepExecution | None:
+    rows = replace(selection, partition=None).step_rows().filter(kind=StepKind.CHUNKED)
+    return next(reversed(rows.with_totals()), None)
+
+
+def _executions_with_skips(request: Request, actor: Actor) -> HttpResponse:
+    waiting = SkipCause.objects.filter(open__gt=0).exclude(instance__job_name__in=actor.hidden_jobs)
+    instances = paginate(request, waiting.distinct("instance_id").only("instance"), key="instance_id", size=25)
+    ids = [cause.instance_id for cause in instances]
+    causes = defaultdict(list)
+    for cause in SkipCause.objects.filter(instance__in=ids, open__gt=0).order_by("-open"):
+        causes[cause.instance_id].append(cause)
+    runs = JobExecution.objects.filter(instance__in=ids, series=0, is_latest=True).defer("stored_graph", "terms")
+    rows = [
+        {
+            "run": run,
+            "open": total_of(theirs, State.OPEN),
+            "causes": theirs[:CAUSES_SHOWN],
+            "more": theirs[CAUSES_SHOWN:],
+        }
+        for run in runs.order_by("-instance")
+        for theirs in [causes[run.instance_id]]
+    ]
+    context = {"page": instances, "rows": rows, "total": attention.open_skips(actor)}
+    return render(request, "batch/repair/index.html", context)
