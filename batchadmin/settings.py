@@ -16,6 +16,8 @@ BATCHADMIN_APPS = env.job_packages()
 BATCHADMIN_INPUT_DIRS = [Path(folder).expanduser().resolve() for folder in env.items("BATCHADMIN_INPUT_DIRS")]
 BATCHADMIN_LEASE_SECONDS = env.seconds("BATCHADMIN_LEASE_SECONDS", 30)
 BATCHADMIN_RETENTION_DAYS = env.days("BATCHADMIN_RETENTION_DAYS")
+BATCHADMIN_ALERT_URLS = env.text("BATCHADMIN_ALERT_URLS").split()  # Not by commas, which a mail URL may hold.
+BATCHADMIN_HEARTBEAT_URL = env.text("BATCHADMIN_HEARTBEAT_URL")
 BATCHADMIN_PRIVATE_DATABASE = not env.text("DATABASE_URL")
 
 INSTALLED_APPS = [
@@ -134,6 +136,8 @@ _loopback = ["127.0.0.1", "localhost", "[::1]"]
 ALLOWED_HOSTS = env.items("ALLOWED_HOSTS") or _loopback
 # A console that other machines can reach is served over HTTPS only.
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = not set(ALLOWED_HOSTS) <= set(_loopback)
+_public = next((host for host in ALLOWED_HOSTS if host not in _loopback and host[0] not in ".*"), None)
+BATCHADMIN_URL = env.text("BATCHADMIN_URL", f"https://{_public}" if _public else "http://127.0.0.1:8000")
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SECURE_SSL_REDIRECT else 0
 # HSTS for subdomains and for browsers' preload lists is a decision for the owner of the whole domain.
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]

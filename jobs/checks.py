@@ -1,5 +1,6 @@
 """System checks: mistakes in jobs' definitions, and settings that a host project lacks."""
 
+import re
 from typing import Any
 
 from django.conf import settings
@@ -34,4 +35,10 @@ def check_settings(**_: Any) -> list[CheckMessage]:
     if days is not None and not (type(days) is int and 1 <= days <= conf.MOST_DAYS):
         message = f"BATCHADMIN_RETENTION_DAYS must be a whole number from 1 to {conf.MOST_DAYS:,}."
         errors.append(Error(message, "None keeps all history.", id="batch.E005"))
+    for name, url in (("BATCHADMIN_URL", conf.console_url()), ("BATCHADMIN_HEARTBEAT_URL", conf.heartbeat_url())):
+        if url and not re.fullmatch(r"https?://[!-~]+", url):
+            errors.append(Error(f"{name} is not a web address.", "Write it like https://host/.", id="batch.E010"))
+    if not all(re.match(r"\w+://", url) for url in conf.alert_urls()):
+        hint = "Separate its URLs with spaces, and write a space inside one as %20."
+        errors.append(Error("BATCHADMIN_ALERT_URLS holds something that is not a URL.", hint, id="batch.E011"))
     return errors

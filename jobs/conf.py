@@ -29,3 +29,18 @@ def is_input(path: str | Path) -> bool:
     """Whether a path, absolute or from an input folder, stays within the input folders once its links are followed."""
     folders = input_dirs()
     return any(Path(os.path.realpath(start / path)).is_relative_to(each) for start in folders for each in folders)
+
+
+def alert_urls() -> list[str]:
+    """The receivers of alerts, as apprise writes them."""
+    urls = getattr(settings, "BATCHADMIN_ALERT_URLS", ())
+    return list(dict.fromkeys(urls.split() if isinstance(urls, str) else urls))
+
+
+def console_url() -> str:
+    """The scheme and host at which people reach the console, for the links in alerts."""
+    return str(getattr(settings, "BATCHADMIN_URL", "")).rstrip("/")
+
+
+def heartbeat_url() -> str:
+    return str(getattr(settings, "BATCHADMIN_HEARTBEAT_URL", ""))

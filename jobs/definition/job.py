@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, ClassVar
 
 from jobs.definition.flow import Flow
 from jobs.definition.runtime import Counts, OutputFile, Runtime, Skipped, StepResult
 from jobs.definition.steps import Step
+from jobs.definition.unattended import Schedule, Trigger
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,9 @@ class Job(metaclass=_JobType):
     """
 
     flow: ClassVar[Flow | None] = None
+    schedules: ClassVar[Sequence[Schedule]] = ()
+    triggers: ClassVar[Sequence[Trigger]] = ()
+    overdue_after: ClassVar[timedelta | None] = None
     log: ClassVar[logging.Logger] = logging.getLogger("jobs.run")
     _options: ClassVar[Options]
 

@@ -10,6 +10,7 @@ from typing import Any
 from jobs.definition.flow import Node
 from jobs.definition.partitions import Partitioner
 from jobs.definition.policies import Retry, Skip
+from jobs.definition.unattended import Expect
 
 
 class StepKind(enum.StrEnum):
@@ -36,6 +37,7 @@ class Step(Node):
     size: int | None = None
     skip: Skip | None = None
     retry: Retry | None = None
+    expect: Expect | None = None
     threads: int = 1
     partitions: Partitioner[Any] | None = None
     max_parallel: int | None = None
@@ -63,6 +65,7 @@ def chunked(
     size: int | None = None,
     skip: Skip | None = None,
     retry: Retry | None = None,
+    expect: Expect | None = None,
     threads: int = 1,
     partitions: Partitioner[Any] | Callable[[Any], Iterable[Any]] | None = None,
     max_parallel: int | None = None,
@@ -87,6 +90,7 @@ def chunked(
         size=size,
         skip=skip,
         retry=retry,
+        expect=expect,
         threads=threads,
         partitions=partitioner,
         max_parallel=max_parallel,

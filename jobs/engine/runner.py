@@ -9,7 +9,7 @@ from django.db import connection
 from django.utils import timezone
 
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, partitions
+from jobs.engine import arguments, expectations, partitions
 from jobs.engine.advance import end_steps, requeue
 from jobs.engine.attempt import Attempt
 from jobs.engine.claim import Claim, Interrupted, LostClaim
@@ -89,8 +89,10 @@ class Runner:
         row, step = attempt.row, attempt.step
         self._keeper.timeout, self._retries.policy = step.timeout, step.retry
         with timezone.override(attempt.blueprint.time_zone):
+            expectations.check_ahead(attempt)
             if attempt.has_listeners and not row.fanned_out and (before_step := attempt.listener("before_step")):
                 before_step(row.name)
+            expectations.check(attempt)
             if row.fanned_out and row.partitions_done < (row.partition_count or 0):
                 self._fail(None, tell_listener=True)
             elif row.fanned_out:

@@ -10,6 +10,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments, secrets
 from jobs.engine.attempts import last_attempts
+from jobs.engine.expectations import Held
 from jobs.models import Failure, JobExecution, Output, SkipCause, Status, StepExecution
 from jobs.models.steps import COUNTS
 from jobs.operations.access import Actor, Permission
@@ -26,6 +27,12 @@ class Report:
     may_see_records: bool
 
     @property
+    def is_held(self) -> bool:
+        """A step's input fell short of what it expects."""
+        first = self.failures[0].error_class if self.failures else ""
+        return self.execution.status == Status.FAILED and first == Held.__name__
+
+    @property
     def headline(self) -> str:
         """What happened, and where it stands now. It holds no record values."""
         status = self.execution.status
@@ -36,6 +43,8 @@ class Report:
         if self.execution.is_live:
             names = " and ".join(step.name for step in self.steps if step.is_live) or "the job's listener"
             return f"Stopping {names} at the end of its chunk." if status == Status.STOPPING else f"Running {names}."
+        if self.is_held:
+            return f"Held before writing. {self.failures[0].message}"
         if status == Status.FAILED and self.failures:
             failure = self.failures[0]
             step = f" in {failure.step.name}" if failure.step else ""
@@ -51,6 +60,7 @@ class Report:
         return {
             **summary_of(execution, self.steps),
             "summary": self.headline,
+            "held": self.is_held,
             "open_skips": self.open_skips,
             "failures": [self._failure_document(failure) for failure in self.failures],
             "outputs": [

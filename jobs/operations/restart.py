@@ -10,7 +10,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import JobError
 from jobs.definition.graph import Graph, Vertex
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, correction
+from jobs.engine import arguments, correction, expectations
 from jobs.engine.attempts import is_passed_over, last_attempts, starts_used
 from jobs.engine.errors import StepError, describe
 from jobs.models import JobExecution, JobInstance, Status, StepExecution
@@ -33,8 +33,8 @@ def restart(
 ) -> JobExecution:
     """Go on from the last committed chunk, with any corrected files, read options and non-identifying parameters.
 
-    `skip_limit` is the new limit of the unfinished steps. `override` restarts even if that brings back stale values.
-    A test may give a `graph` in place of the job's.
+    `skip_limit` is the new limit of the unfinished steps. `override` restarts even if that brings back stale values
+    or, for a run that is held, although its input is short. A test may give a `graph` in place of the job's.
     """
     actor.require_operator_of(execution)
     job = actor.job(execution.job_name)
@@ -64,8 +64,13 @@ def restart_with(
     check_restartable(job, last)
     steps = last_attempts(last)
     stored = _keeping_same_files(last.parameters, stored)
-    if not override:
-        refuse_if_stale(last, _still_to_run(last, steps))
+    held = expectations.held_step(last, job.steps)
+    if held or not override:
+        # Accepting a short file is not accepting stale values as well.
+        cure = f"Abandon {last} or, if they are what you want, launch its file as a new instance (--new)."
+        refuse_if_stale(last, _still_to_run(last, steps), cure if held else "")
+    is_same_input = list(arguments.all_files(stored)) == list(arguments.all_files(last.parameters))
+    waived = [*(last.waived if is_same_input else ()), *([held] if held and override else ())]
     skip_limits = {**last.skip_limits, **_raised_limits(steps, skip_limit)}
     rebases = _check_files(job, last, steps, stored)
     with transaction.atomic():
@@ -89,9 +94,12 @@ def restart_with(
             parameters=stored,
             stored_graph=last.stored_graph if last.is_replay else job.graph.to_json(),
             skip_limits=skip_limits,
+            waived=waived,
             **fields,
         )
-        if override:
+        if override and held:
+            actor.audit("override", execution, f"Restarted although {held} has fewer records than it expects.")
+        elif override:
             actor.audit("override", execution, "Restarted although a newer run may have updated the same rows.")
         if skip_limit is not None:
             actor.audit("raise skip limit", execution, f"To {skip_limit:,}.")
@@ -141,7 +149,7 @@ def check_restartable(job: Blueprint, execution: JobExecution) -> None:
         raise Refusal(obstacle, code="not_restartable", execution=execution)
 
 
-def refuse_if_stale(execution: JobExecution, steps: list[StepExecution]) -> None:
+def refuse_if_stale(execution: JobExecution, steps: list[StepExecution], cure: str = "") -> None:
     """An old run that updates rows would put its values back over those of a newer run."""
     names = [step.name for step in steps if step.updates or step.partitions.filter(updates=True).exists()]
     newer = JobExecution.objects.filter(
@@ -157,7 +165,7 @@ def refuse_if_stale(execution: JobExecution, steps: list[StepExecution]) -> None
     if names and ((last := newer.order_by("-id").first()) or pruned.exists()):
         raise Refusal(
             f"The step {names[0]} updates rows, and {last or 'a later run'} has completed it since, so this would "
-            "bring back older values. If they are what you want, override this (--override).",
+            f"bring back older values. {cure or 'If they are what you want, override this (--override).'}",
             code="stale",
             execution=last,
         )

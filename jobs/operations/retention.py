@@ -17,8 +17,10 @@ from django.utils import timezone
 from jobs import conf
 from jobs.definition.job import declared
 from jobs.models import (
+    Alert,
     Answer,
     ChunkEntry,
+    Firing,
     JobExecution,
     JobInstance,
     LoadedFile,
@@ -92,6 +94,10 @@ def _batches(actor: Actor, period: timedelta | None, pruned: Pruned) -> Iterator
     while _delete_some(Answer.objects.filter(created_at__lt=now - sweeping.GRACE)):
         yield
     if period is not None:
+        firings = Firing.objects.filter(created_at__lt=now - period, execution=None, needs_attention=False)
+        for rows in (firings, Alert.objects.filter(last_at__lt=now - period, is_open=False)):
+            while _delete_some(rows):
+                yield
         for instances in _candidates(now - period):
             while (count := _prune_instances(instances, now - period)) is None:
                 yield

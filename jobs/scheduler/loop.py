@@ -1,4 +1,4 @@
-"""Does each of the scheduler's duties in turn, for as long as the process lives."""
+"""Does the scheduler's duties, for as long as the process lives."""
 
 import logging
 import os
@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from celery import current_app
 from django.db import Error, connection
@@ -16,9 +17,12 @@ from jobs import conf
 from jobs.engine import presence, recovery
 from jobs.models import Process
 from jobs.models.processes import HEARTBEAT_SECONDS
+from jobs.operations import alerts, declarations, outbox, timetable, watching
 from jobs.operations.retention import Pruner
+from jobs.scheduler import heartbeat
 
 TICK_SECONDS = 0.25
+LAST_SECONDS = 3
 
 logger = logging.getLogger(__name__)
 
@@ -32,17 +36,44 @@ class Duty:
 
 def run_scheduler(stop: threading.Event) -> None:
     name = f"scheduler-{os.getpid()}@{socket.gethostname()}"
-    duties = [
+    upkeep = [
         Duty(lambda: presence.report(name, Process.Kind.SCHEDULER, broker_error=_broker_error()), HEARTBEAT_SECONDS),
         Duty(recovery.sweep, min(1.0, conf.lease().total_seconds() / 4)),
         Duty(presence.forget_the_departed, 600),
-        Duty(Pruner(), 1),
     ]
+    _perform_due(upkeep)
+    threads = [threading.Thread(target=_keep_doing, args=(lane, stop), daemon=True) for lane in _slow_lanes(name)]
+    for thread in threads:
+        thread.start()
+    _keep_doing(upkeep, stop)
+    # What is cut off after that rolls back, and another scheduler does it.
+    deadline = time.monotonic() + LAST_SECONDS
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+    with suppress(Error):
+        presence.leave(name)
+
+
+def _slow_lanes(name: str) -> list[list[Duty]]:
+    """These may copy a large file or wait for a server. Each list has a thread and a connection of its own, so that
+    it holds up neither the others nor the takeover of lost workers' steps."""
+    lanes = [
+        [Duty(partial(declarations.sync, name), 2), Duty(partial(timetable.fire_due, name), TICK_SECONDS)],
+        [Duty(partial(watching.watch, name), 1)],
+        [Duty(alerts.review, 1), Duty(outbox.give_up_on_the_old, 600)],
+        [Duty(Pruner(), 1)],
+        *([Duty(partial(outbox.deliver, receiver), 1)] for receiver in outbox.receivers()),
+    ]
+    if conf.heartbeat_url():
+        lanes.append([Duty(partial(heartbeat.ping, name), heartbeat.EVERY_SECONDS)])
+    return lanes
+
+
+def _keep_doing(duties: list[Duty], stop: threading.Event) -> None:
     _perform_due(duties)
     while not stop.wait(TICK_SECONDS):
         _perform_due(duties)
-    with suppress(Error):
-        presence.leave(name)
+    connection.close()
 
 
 def _perform_due(duties: list[Duty]) -> None:

@@ -1,3 +1,4 @@
+import os
 import secrets
 import sys
 from argparse import ArgumentParser
@@ -37,6 +38,7 @@ class Command(BaseCommand):
             ) from None
         listener = web.listen("127.0.0.1", port)
         lock.write_text(web.address(listener))
+        os.environ.setdefault("BATCHADMIN_URL", web.address(listener))  # for the links in alerts
         self.say(f"Starting batchadmin. Its data is in {settings.BATCHADMIN_HOME}")
         schema.migrate(connection)
 

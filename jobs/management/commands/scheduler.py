@@ -10,7 +10,7 @@ from jobs.scheduler.loop import run_scheduler
 
 
 class Command(BaseCommand):
-    help = "Take over the steps of lost workers, and send lost messages again. Several may run."
+    help = "Fire schedules and triggers, send alerts, and take over the steps of lost workers. Several may run."
     requires_system_checks = ("batch",)
 
     def handle(self, *args: Any, **options: Any) -> None:

@@ -31,7 +31,11 @@ def register(subcommands: Subcommands) -> None:
     parser.add_argument("pairs", nargs="*", default=[], metavar="key=value", help=PAIRS_HELP)
     parser.add_argument("--new", action="store_true", help="make a new instance with the same parameters instead")
     parser.add_argument("--skip-limit", type=int, metavar="N", help="allow this many skips in all")
-    parser.add_argument("--override", action="store_true", help="even if a newer run has updated the same rows")
+    parser.add_argument(
+        "--override",
+        action="store_true",
+        help="even if its input is held as short, or a newer run has updated the same rows",
+    )
     add_following_options(parser)
 
     parser = subcommands.add("stop", stop, takes_id=True)

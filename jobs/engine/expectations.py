@@ -1,0 +1,157 @@
+"""Holds a step whose input has fewer records than it expects, before anything is written."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from django.db import transaction
+
+from jobs.definition.errors import JobError
+from jobs.definition.graph import BEFORE_JOB, COMPLETED
+from jobs.definition.steps import Step
+from jobs.engine import arguments
+from jobs.engine.attempt import Attempt
+from jobs.engine.errors import StepError
+from jobs.engine.pipeline import Feed, OpenPipeline, open_pipeline
+from jobs.engine.rehearsal import plan_of, rehearse
+from jobs.models import JobExecution, Phase, Status, StepExecution
+from jobs.readers.files import FileReader
+
+RUNS_CONSIDERED = 200
+RECORDS_AT_ONCE = 2_000
+ADVICE = (
+    "Restart with the complete input or, if this is really all of it, override the expectation as you restart "
+    "(--override)."
+)
+
+
+class Held(JobError):
+    """Its message has counts and file names, and no record values."""
+
+    cause = "Held: fewer records than expected"
+
+
+def check_ahead(attempt: Attempt) -> None:
+    """An earlier step or a listener may well empty the table, so a launch's file is counted before the first of them."""
+    row, graph = attempt.row, attempt.row.execution.graph
+    if _is_beginning(row) and row.name == (BEFORE_JOB if BEFORE_JOB in graph.hooks else graph.start):
+        step = _next_expecting(attempt)
+        if step and (step.name != row.name or attempt.listener("before_step")):
+            _check_launch_files(attempt, step)
+
+
+def check(attempt: Attempt) -> None:
+    """Records are read, up to the number expected, and then read again by the step."""
+    if attempt.step.expect and _is_beginning(attempt.row):
+        _check_own_input(attempt)
+
+
+def held_step(execution: JobExecution, steps: Mapping[str, Step]) -> str | None:
+    """The step whose expectation holds this execution, if one does."""
+    failure = execution.failures.filter(error_class=Held.__name__).select_related("step").first()
+    if failure is None or failure.step is None:
+        return None
+    expecting = [vertex.name for vertex in execution.graph.steps if vertex.name in steps and steps[vertex.name].expect]
+    return failure.step.name if failure.step.name in expecting else next(iter(expecting), None)
+
+
+class Tally:
+    def __init__(self, attempt: Attempt, step: Step) -> None:
+        self._attempt, self._step = attempt, step
+        self._found = 0
+        self._updates = False
+        self._files: set[str] = set()
+        self._needed, self._why = _needed(attempt.row.execution, step)
+
+    @property
+    def is_short(self) -> bool:
+        return self._found < self._needed
+
+    def count(self, pipeline: OpenPipeline) -> None:
+        if isinstance(pipeline.reader, FileReader):
+            self._files.update(file.name for file in pipeline.reader.files)
+        self._updates = bool(pipeline.writer.updates)
+        feed = Feed(pipeline.reader)
+        while self.is_short and (batch := feed.take(min(RECORDS_AT_ONCE, self._needed - self._found))):
+            self._found += len(batch.records)
+            self._attempt.claim.heed_requests()
+
+    def hold_if_short(self) -> None:
+        if self.is_short:
+            # A restart has to know this, so as not to put a held file's values over those of a newer one.
+            self._attempt.declare(updates=self._updates)
+            what = f"{min(self._files)} has" if len(self._files) == 1 else "The input has"
+            found = f"{self._found:,} record{'s' * (self._found != 1)}"
+            message = f"{what} {found}, and {self._step.name} expects at least {self._needed:,}{self._why}."
+            raise StepError(Held(message), Phase.START, advice=ADVICE, final=True)
+
+
+def _is_beginning(row: StepExecution) -> bool:
+    return not (row.partition_number or row.fanned_out or row.read or row.execution.is_replay)
+
+
+def _check_own_input(attempt: Attempt) -> None:
+    step, job = attempt.step, attempt.job
+    tally = Tally(attempt, step)
+    if not tally.is_short:
+        return
+    with attempt.claim.transaction():
+        for planned in list(step.partitions.plan(job)) if step.partitions else [None]:
+            if tally.is_short:
+                attempt.runtime.partition = step.partitions.value(job, planned) if step.partitions else None
+                with open_pipeline(job, step, replace(attempt.setting, dry_run=True)) as pipeline:
+                    tally.count(pipeline)
+        transaction.set_rollback(True)
+    attempt.runtime.partition = None
+    tally.hold_if_short()
+
+
+def _check_launch_files(attempt: Attempt, step: Step) -> None:
+    job, stored = attempt.blueprint, attempt.row.execution.parameters
+    launched = {file["sha256"] for file in arguments.all_files(stored)}
+    tally, values = Tally(attempt, step), arguments.decode(job, stored)
+    if not (launched and tally.is_short):
+        return
+    try:
+        for planned in plan_of(job, step, values):
+            with rehearse(job, step, values, context=None, partition=planned) as pipeline:
+                reader = pipeline.reader
+                if not (isinstance(reader, FileReader) and {file.sha256 for file in reader.files} <= launched):
+                    return
+                tally.count(pipeline)
+    except StepError:
+        return  # It cannot be read yet. The step counts for itself when its turn comes.
+    tally.hold_if_short()
+
+
+def _next_expecting(attempt: Attempt) -> Step | None:
+    """The first step with an expectation, if every run comes to it."""
+    for vertex in attempt.row.execution.graph.steps:
+        step = attempt.blueprint.steps.get(vertex.name)
+        if step and step.expect:
+            return step
+        if any(edge.on != COMPLETED for edge in vertex.edges):
+            break
+    return None
+
+
+def _needed(execution: JobExecution, step: Step) -> tuple[int, str]:
+    if step.expect is None or step.name in execution.waived:
+        return 0, ""
+    last = _last_good(execution, step.name) if step.expect.share else None
+    share = math.ceil(round(step.expect.share * last["read"], 6)) if last else 0
+    if last and share > step.expect.at_least:
+        return share, f" ({step.expect.share * 100:g}% of the {last['read']:,} that #{last['execution']} read)"
+    return step.expect.at_least, ""
+
+
+def _last_good(execution: JobExecution, step: str) -> Mapping[str, Any] | None:
+    """A run with the same other parameters, such as the same supplier, is the better measure."""
+    runs = JobExecution.objects.filter(job_name=execution.job_name, series=0, status=Status.COMPLETED)
+    steps = StepExecution.objects.filter(
+        execution__in=runs.order_by("-id")[:RUNS_CONSIDERED], name=step, parent=None, status=Status.COMPLETED
+    )
+    rows = list(steps.order_by("-execution").values("read", "execution", "execution__instance__family"))
+    alike = (row for row in rows if row["execution__instance__family"] == execution.instance.family)
+    return next(alike, rows[0] if rows else None)

@@ -1,0 +1,129 @@
+"""Decides what becomes of a file that has come to a trigger and stopped changing."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+
+from jobs.definition.blueprint import Blueprint
+from jobs.engine import arguments, storage
+from jobs.models import Firing, JobExecution, Status, StepExecution, StoredFile, StoredTrigger, WatchedFile
+from jobs.models.schedules import database_time
+from jobs.models.status import StatusQuerySet
+from jobs.operations import folders, identity
+from jobs.operations.access import Actor
+from jobs.operations.files import BadValue, Incoming
+from jobs.operations.firing import recording_refusal, values_at
+from jobs.operations.launch import launch
+from jobs.operations.parameters import bind_value
+from jobs.operations.refusals import Refusal
+
+
+def take(trigger: StoredTrigger, file: WatchedFile, path: Path) -> None:
+    """Call it in the transaction that holds the trigger. The file goes on waiting if its turn has not come."""
+    firing = Firing(trigger=trigger, job_name=trigger.job_name, due_at=database_time(), file=file, file_name=path.name)
+    with transaction.atomic():
+        with recording_refusal(firing):
+            Arrival(trigger, file, path, firing).deal_with()
+        if firing.outcome and folders.stamp_of(path) != (file.size, file.modified_ns, file.changed_ns):
+            # It was written to while it was being copied, so the copy may be neither the old file nor the new.
+            copies = _paths_of(firing.execution)
+            transaction.set_rollback(True)
+        else:
+            _record(trigger, file, firing)
+            return
+    storage.delete(copies - set(StoredFile.objects.filter(path__in=copies).values_list("path", flat=True)))
+
+
+class Arrival:
+    def __init__(self, trigger: StoredTrigger, file: WatchedFile, path: Path, firing: Firing) -> None:
+        self._trigger, self._file, self._path, self._firing = trigger, file, path, firing
+        self._actor = Actor(f"trigger {trigger.name or trigger.pk}")
+        self._job = self._actor.job(trigger.job_name)
+        declared = next(each for each in self._job.job_class.triggers if each.name == trigger.name)
+        self._parameter = declared.file_parameter(self._job.parameters) or ""
+        self._values = values_at(self._job, declared.values, file.unchanged_since.astimezone(trigger.zone))
+
+    def deal_with(self) -> None:
+        """Files are loaded one at a time, so that an older one's values cannot land last."""
+        runs = self._runs()
+        if runs.live().exists():
+            return
+        if not os.access(self._path, os.R_OK):
+            raise Refusal("The scheduler may not read the file. Change its owner or its mode.")
+        sha256 = Incoming(self._path.name, partial(self._path.open, "rb")).sha256()
+        last = runs.filter(series=0).order_by("-instance", "-id").first()
+        if sha256 == self._file.sha256:
+            self._file.state = WatchedFile.State.TAKEN
+        elif self._is_loaded(sha256, last):
+            self._firing.outcome = Firing.Outcome.PASSED_OVER
+            self._firing.reason = f"It is the same as the last file{f', which {last} had' if last else ''}."
+        else:
+            self._firing.execution = self._launch()
+            self._firing.outcome = Firing.Outcome.LAUNCHED
+        self._file.sha256 = sha256
+
+    def _runs(self) -> StatusQuerySet[JobExecution]:
+        """Of this feed: the trigger's own, and those that someone launched by hand with the same other values."""
+        fired = Firing.objects.filter(job_name=self._job.name, trigger__isnull=False, execution__isnull=False)
+        ours = fired.filter(trigger=self._trigger).values("execution__instance")
+        by_hand = Q(instance__family=_family(self._job, self._values)) & ~Q(
+            instance__in=fired.values("execution__instance")
+        )
+        return JobExecution.objects.filter(Q(instance__in=ours) | by_hand, job_name=self._job.name)
+
+    def _is_loaded(self, sha256: str, last: JobExecution | None) -> bool:
+        if last is None:
+            return sha256 == self._trigger.last_sha256
+        files = arguments.files_in(last.parameters.get(self._parameter))
+        return last.status != Status.ABANDONED and any(file["sha256"] == sha256 for file in files)
+
+    def _launch(self) -> JobExecution:
+        values = {**self._values, self._parameter: self._path}
+        try:
+            return launch(self._actor, self._job.name, values)
+        except Refusal as refusal:
+            if not _is_another_delivery(refusal):
+                raise
+        return launch(self._actor, self._job.name, values, new=True)
+
+
+def _is_another_delivery(refusal: Refusal) -> bool:
+    """An earlier content that has come back is loaded again. So is a file named like one whose run did not finish,
+    unless that run may have added records: this could be its corrected copy."""
+    if refusal.code == "unfinished_namesake" and refusal.execution:
+        steps = StepExecution.objects.filter(execution__instance=refusal.execution.instance_id)
+        return steps.filter(updates=True).exists() and not (
+            steps.filter(Q(appends=True) | Q(exactly_once=False), written__gt=0).exists()
+        )
+    return refusal.code in ("already_complete", "abandoned", "stale")
+
+
+def _family(job: Blueprint, values: Mapping[str, Any]) -> str:
+    stored = {}
+    for name, parameter in job.parameters.items():
+        if parameter.identifying and not parameter.takes_files:
+            with suppress(BadValue):  # The launch says what is wrong.
+                stored[name] = bind_value(job, parameter, values.get(name))
+    return identity.family_of(job, stored)
+
+
+def _paths_of(execution: JobExecution | None) -> set[str]:
+    return {file["path"] for file in arguments.all_files(execution.parameters)} if execution else set()
+
+
+def _record(trigger: StoredTrigger, file: WatchedFile, firing: Firing) -> None:
+    if firing.outcome:
+        settled = Q(outcome=Firing.Outcome.MISSED) | Q(outcome=Firing.Outcome.REFUSED, file_name=firing.file_name)
+        trigger.firings.filter(settled, needs_attention=True).update(needs_attention=False)
+        firing.save()
+        if firing.outcome == Firing.Outcome.REFUSED:
+            file.state, file.sha256 = WatchedFile.State.DONE, ""
+        else:
+            file.state, trigger.last_sha256 = WatchedFile.State.TAKEN, file.sha256
+    file.save()

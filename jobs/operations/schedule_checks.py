@@ -1,0 +1,96 @@
+"""Checks a schedule as it is saved, so that a mistake shows then and not at its first firing."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from django.core.serializers.json import DjangoJSONEncoder
+
+from jobs import conf
+from jobs.definition.blueprint import Blueprint
+from jobs.definition.cron import BadCron, Cron
+from jobs.definition.parameters import Parameter
+from jobs.definition.unattended import LONGEST_NAME
+from jobs.engine import secrets
+from jobs.models import StoredSchedule
+from jobs.models.text import storable
+from jobs.operations.access import Actor
+from jobs.operations.files import EXECUTION, SAMPLE, UPLOAD, BadValue, Staging
+from jobs.operations.firing import is_secret, values_at
+from jobs.operations.parameters import bind_option, bind_value, is_blank, unknown_names
+from jobs.operations.refusals import BadParameters
+
+
+def checked_values(
+    actor: Actor, job: Blueprint, schedule: StoredSchedule, given: Mapping[str, Any], now: datetime
+) -> dict[str, Any]:
+    """The values to store. `schedule` has its new settings, and still its old values and author."""
+    errors = {}
+    if len(schedule.name) > LONGEST_NAME or storable(schedule.name) != schedule.name:
+        errors["name"] = f"The name must be text of up to {LONGEST_NAME} characters."
+    try:
+        cron = Cron(schedule.cron, schedule.time_zone)
+        now = cron.next_after(now).astimezone(cron.zone)
+    except BadCron as error:
+        errors[error.field] = str(error)
+    values = {
+        name: value
+        for name, value in given.items()
+        if not (is_blank(value) or secrets.is_sealed(value) or (is_secret(job, name) and value == secrets.MASK))
+    }
+    try:
+        values = _with_kept_secrets(actor, job, schedule, values)
+        _check(actor, job, values_at(job, values, now))
+    except BadParameters as refusal:
+        errors |= {f"values.{name}": message for name, message in refusal.errors.items()}
+    if errors:
+        raise BadParameters(errors)
+    return {
+        name: secrets.seal(str(value)) if is_secret(job, name) and not secrets.is_sealed(value) else _plain(value)
+        for name, value in values.items()
+    }
+
+
+def _with_kept_secrets(actor: Actor, job: Blueprint, old: StoredSchedule, values: dict[str, Any]) -> dict[str, Any]:
+    """Someone who could change the other values, such as an address, could have another's secret sent there."""
+    sealed = {name: value for name, value in old.values.items() if secrets.is_sealed(value)}
+    kept = {name: value for name, value in sealed.items() if name not in values and is_secret(job, name)}
+    is_changed = any(values.get(name) != old.values.get(name) for name in {*values, *old.values} - sealed.keys())
+    if kept and is_changed and not actor.is_trusted and actor.user.pk != old.author_id:
+        raise BadParameters({name: f"Enter {name} again: it may be someone else's." for name in kept})
+    return values | kept
+
+
+def _check(actor: Actor, job: Blueprint, values: Mapping[str, Any]) -> None:
+    errors = unknown_names(job, values)
+    for name in dict.fromkeys([*job.parameters, *values]):
+        parameter, value = job.parameters.get(name), values.get(name)
+        try:
+            if parameter and parameter.takes_files and value is not None:
+                _check_path(actor, parameter, value)
+            elif parameter:
+                bind_value(job, parameter, value)
+            elif name not in errors:
+                bind_option(name, value)
+        except BadValue as error:
+            errors[name] = str(error)
+    if errors:
+        raise BadParameters(errors)
+
+
+def _check_path(actor: Actor, parameter: Parameter, path: Any) -> None:
+    """The file need not be there yet. Each launch checks again where it lies."""
+    if not isinstance(path, str) or storable(path) != path or path.startswith((f"{UPLOAD}:", f"{EXECUTION}:")):
+        raise BadValue(f"{parameter.name} must be a path, at which each firing finds its {parameter.kind.value}.")
+    if path.partition(":")[0] == SAMPLE:
+        Staging(actor).find(parameter, path)
+    elif not (actor.is_trusted or conf.is_input(path)):
+        raise BadValue(
+            f"{parameter.name} must lie in one of the server's input folders. Have its folder added to "
+            "BATCHADMIN_INPUT_DIRS."
+        )
+
+
+def _plain(value: Any) -> Any:
+    return json.loads(json.dumps(value, cls=DjangoJSONEncoder))

@@ -1,0 +1,138 @@
+"""Fires the schedules that are due."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from itertools import islice, takewhile
+from typing import Any
+
+from django.db.models import Q
+
+from jobs.definition import placeholders, registry
+from jobs.definition.blueprint import Blueprint
+from jobs.models import Firing, JobExecution, StoredSchedule
+from jobs.models.schedules import database_time
+from jobs.operations.access import Actor, Permission
+from jobs.operations.firing import holding, is_secret, recording_refusal, values_at
+from jobs.operations.launch import launch
+from jobs.operations.parameters import is_blank
+from jobs.operations.refusals import Refusal
+
+GRACE = timedelta(minutes=5)
+"""A firing may be this late, so that a deploy misses nothing."""
+MOST_CAUGHT_UP = 100
+MOST_MISSED_LISTED = 31
+MOST_TIMES_A_ROUND = 10_000
+
+
+def fire_due(keeper: str) -> None:
+    """Any scheduler may fire a schedule made in the console. A declared one is left to its keeper."""
+    now = database_time()
+    due = StoredSchedule.objects.filter(Q(declared=False) | Q(keeper=keeper), next_at__lte=now, retired_at=None)
+    for number in due.order_by("next_at").values_list("id", flat=True):
+        with holding(due.filter(pk=number)) as schedule:
+            if schedule and schedule.next_at:
+                _deal_with(schedule, schedule.next_at, now)
+                schedule.save(update_fields=["next_at"])
+
+
+def launch_for(schedule: StoredSchedule, at: datetime, launched_by: str, request_key: str = "") -> JobExecution:
+    """Launch with the values for that time, and with no more permissions than the schedule's author has now."""
+    actor = Actor(launched_by, None if schedule.trusted else _author(schedule))
+    job = actor.job(schedule.job_name)
+    values = values_at(job, _values(job, schedule), at.astimezone(schedule.zone))
+    takes_file = any(each.takes_files and not is_blank(values.get(name)) for name, each in job.parameters.items())
+    return launch(actor, job.name, values, new=not takes_file, request_key=request_key)
+
+
+def live_run(schedule: StoredSchedule) -> JobExecution | None:
+    """One that keeps the schedule from firing. A restart of an earlier firing counts."""
+    runs = JobExecution.objects.live().filter(
+        job_name=schedule.job_name, instance__executions__firings__schedule=schedule
+    )
+    return None if schedule.overlap else runs.first()
+
+
+def _deal_with(schedule: StoredSchedule, first: datetime, now: datetime) -> None:
+    later = takewhile(lambda time: time <= now, schedule.times.after(first))
+    times = [first, *islice(later, MOST_TIMES_A_ROUND - 1)]
+    if schedule.catch_up:
+        missed, wanted = times[:-MOST_CAUGHT_UP], times[-MOST_CAUGHT_UP:]
+    else:
+        missed, wanted = (times[:-1], times[-1:]) if now - times[-1] <= GRACE else (times, [])
+    _record_missed(schedule, missed)
+    is_cut_short = len(times) == MOST_TIMES_A_ROUND
+    if wanted and (is_cut_short or (schedule.catch_up and live_run(schedule))):
+        schedule.next_at = wanted[0]
+        return
+    if wanted:
+        _fire(schedule, wanted[0], now)
+    schedule.next_at = schedule.times.next_after(wanted[0] if wanted else times[-1])
+
+
+def _record_missed(schedule: StoredSchedule, times: list[datetime]) -> None:
+    firings = [_firing(schedule, time) for time in (times if len(times) <= MOST_MISSED_LISTED else times[:1])]
+    for firing in firings:
+        firing.outcome, firing.needs_attention = Firing.Outcome.MISSED, True
+        firing.reason = "It is too far back to catch up." if schedule.catch_up else "No scheduler was there to fire it."
+        if len(times) > MOST_MISSED_LISTED:
+            firing.times = len(times)
+            last = times[-1].astimezone(schedule.zone)
+            firing.reason += f" So it went {len(times):,} times, up to {last:%Y-%m-%d %H:%M %Z}."
+    Firing.objects.bulk_create(firings, ignore_conflicts=True)
+
+
+def _fire(schedule: StoredSchedule, at: datetime, now: datetime) -> None:
+    if schedule.firings.filter(due_at=at).exists():  # The database's clock was set back, and the schedule edited.
+        return
+    firing = _firing(schedule, at)
+    with recording_refusal(firing):
+        if previous := live_run(schedule):
+            firing.reason = f"The previous run, {previous}, had not ended."
+            # No later firing does this one's work, if the work depends on the time.
+            firing.needs_attention = _depends_on_time(schedule)
+        else:
+            _launch(schedule, firing, now)
+    firing.save()
+
+
+def _launch(schedule: StoredSchedule, firing: Firing, now: datetime) -> None:
+    try:
+        firing.execution = launch_for(schedule, firing.due_at, f"schedule {schedule.name or schedule.pk}")
+    except Refusal as refusal:
+        if refusal.code not in ("already_complete", "already_running"):
+            raise
+        firing.reason = f"There was nothing new to load. {refusal.execution or 'An earlier run'} had the same input."
+        return
+    firing.outcome = Firing.Outcome.LAUNCHED
+    firing.reason = "Caught up." if now - firing.due_at > GRACE else ""
+    if not _depends_on_time(schedule):
+        schedule.firings.filter(needs_attention=True, outcome=Firing.Outcome.REFUSED).update(needs_attention=False)
+
+
+def _firing(schedule: StoredSchedule, at: datetime) -> Firing:
+    return Firing(schedule=schedule, job_name=schedule.job_name, due_at=at, outcome=Firing.Outcome.PASSED_OVER)
+
+
+def _author(schedule: StoredSchedule) -> Any:
+    author = schedule.author
+    if author is None or not Actor.of(author).may(Permission.OPERATE):
+        raise Refusal("The schedule's author may no longer launch jobs. Edit and save it, to make it yours.")
+    return author
+
+
+def _values(job: Blueprint, schedule: StoredSchedule) -> Mapping[str, Any]:
+    if not schedule.declared:
+        return dict(schedule.values)
+    for declared in job.job_class.schedules:
+        if declared.name == schedule.name:
+            return declared.values
+    raise Refusal(f"The code of {job.name} no longer has this schedule.")
+
+
+def _depends_on_time(schedule: StoredSchedule) -> bool:
+    job = registry.find(schedule.job_name)
+    return job is not None and any(
+        placeholders.depends_on_time(value)
+        for name, value in _values(job, schedule).items()
+        if not is_secret(job, name)
+    )

@@ -1,0 +1,104 @@
+"""A trigger's round: notice files, load the one that has waited longest, archive it, and mind the deadline."""
+
+import os
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from django.db.models import QuerySet
+
+from jobs import conf
+from jobs.models import Firing, StoredTrigger, WatchedFile
+from jobs.models.schedules import database_time
+from jobs.operations import arrivals, folders
+from jobs.operations.firing import holding
+from jobs.operations.folders import Stamp
+
+State = WatchedFile.State
+
+
+def watch(keeper: str) -> None:
+    triggers = StoredTrigger.objects.filter(keeper=keeper, paused=False, retired_at=None)
+    for number in triggers.values_list("id", flat=True):
+        _round(triggers.filter(pk=number))
+
+
+def path_of(file: WatchedFile) -> Path:
+    return Path(os.fsdecode(bytes(file.path)))
+
+
+def _round(row: QuerySet[StoredTrigger]) -> None:
+    """A file is moved only once its launch has committed. After a crash in between, the next round moves it."""
+    with holding(row) as trigger:
+        if trigger:
+            now = database_time()
+            _notice(trigger, now)
+            _mind_deadline(trigger, now)
+            settled = trigger.files.filter(
+                state=State.WAITING, unchanged_since__lte=now - timedelta(seconds=trigger.settle)
+            )
+            if file := settled.order_by("modified_ns", "path").first():
+                arrivals.take(trigger, file, path_of(file))
+            trigger.save(update_fields=["came", "next_at", "last_sha256"])
+    with holding(row.filter(files__state=State.TAKEN)) as trigger:
+        if trigger:
+            for file in trigger.files.filter(state=State.TAKEN):
+                _archive(trigger, file)
+
+
+def _notice(trigger: StoredTrigger, now: datetime) -> None:
+    known = {path_of(file): file for file in trigger.files.all()}
+    for path, stamp in folders.matching(trigger).items():
+        file = known.pop(path, None) or WatchedFile(trigger=trigger, path=os.fsencode(path))
+        was = Stamp(file.size, file.modified_ns, file.changed_ns)
+        if stamp == was:
+            continue
+        if stamp[:2] != was[:2] or not file.sha256:
+            # Otherwise it may only have had its owner or its mode changed.
+            file.sha256 = ""
+            if file.pk is None or file.state != State.WAITING:
+                trigger.came = trigger.came or not _is_late(trigger, now)
+        vars(file).update(stamp._asdict(), unchanged_since=now, state=State.WAITING)
+        file.save()
+    trigger.files.filter(pk__in=[file.pk for file in known.values() if file.state == State.WAITING]).delete()
+    trigger.files.filter(pk__in=[file.pk for file in known.values() if file.sha256]).update(sha256="")
+
+
+def _is_late(trigger: StoredTrigger, now: datetime) -> bool:
+    """The first file after a missed deadline belongs to whichever deadline is nearer."""
+    last = trigger.firings.order_by("-id").first()
+    if last is None or last.outcome != Firing.Outcome.MISSED or trigger.next_at is None:
+        return False
+    return now - last.due_at < trigger.next_at - now
+
+
+def _mind_deadline(trigger: StoredTrigger, now: datetime) -> None:
+    if trigger.next_at is None or trigger.next_at > now:
+        return
+    if not trigger.came:
+        reason = f"No file that matches {trigger.pattern} had come by its deadline."
+        trigger.firings.create(
+            job_name=trigger.job_name,
+            due_at=trigger.next_at,
+            outcome=Firing.Outcome.MISSED,
+            reason=reason if conf.input_dirs() else f"{reason} The scheduler has no BATCHADMIN_INPUT_DIRS.",
+            needs_attention=True,
+        )
+    trigger.came, trigger.next_at = False, trigger.times.next_after(now)
+
+
+def _archive(trigger: StoredTrigger, file: WatchedFile) -> None:
+    path, stamp = path_of(file), folders.stamp_of(path_of(file))
+    if stamp not in (None, (file.size, file.modified_ns, file.changed_ns)):
+        return  # A newer file has taken its place.
+    try:
+        if stamp and trigger.archive:
+            folders.archive(trigger, path, database_time().astimezone(trigger.zone))
+            file.delete()
+            return
+    except OSError as error:
+        if firing := file.firings.order_by("-id").first():
+            firing.reason = f"{firing.reason} It could not be moved to {trigger.archive}: {error.strerror}.".strip()
+            firing.needs_attention, firing.reviewed = True, False
+            firing.save()
+    file.state = State.DONE
+    file.save()
