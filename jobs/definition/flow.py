@@ -1,5 +1,6 @@
 """The words of a job's `flow` list, and how that list becomes a graph."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -82,18 +83,10 @@ def draw(flow: Flow) -> Graph:
 
 def _line(flow: Flow) -> list[Node]:
     """The nodes that follow one another when each completes: those listed, and sources that nothing leads to."""
-    for entry in flow:
-        if not isinstance(entry, Node | Transition):
-            raise DefinitionError(
-                f"The flow holds {entry!r}. List steps, parallel(...) groups and whole transitions, such as "
-                'load.on("FAILED").to(alert).'
-            )
-    transitions = [entry for entry in flow if isinstance(entry, Transition)]
-    listed = [entry for entry in flow if isinstance(entry, Node)]
-    for position, node in enumerate(listed):
-        if any(node.name == earlier.name for earlier in listed[:position]):
-            raise DefinitionError(f"The flow lists {node.name} twice. A step runs once: remove one of them.")
-    placed = {node.name for node in listed} | {target.name for each in transitions for target in each.targets}
+    listed = [entry for entry in flow if not isinstance(entry, Transition)]
+    targets = [target for entry in flow if isinstance(entry, Transition) for target in entry.targets]
+    _check(listed, targets)
+    placed = {node.name for node in (*listed, *targets)}
     placed |= {node.name for group in listed for line in _lines_within(group) for node in line}
     line = []
     for entry in flow:
@@ -105,6 +98,18 @@ def _line(flow: Flow) -> list[Node]:
     if not line:
         raise DefinitionError("The flow, or one of its branches, has no step to start with. List its first step.")
     return line
+
+
+def _check(listed: Sequence[Node], targets: Sequence[Node]) -> None:
+    for node in (*listed, *targets):
+        if not isinstance(node, Node):
+            raise DefinitionError(
+                f"The flow holds {node!r:.60}, which is not a step. List steps, parallel(...) groups and whole "
+                'transitions, such as load.on("FAILED").to(alert).'
+            )
+    for name, times in Counter(node.name for node in listed).items():
+        if times > 1:
+            raise DefinitionError(f"The flow lists {name} twice. A step runs once: remove one of them.")
 
 
 def _lines(flow: Flow) -> Iterator[Sequence[Node]]:
@@ -136,8 +141,6 @@ def _add_flow(flow: Flow, vertices: dict[str, Vertex]) -> str:
 
 
 def _add_node(node: Node, vertices: dict[str, Vertex]) -> Vertex:
-    if not isinstance(node, Node):
-        raise DefinitionError(f"A transition leads to {node!r}, which is not a step. Name the step's method.")
     if node.name not in vertices:
         vertices[node.name] = vertex = Vertex(node.name)
         if isinstance(node, Parallel):

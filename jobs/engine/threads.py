@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, InternalError, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.utils import timezone
 from psycopg.errors import ReadOnlySqlTransaction
 
 from jobs.definition.errors import DefinitionError
@@ -25,6 +26,7 @@ class ThreadedProcessing(Processing):
         super().__init__(processor, retry, before_sql=lambda: None)
         self._pool = ThreadPoolExecutor(threads, "batchadmin processor", initializer=self._prepare_thread)
         self._connections: list[BaseDatabaseWrapper] = []
+        self._time_zone = timezone.get_current_timezone()
         self._no_savepoint = CallSavepoint(self._before_sql)
 
     def run(self, records: Sequence[Any], indexes: Sequence[int], faults: Faults) -> list[Any]:
@@ -55,6 +57,7 @@ class ThreadedProcessing(Processing):
         connections[DEFAULT_DB_ALIAS].execute_wrappers.append(_read_only)
 
     def _call(self, record: Any) -> Any:
+        timezone.activate(self._time_zone)
         try:
             return self._processor(record)
         except Exception as error:  # noqa: BLE001

@@ -1,0 +1,134 @@
+import logging
+from pathlib import Path
+
+import pytest
+from django.core import serializers
+from django.apps import apps
+
+from jobs import BadRecord, Job, Pipeline, Skip, chunked, param, tasklet
+from jobs.operations.reports import report
+from jobs.testing import run_job
+from jobs.writers import CsvWriter
+from tests.support.defining import OPERATOR, Fuse, RowWriter
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def test_whatever_a_step_sends_to_logging_is_kept_even_if_its_chunk_rolls_back():
+    def process(number):
+        logging.getLogger("some.library").warning("at %s \0", number)
+        return 1 // number
+
+    class Load(Job, name="load"):
+        @chunked()
+        def load(self):
+            return Pipeline(reader=[1, 0], processor=process, writer=RowWriter())
+
+    assert run_job(Load).log[:2] == ["at 1 \\x00", "at 0 \\x00"]
+
+
+def test_a_log_keeps_its_first_and_last_lines_and_says_how_many_it_left_out():
+    class Chatty(Job, name="chatty"):
+        @tasklet()
+        def work(self):
+            for number in range(10_500):
+                self.log.info("%s", number)
+            self.log.info("x" * 100_000)
+
+    log = run_job(Chatty).log
+
+    assert (len(log), log[9_999:10_002]) == (10_101, ["9999", "401 lines are left out here.", "10401"])
+    assert len(log[-1]) < 9_000
+
+
+def test_a_secret_reaches_the_job_and_appears_nowhere_else(caplog):
+    secret, seen = "s3cret/pa'ss wörd", []
+
+    class Fetch(Job, name="fetch"):
+        token: str = param(secret=True)
+
+        @chunked(size=1, skip=Skip(limit=1))
+        def load(self):
+            def process(record):
+                seen.append(self.token)
+                self.log.warning("GET %r", f"https://example.com/?key={self.token}")
+                raise (BadRecord if len(seen) == 1 else OSError)(f"refused {self.token}")
+
+            return Pipeline(reader=[{"key": self.token}] * 2, processor=process, writer=RowWriter())
+
+    run = run_job(Fetch, {"token": secret}).restart()
+
+    models = apps.get_app_config("batch").get_models()
+    everything = serializers.serialize("json", [row for model in models for row in model.objects.all()])
+    assert seen == [secret] * 3
+    assert "s3cret" not in everything + caplog.text + str(report(OPERATOR, run.execution).document())
+    assert run.error == "record 2: OSError: refused ••••••."
+
+
+def test_a_secret_survives_a_change_of_key_only_with_the_old_key_as_a_fallback(settings):
+    fuse = Fuse(1)
+
+    class Fetch(Job, name="fetch"):
+        token: str = param(secret=True)
+
+        @tasklet()
+        def work(self):
+            fuse()
+            assert self.token == "abc"
+
+    run, old_key = run_job(Fetch, {"token": "abc"}), settings.SECRET_KEY
+    settings.SECRET_KEY = "another"
+    run = run.restart()
+    assert "restart and enter the secret again" in run.error
+
+    settings.SECRET_KEY_FALLBACKS = [old_key]
+
+    assert run.restart().status == "COMPLETED"
+
+
+def test_an_output_appears_only_with_its_completed_step_and_a_later_step_can_read_it():
+    fuse = Fuse(1)
+
+    class Write(Job, name="write"):
+        @tasklet()
+        def first(self):
+            self.output("a.txt").write("é")
+            fuse()
+
+        @tasklet()
+        def second(self):
+            with self.output("a.txt").open() as earlier:
+                self.output("b.txt").write(earlier.read() * 2)
+
+    run = run_job(Write)
+    assert not run.execution.instance.outputs.exists()
+
+    assert run.restart().output("b.txt") == "éé".encode()
+
+
+def test_no_part_is_left_in_storage_once_its_file_is_published(settings):
+    class Export(Job, name="export"):
+        @chunked(size=1)
+        def export(self):
+            return Pipeline(reader=[{"n": 1}, {"n": 2}], writer=CsvWriter(self.output("out.csv")))
+
+    run = run_job(Export, crash_after=1).restart()
+
+    folder = Path(settings.MEDIA_ROOT, "batchadmin/instances", str(run.execution.instance.key))
+    assert [path.read_bytes() for path in folder.rglob("*") if path.is_file()] == [run.output("out.csv")]
+
+
+@pytest.mark.parametrize(("name", "problem"), [("a.txt", "first has already published a.txt"), ("../x", "cannot name")])
+def test_an_output_cannot_replace_another_steps_or_leave_its_folder(name, problem):
+    class Write(Job, name="write"):
+        @tasklet()
+        def first(self):
+            self.output("a.txt").write("first")
+
+        @tasklet()
+        def second(self):
+            self.output(name).write("second")
+
+    run = run_job(Write)
+
+    assert (problem in run.error, run.output("a.txt")) == (True, b"first")
