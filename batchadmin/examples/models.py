@@ -48,3 +48,24 @@ class Statement(models.Model):
 
     def __str__(self) -> str:
         return f"{self.month} for {self.subscriber}"
+
+
+class WebRequest(models.Model):
+    batch_date = models.DateField()
+    date = models.DateField()
+    time = models.TimeField()
+    duration = models.DecimalField(max_digits=12, decimal_places=3)
+
+    def __str__(self) -> str:
+        return f"{self.date} {self.time}"
+
+
+class Order(models.Model):
+    number = models.CharField(max_length=9, primary_key=True)
+    ordered_on = models.DateField()
+    state = models.CharField(max_length=30)
+    quantity = models.PositiveIntegerField()
+    amount = models.DecimalField(max_digits=9, decimal_places=2)
+
+    def __str__(self) -> str:
+        return self.number

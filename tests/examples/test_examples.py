@@ -1,9 +1,13 @@
 import csv
 import io
+from datetime import date
 
 import pytest
+from python_calamine import CalamineWorkbook
 
-from batchadmin.examples.models import Customer, Person
+from batchadmin.examples import SAMPLES
+from batchadmin.examples.models import Call, Customer, Order, Person, WebRequest
+from jobs.operations.refusals import Refusal
 from jobs.testing import run_job
 from tests.support.defining import counts
 
@@ -54,3 +58,40 @@ def test_import_customers_keeps_only_the_given_country():
 
 def test_uppercase_words_writes_to_the_log():
     assert run_job("uppercase_words", {"words": "straße, two words"}).log == ["STRASSE", "TWO WORDS"]
+
+
+def test_load_web_logs_loads_each_file_as_a_partition_and_sets_the_bad_chunk_aside():
+    run = run_job("load_web_logs", {"folder": "sample", "date": "2008/01/01"})
+
+    step = run.steps["load"]
+    assert (run.status, step.partition_count, counts(step)) == ("COMPLETED", 3, (1_500, 1_400, 0, 100))
+    assert {(skip.source, skip.line) for skip in run.skips} == {("web2.log", line) for line in range(201, 301)}
+    assert WebRequest.objects.filter(batch_date=date(2008, 1, 1)).count() == 1_400
+
+
+def test_expand_states_fails_midway_and_goes_on_in_the_corrected_file():
+    run = run_job("expand_states", {"source": "sample"})
+    assert run.error.startswith('orders.txt, line 482: state is "ZZ", which is not a known code.')
+    assert Order.objects.count() == 450
+
+    run = run.restart({"source": "sample:orders_corrected.txt"})
+
+    line = (SAMPLES / "orders.txt").read_text().splitlines()[0]
+    first = Order.objects.get(number="A-0000001")
+    assert (run.status, Order.objects.count(), len(first.state) > 2) == ("COMPLETED", 1_000, True)
+    assert (first.quantity, first.amount * 100) == (int(line[21:25]), int(line[25:]))
+
+
+def test_monthly_billing_prices_every_call_once_and_reports_the_statements():
+    run = run_job("monthly_billing", {"month": "2026/1"}, crash_after=4).restart()
+
+    assert (run.status, run.steps["price_calls"].partition_count) == ("COMPLETED", 4)
+    assert counts(run.steps["price_calls"]) == (20_000, 20_000, 0, 0)
+    owed = sum(-(-call.seconds // 60) * (90 if call.abroad else 5) for call in Call.objects.all())
+    _, *rows = (
+        CalamineWorkbook.from_filelike(io.BytesIO(run.output("statements.xlsx"))).get_sheet_by_index(0).to_python()
+    )
+    assert (len(rows), round(sum(total for _, _, total in rows) * 100)) == (400, owed)
+    assert (run.steps["check_totals"].exit_code, len(run.output("unusual.csv").split()) > 1) == ("UNUSUAL", True)
+    with pytest.raises(Refusal, match="already complete"):
+        run_job("monthly_billing", {"month": "2026-01"})

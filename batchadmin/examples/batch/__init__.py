@@ -1,5 +1,10 @@
-"""Importing a job's class is what makes it known."""
+"""Importing a job's module is what makes it known."""
 
-from batchadmin.examples.batch import import_customers, people_etl, uppercase_words
-
-__all__ = ["import_customers", "people_etl", "uppercase_words"]
+from batchadmin.examples.batch import (  # noqa: F401
+    expand_states,
+    import_customers,
+    load_web_logs,
+    monthly_billing,
+    people_etl,
+    uppercase_words,
+)
