@@ -5,14 +5,14 @@ from jobs.writers.delimited import CsvWriter
 from jobs.writers.excel import ExcelWriter
 from jobs.writers.files import Summary
 from jobs.writers.fixed_width import FixedWidthWriter
-from jobs.writers.json_files import JsonLinesWriter, JsonWriter
+from jobs.writers.json import JsonLinesWriter, JsonWriter
 from jobs.writers.log import LogWriter
 from jobs.writers.model import ModelWriter
 from jobs.writers.per_record import PerRecordWriter
 from jobs.writers.several import CompositeWriter, RoutingWriter
 from jobs.writers.sql import SqlWriter
 from jobs.writers.table import TableWriter
-from jobs.writers.xml_files import XmlWriter
+from jobs.writers.xml import XmlWriter
 
 __all__ = [
     "Chunk",
