@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from django.db import transaction
 
-from jobs.models import JobExecution, SkippedRecord
+from jobs.models import JobExecution, Phase, SkippedRecord
 from jobs.operations import starting
 from jobs.operations.access import Actor
 from jobs.operations.lookalikes import is_lookalike
@@ -50,7 +50,7 @@ class Corrections:
                 "file again and take every cell as it stands (--verbatim)."
             )
         if self.unused_columns:
-            yield f"These columns are no field of any record, and were left out: {', '.join(self.unused_columns)}."
+            yield f"Cells under {', '.join(self.unused_columns)} were left out, since their records have no such field."
 
 
 def apply_corrections(
@@ -142,8 +142,8 @@ class Merger:
         }
         others = set(range(len(self._sheet.headings))) - self._own - set(columns.values())
         filled = {at for at in others if row.cells[at].strip()}
-        if filled and WHOLE_TEXT in fields and not changes.get(WHOLE_TEXT, fields[WHOLE_TEXT]).strip():
-            # The operator has emptied the line that could not be split, and spread it over the columns.
+        if WHOLE_TEXT in fields and len(filled) > 1 and not changes.get(WHOLE_TEXT, "").strip():
+            # The operator has spread a line that could not be split over the columns. One cell may be just a note.
             split = {self._sheet.headings[at]: unprotect(row.cells[at]) for at in sorted(others)}
             return rewrite(record, {name: text for name, text in split.items() if name != WHOLE_TEXT})
         self._filled |= filled
@@ -158,7 +158,9 @@ class Merger:
         return self._columns[name]
 
     def _is_meant(self, row: Row, record: SkippedRecord, name: str, old: str, new: str) -> bool:
-        if self._verbatim or not is_lookalike(old, new, at_fault=name in (record.field, WHOLE_TEXT)):
+        at_fault = name in (record.field, WHOLE_TEXT)
+        unreadable = at_fault and record.phase == Phase.READ
+        if self._verbatim or not is_lookalike(old, new, at_fault=at_fault, unreadable=unreadable):
             return True
         self._result.lookalikes += 1
         if len(self._result.examples) < EXAMPLES:

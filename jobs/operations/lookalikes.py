@@ -5,43 +5,56 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 LONGEST_CELL = 32_767
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-NUMBER = re.compile(
-    r"[(+-]?[$€£]? ?[+-]?(?P<digits>[.,]?\d[\d.,' \xa0]{0,400}?)(?P<power>e[+-]?\d{1,3})? ?[%€]?\)?", re.IGNORECASE
-)
-TOKEN = re.compile(r"\d{1,18}|[^\W\d_]+")
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-MOMENT = re.compile(r"\d[-/:]\d|\d\.\d+\.\d|\d\W*[^\W\d]{3}|[^\W\d]{3}\W*\d")
 BOOLEANS = ({"true", "wahr", "vrai", "verdadero", "waar"}, {"false", "falsch", "faux", "falso", "onwaar"})
+MONTHS = (
+    *("jan|ene|gen", "f[eé][bv]", "m[aä]r|mr[zt]", "a[pbv]r", "ma[yig]|mei", "jun|juin|giu"),
+    *("jul|juil|lug", "aug|ao[uû]|ago", "se[pt]", "o[ckt]t|out", "nov", "d[eéi][cz]"),
+)
+
+_SHORT = r"(?=.{1,400}\Z)"
+# As people write numbers, by their decimal mark, and as a spreadsheet writes them back.
+WRITTEN_NUMBERS = [
+    re.compile(
+        rf"{_SHORT}(?P<sign>[(+-]?)[$€£]?(?=[{mark}]?\d)(?P<whole>\d{{1,3}}(?:[{other}' \xa0]\d{{3}})+|\d*)"
+        rf"(?:[{mark}](?P<fraction>\d*))?(?P<power>e[+-]?\d{{1,3}})? ?[%€]?\)?",
+        re.IGNORECASE,
+    )
+    for mark, other in (".,", ",.")
+]
+SAVED_NUMBER = re.compile(rf"{_SHORT}-?[$€£]?(?!0\d)\d.*", re.DOTALL)
+
+_MONTH = r"[^\W\d]{3,5}\.?"
+_DATE = rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?[-. ]+{_MONTH}(?:[- ]\d{{2,4}})?|{_MONTH}[- ]\d{{2,4}}"
+_TIME = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d)?(?: [AP]M)?"
+SAVED_MOMENT = re.compile(rf"(?:{_DATE})(?: {_TIME})?|{_TIME}")
+PLAIN_DATE = re.compile(r"\d{4}-\d\d-\d\d|(?:1[3-9]|[23]\d)\W\d\d?\W\d{4}|\d\d?\W(?:1[3-9]|[23]\d)\W\d{4}")
+"""A whole date in which the day cannot be taken for the month."""
 
 
-def is_lookalike(old: str, new: str, *, at_fault: bool) -> bool:
-    """Whether a spreadsheet may have turned `old` into `new` unasked.
+def is_lookalike(old: str, new: str, *, at_fault: bool, unreadable: bool) -> bool:
+    """Whether a spreadsheet may have turned `old` into `new` unasked, and that is no plausible cure either.
 
-    In the field at fault, another spelling of the same value may well be the cure, so there only damage counts.
+    Removing blanks may cure the field `at_fault`, and so may any other spelling of a value that was `unreadable`.
     """
-    return _is_damaged(old, new) or (not at_fault and _is_respelled(old, new))
+    if _visible(old) == _visible(new):
+        return not at_fault
+    old, new = old.strip(), new.strip()
+    return _is_damaged(old, new) or (not unreadable and _is_respelled(old, new))
 
 
 def _is_damaged(old: str, new: str) -> bool:
     return (
-        _lost_digits(old.strip(), new.strip())
-        # Outside ISO, nothing says whether the spreadsheet put the day or the month first.
-        or (_same_moment(old, new) and not ISO_DATE.match(new))
+        any(_lost_digits(old, new, was, now) for was, now in _readings(old, new))
+        or (_same_moment(old, new) and not PLAIN_DATE.fullmatch(new))
         or (len(new) in (LONGEST_CELL - 1, LONGEST_CELL) and old.startswith(new))
-        or (
-            len(old) == len(new)
-            and all(a == b or (b in "?\ufffd" and not a.isascii()) for a, b in zip(old, new, strict=True))
-        )
-        or (not old.isascii() and _visible(new) == _visible(old.encode(errors="replace").decode("cp1252", "ignore")))
+        or _lost_characters(old, new)
     )
 
 
 def _is_respelled(old: str, new: str) -> bool:
     return (
-        _visible(old) == _visible(new)
-        or any({old.lower(), new.lower()} <= words for words in BOOLEANS)
-        or not _numbers(old.strip()).isdisjoint(_numbers(new.strip(), grouped=False))
+        any({old.lower(), new.lower()} <= words for words in BOOLEANS)
+        or any(was == now for was, now in _readings(old, new))
         or _same_moment(old, new)
     )
 
@@ -50,53 +63,53 @@ def _visible(text: str) -> str:
     return re.sub(r"[\0\x81\x8d\x8f\x90\x9d]", "", re.sub(r"\r\n?", "\n", text)).strip()
 
 
-def _numbers(text: str, *, grouped: bool = True) -> set[Decimal]:
-    """Each value that the text has in some locale. A spreadsheet adds no thousands separators, and drops some."""
-    match = NUMBER.fullmatch(text)
-    if match is None:
-        return set()
-    sign = "-" if text.startswith("(") or "-" in text[: match.start("digits")] else ""
-    values = set()
-    for mark, other in (".,", ",."):
-        digits = re.sub(f"[{other}' \xa0]", "", match["digits"]) if grouped else match["digits"]
-        if re.fullmatch(rf"\d*[{mark}]?\d*", digits) and digits != mark:
-            values.add(Decimal(sign + digits.replace(mark, ".") + (match["power"] or "")))
+def _lost_characters(old: str, new: str) -> bool:
+    """The file was saved in a legacy encoding, or opened as if it were in one."""
+    if old.isascii():
+        return False
+    pairs = zip(old, new, strict=False)
+    replaced = len(old) == len(new) and all(
+        was == now or (now in "?\ufffd" and not was.isascii()) for was, now in pairs
+    )
+    return replaced or _visible(new) == _visible(old.encode(errors="replace").decode("cp1252", "ignore"))
+
+
+def _readings(old: str, new: str) -> list[tuple[Decimal, Decimal]]:
+    """The values that the two have as numbers, under either decimal mark."""
+    return [(was, now) for was in _values(old) for now in _values(new)] if SAVED_NUMBER.fullmatch(new) else []
+
+
+def _values(text: str) -> list[Decimal]:
+    values = []
+    for match in filter(None, (pattern.fullmatch(text) for pattern in WRITTEN_NUMBERS)):
+        sign, whole = "-" if match["sign"] in ("(", "-") else "", re.sub(r"\D", "", match["whole"])
+        values.append(Decimal(f"{sign}0{whole}.{match['fraction'] or ''}{match['power'] or ''}"))
     return values
 
 
-def _lost_digits(old: str, new: str) -> bool:
-    """Leading zeros or a telephone number's plus went, or a long number was rounded."""
-    for was in _numbers(old):
-        for now in _numbers(new, grouped=False):
-            if was == now and re.fullmatch(r"[0+]\d+|0\d+[.,]\d+", old) and not new.startswith(old[0]):
-                return True
-            kept = len(now.normalize().as_tuple().digits)
-            is_long = len(was.as_tuple().digits) > 10 or "e" in old.lower()
-            # It shows ten digits or so, or an exponent, and holds fifteen.
-            looks_rounded = "e" in new.lower() or (is_long and was != now and (kept >= 8 or len(new) >= 15))
-            cut = now.normalize().as_tuple().exponent
-            if (
-                looks_rounded
-                and kept < len(was.as_tuple().digits) + ("e" in new.lower())
-                and abs(was - now) < Decimal(10) ** int(cut)
-            ):
-                return True
-    return False
+def _lost_digits(old: str, new: str, was: Decimal, now: Decimal) -> bool:
+    """Leading zeros or a telephone number's plus went, or a number was rounded to what a cell shows or holds."""
+    digits, gap = len(was.as_tuple().digits), abs(was - now)
+    if "e" in new.lower():
+        return gap <= abs(was) / 200
+    if not gap:
+        return bool(re.match(r"0\d|\+\d{7}", old))
+    if was == was.to_integral_value():
+        return digits > 15 and gap < abs(was) / 10**14 and not new[15:].strip("0")
+    return 10 <= len(new) < len(old) and (gap < abs(was) / 10**7 or gap < Decimal("1e-8"))
 
 
 def _same_moment(old: str, new: str) -> bool:
-    """A date or a time in another layout, with nothing in it but the old one's numbers and what is filled in."""
-    if _shape(old) == _shape(new) or not (MOMENT.search(old) and MOMENT.search(new)) or len(old) > 40:
+    """A date or a time in another layout, with nothing in it but the old one's numbers and what gets filled in."""
+    if len(old) > 40 or _shape(old) == _shape(new) or not SAVED_MOMENT.fullmatch(new):
         return False
-    was, now = _tokens(old), _tokens(new)
-    if not was or not now:
+    was, now = _numbers_in(old), _numbers_in(re.sub(r"(:\d\d)[.,]\d$", r"\1", new))
+    if len(was) < 2 or not now:
         return False
-    filled_in = {0} | {hour - 12 for hour in was if 12 < hour < 24 and ":" in old} | ({12} if 0 in was else set())
-    if len(was) == 2:
-        filled_in |= {1, datetime.now(UTC).year % 100}
     if ":" in old:
-        # Seconds and their fractions get dropped or rounded.
-        return set(now[:-1] if "." in new[-3:] else now) <= {*was, *filled_in}
+        # Seconds may be dropped, and hours counted to twelve.
+        return set(now) <= {0, *was, *((hour - 1) % 12 + 1 for hour in was if hour < 24)}
+    filled_in = {0, 1, datetime.now(UTC).year % 100} if len(was) == 2 else {0}
     return set(was) <= set(now) <= {*was, *filled_in}
 
 
@@ -104,14 +117,14 @@ def _shape(text: str) -> str:
     return re.sub(r"\d", "9", re.sub(r"[^\W\d]+", "a", text))
 
 
-def _tokens(text: str) -> list[int]:
-    """The numbers of a date or a time, with years in two digits. Empty if it holds words that none does."""
+def _numbers_in(moment: str) -> list[int]:
+    """With months as numbers and years in two digits. Empty if it holds a word that no date or time does."""
     numbers = []
-    for token in TOKEN.findall(text.lower()):
+    for token in re.findall(r"\d+|[^\W\d]+", moment.lower()):
         if token.isdecimal():
             numbers.append(int(token) % 100 if len(token) == 4 else int(token))
-        elif token[:3] in MONTHS:
-            numbers.append(MONTHS.index(token[:3]) + 1)
+        elif month := next((number for number, name in enumerate(MONTHS, 1) if re.match(name, token)), None):
+            numbers.append(month)
         elif token not in ("am", "pm", "t", "z"):
             return []
     return numbers

@@ -1,4 +1,4 @@
-"""What is done to many records at once. Each action first gives a dialog that says how many, and then takes its form."""
+"""What is done to many records at once. Each action first says in a dialog how many they are."""
 
 import uuid
 from collections.abc import Callable

@@ -106,7 +106,7 @@ def _step_row(selection: Selection) -> StepExecution | None:
 
 
 def _executions_with_skips(request: Request, actor: Actor) -> HttpResponse:
-    waiting = SkipCause.objects.filter(open__gt=0).exclude(instance__job_name__in=actor.hidden_jobs)
+    waiting = attention.open_causes(actor)
     instances = paginate(request, waiting.distinct("instance_id").only("instance"), key="instance_id", size=25)
     ids = [cause.instance_id for cause in instances]
     causes = defaultdict(list)

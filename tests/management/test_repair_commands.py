@@ -1,0 +1,85 @@
+import io
+import json
+
+import pytest
+from django.core.management import call_command
+
+from jobs.models import JobExecution
+from jobs.testing import run_job
+from jobs.writers import ModelWriter
+from tests.support.defining import numbers
+from tests.support.repairing import fix, loader, states
+from tests.testapp.models.engine import Row
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture
+def job(capfdbinary):
+    def run(*arguments):
+        code = 0
+        try:
+            call_command("job", *map(str, arguments))
+        except SystemExit as stopped:
+            code = stopped.code
+        out, err = capfdbinary.readouterr()
+        return code, out, err.decode()
+
+    return run
+
+
+@pytest.fixture
+def number(csv_file):
+    return run_job(loader(), {"source": csv_file([1, "two,t", "three,t"])}).execution.pk
+
+
+def test_what_skips_prints_is_corrected_and_replayed_once(job, number, tmp_path):
+    path = tmp_path / "rejects.csv"
+    path.write_bytes(job("skips", number)[1].replace(b",two,", b",2,").replace(b",three,", b",3,"))
+
+    code, out, err = job("replay", number, path, "--json")
+
+    document = json.loads(out)
+    assert (code, document["status"], document["replay_of"], document["open_skips"]) == (0, "COMPLETED", number, 0)
+    assert (document["steps"][0]["written"], "corrects 2" in err) == (2, True)
+    assert (job("replay", number, path)[0], numbers()) == (2, [1, 2, 3])
+    assert "has no open skipped records" in job("skips", number)[2]
+
+
+def test_the_file_may_come_from_standard_input(job, number, monkeypatch):
+    content = job("skips", number)[1].replace(b",two,", b",2,")
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+
+    assert (job("replay", number, "-")[0], states()) == (0, ["repaired", "open"])
+
+
+def test_without_a_file_all_open_records_are_replayed_with_their_stored_edits(job, number):
+    fix(3, number="2")
+
+    code, out, _ = job("replay", number)
+
+    assert (code, numbers(), b"1 record is still to be repaired" in out) == (0, [1, 2], True)
+
+
+def test_a_detached_replay_is_left_for_the_workers(job, number, monkeypatch):
+    monkeypatch.setattr("jobs.engine.dispatch._send", lambda steps: None)
+
+    code, out, _ = job("replay", number, "--detach", "--json")
+
+    assert (code, json.loads(out)["status"], JobExecution.objects.latest("id").inline) == (0, "QUEUED", False)
+
+
+def test_a_missing_file_or_execution_is_refused(job, number, tmp_path):
+    code, out, err = job("replay", number, tmp_path / "none.csv", "--json")
+
+    assert (code, json.loads(out)["error"], "No such file" in err) == (2, "bad_file", True)
+    assert job("skips", number + 1)[:2] == (2, b"")
+
+
+def test_stale_values_are_refused_unless_overridden(job, csv_file):
+    keyed = loader(processor=lambda line: {"id": 1, "number": line.number}, writer=lambda _: ModelWriter(Row, key="id"))
+    old, _ = (run_job(keyed, {"source": csv_file([line])}).execution.pk for line in ("one,t", 2))
+    fix(2, number="1")
+
+    assert (job("replay", old)[0], numbers()) == (2, [2])
+    assert (job("replay", old, "--override")[0], numbers()) == (0, [1])

@@ -1,0 +1,128 @@
+from functools import partial
+
+import pytest
+
+from jobs import Job, tasklet
+from jobs.models import AuditEntry, Failure, JobExecution
+from jobs.operations import control, failures
+from jobs.operations.refusals import Forbidden, Refusal
+from jobs.testing import run_execution, run_job
+from jobs.writers import ModelWriter
+from tests.support.defining import OPERATOR, Fuse, at_once, numbers
+from tests.support.repairing import loader, member
+from tests.testapp.models.engine import Row
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture
+def outage():
+    fuse = Fuse(error=ConnectionError)
+
+    class Call(Job):
+        day: int
+
+        @tasklet()
+        def call(self):
+            fuse() if self.day else {}[self.day]
+
+    class Open(Call, name="open"):
+        pass
+
+    class Once(Call, name="once", restartable=False):
+        pass
+
+    class Payroll(Call, name="payroll", groups=["Finance"]):
+        pass
+
+    return fuse
+
+
+def fail(job, *days):
+    return [run_job(job, {"day": day}).execution for day in days]
+
+
+def groups(actor=OPERATOR):
+    return failures.groups_of(failures.visible_failures(actor), 10)[0]
+
+
+def cause():
+    return Failure.objects.filter(error_class="ConnectionError").latest("id").fingerprint
+
+
+def test_failures_with_one_cause_make_one_group_across_jobs(outage):
+    first, *_ = fail("open", 1, 2, 0) + fail("payroll", 3)
+    control.abandon(OPERATOR, first)
+
+    outages, bugs = groups()
+
+    assert (outages.executions, outages.unresolved, outages.jobs) == (3, 2, ["open", "payroll"])
+    assert (outages.first_seen, bugs.newest.error_class) == (first.failures.get().occurred_at, "KeyError")
+
+
+def test_an_acknowledgement_covers_the_failures_that_were_seen_and_no_later_one(outage):
+    fail("open", 1, 2)
+    seen = Failure.objects.latest("id").pk
+    fail("open", 3)
+
+    for _ in range(2):
+        assert failures.acknowledge(OPERATOR, cause(), " The bank is down. ", up_to=seen) == 2
+
+    (group,) = groups()
+    assert (group.unacknowledged, group.acknowledgement.note) == (1, "The bank is down.")
+    assert AuditEntry.objects.get(action="acknowledge").detail.endswith("in 2 executions. The bank is down.")
+
+
+def test_a_group_is_restarted_but_for_those_that_are_refused(outage):
+    fail("open", 1, 2, 0)
+    (once,) = fail("once", 1)
+    outage.mend()
+
+    outcome = failures.restart_group(OPERATOR, cause(), inline=True)
+
+    assert [run_execution(execution).status for execution in outcome.started] == ["COMPLETED"] * 2
+    assert [(execution, "cannot be restarted" in why) for execution, why in outcome.refused] == [(once, True)]
+
+
+def test_a_repeated_request_restarts_nothing_twice_even_if_it_has_failed_again(outage):
+    fail("open", 1, 2, 3)
+    request = partial(failures.restart_group, OPERATOR, cause(), up_to=Failure.objects.latest("id").pk, inline=True)
+
+    at_once([request] * 2)
+    for execution in JobExecution.objects.live():
+        run_execution(execution)
+
+    with pytest.raises(Refusal, match="No execution is still waiting"):
+        request()
+    assert sorted(JobExecution.objects.values_list("attempt", flat=True)) == [1, 1, 1, 2, 2, 2]
+
+
+def test_runs_that_update_one_table_are_restarted_one_at_a_time_so_that_the_newest_values_stay(csv_file):
+    fuse = Fuse(error=ConnectionError)
+    keyed = lambda line: fuse() or {"id": 1, "number": line.number}  # noqa: E731
+    job = loader(processor=keyed, writer=lambda _: ModelWriter(Row, key="id"))
+    for number in (1, 2):
+        run_job(job, {"source": csv_file([number], f"{number}.csv")})
+    fuse.mend()
+
+    (older,) = failures.restart_group(OPERATOR, cause(), inline=True).started
+    assert failures.restart_group(OPERATOR, cause(), inline=True).started == []
+    run_execution(older)
+    run_execution(*failures.restart_group(OPERATOR, cause(), inline=True).started)
+
+    assert numbers() == [2]
+
+
+def test_hidden_jobs_are_left_out_and_a_viewer_can_only_look(outage):
+    fail("open", 1)
+    (hidden,) = fail("payroll", 1)
+    viewer, outsider = member("vi", "Viewer"), member("out", "Operator")
+
+    for action in (partial(failures.acknowledge, note=""), failures.restart_group):
+        with pytest.raises(Forbidden):
+            action(viewer, cause())
+
+    assert [group.jobs for group in groups(viewer)] == [["open"]]
+    assert failures.acknowledge(outsider, cause(), "") == 1
+    assert len(failures.restart_group(outsider, cause(), inline=True).started) == 1
+    assert (hidden.failures.get().acknowledged_at, hidden.instance.executions.count()) == (None, 1)

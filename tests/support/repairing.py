@@ -1,0 +1,86 @@
+"""For tests of repair."""
+
+import csv
+import io
+from collections import Counter
+
+from django.contrib.auth.models import Group, User
+
+from jobs import InputFile, Job, Pipeline, Skip, chunked
+from jobs.models import SkipCause, SkippedRecord
+from jobs.operations import repair
+from jobs.operations.access import Actor
+from jobs.operations.rejects import rejects_csv
+from jobs.operations.replay import replay
+from jobs.operations.selection import Selection
+from jobs.readers import CsvReader
+from jobs.testing import run_execution
+from jobs.writers import ModelWriter
+from tests.support.defining import OPERATOR, Line
+from tests.testapp.models.engine import Row
+
+
+def loader(*, processor=None, writer=None, record=Line, groups=(), name="load", **options):
+    """A job that loads a CSV file. `writer` is a function of the job."""
+
+    class Load(Job, name=name, groups=groups):
+        source: InputFile
+
+        @chunked(**{"size": 2, "skip": Skip(limit=1000), **options})
+        def load(self):
+            to = writer(self) if writer else ModelWriter(Row)
+            return Pipeline(reader=CsvReader(self.source, record), processor=processor, writer=to)
+
+    return Load
+
+
+def member(name, *groups):
+    user = User.objects.create(username=name)
+    user.groups.set(Group.objects.get_or_create(name=group)[0] for group in groups)
+    return Actor.of(user)
+
+
+def at_line(line, **where):
+    return SkippedRecord.objects.get(line=line, **where)
+
+
+def fix(line, **changes):
+    repair.edit(OPERATOR, at_line(line, state="open"), changes)
+
+
+def fix_numbers():
+    """Correct each number that was written like `x7`."""
+    for record in SkippedRecord.objects.open():
+        repair.edit(OPERATOR, record, {"number": record.fields["number"].removeprefix("x")})
+
+
+def replayed(run, *, stop_after=None, crash_after=None, override=False, **filters):
+    execution = replay(OPERATOR, Selection(run.execution, **filters), inline=True, override=override)
+    return run_execution(execution, stop_after=stop_after, crash_after=crash_after)
+
+
+def states():
+    """Each record's state, once the running totals are seen to agree with them."""
+    counted = Counter(SkippedRecord.objects.values_list("cause", "state"))
+    totals = {(cause.pk, state): getattr(cause, state) for cause in SkipCause.objects.all() for state in STATES}
+    assert +Counter(totals) == counted
+    return list(SkippedRecord.objects.order_by("id").values_list("state", flat=True))
+
+
+STATES = SkippedRecord.State.values
+
+
+def rejects(execution, **filters):
+    return b"".join(rejects_csv(OPERATOR, Selection(execution, **filters)))
+
+
+def rows_of(content):
+    return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"), newline="")))
+
+
+def file_of(rows, encoding="utf-8", **dialect):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), **dialect)
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode(encoding)
