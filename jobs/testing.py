@@ -18,7 +18,7 @@ from jobs.definition.runtime import Setting, Skipped
 from jobs.definition.steps import Step
 from jobs.engine import recovery, storage
 from jobs.engine.inline import run_here
-from jobs.models import JobExecution, Output, StepExecution
+from jobs.models import JobExecution, StepExecution
 from jobs.operations import control
 from jobs.operations.access import Actor
 from jobs.operations.launch import launch
@@ -66,17 +66,23 @@ class Run:
         return list(self.execution.log_lines.order_by("id").values_list("message", flat=True))
 
     def output(self, name: str) -> bytes:
-        return storage.read_file(Output.objects.get(instance=self.execution.instance_id, name=name).file.path)
+        paths = dict(self.execution.instance.outputs.values_list("name", "file__path"))
+        if name not in paths:
+            raise AssertionError(f"The run has no output named {name}. It has {list(paths)}. {self.error}")
+        return storage.read_file(paths[name])
 
     def restart(
         self,
         parameters: Mapping[str, Any] | None = None,
         *,
         skip_limit: int | None = None,
+        override: bool = False,
         stop_after: int | None = None,
         crash_after: int | None = None,
     ) -> "Run":
-        execution = restart(TESTER, self.execution, parameters, skip_limit=skip_limit, inline=True, graph=self.graph)
+        execution = restart(
+            TESTER, self.execution, parameters, skip_limit=skip_limit, override=override, inline=True, graph=self.graph
+        )
         return replace(run_execution(execution, stop_after=stop_after, crash_after=crash_after), graph=self.graph)
 
 

@@ -69,3 +69,20 @@ class Order(models.Model):
 
     def __str__(self) -> str:
         return self.number
+
+
+class Supplier(models.Model):
+    code = models.CharField(max_length=20, unique=True)
+
+    def __str__(self) -> str:
+        return self.code
+
+
+class Price(models.Model):
+    code = models.CharField(max_length=20, unique=True)
+    supplier = models.ForeignKey(Supplier, models.PROTECT)
+    name = models.CharField(max_length=100)
+    price = models.DecimalField(max_digits=10, decimal_places=2)
+
+    def __str__(self) -> str:
+        return self.code

@@ -33,7 +33,7 @@ class Held(JobError):
 
 
 def check_ahead(attempt: Attempt) -> None:
-    """An earlier step or a listener may well empty the table, so a launch's file is counted before the first of them."""
+    """An earlier step or a listener may well empty the table, so a launch's file is counted before any runs."""
     row, graph = attempt.row, attempt.row.execution.graph
     if _is_beginning(row) and row.name == (BEFORE_JOB if BEFORE_JOB in graph.hooks else graph.start):
         step = _next_expecting(attempt)

@@ -6,5 +6,6 @@ from batchadmin.examples.batch import (  # noqa: F401
     load_web_logs,
     monthly_billing,
     people_etl,
+    sync_prices,
     uppercase_words,
 )
