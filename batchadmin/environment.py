@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import secrets
 import sys
 import tempfile
@@ -70,6 +71,25 @@ def broker(name: str) -> str:
     if url.startswith("redis"):
         require_extra(name, module="redis", extra="redis")
     return url
+
+
+def oidc_provider() -> dict[str, Any]:
+    """The identity provider, as django-allauth describes one."""
+    require_extra("OIDC_ISSUER", module="allauth", extra="oidc")
+    issuer = text("OIDC_ISSUER").rstrip("/")
+    # The provider's tokens are trusted because of the connection that they come by.
+    if not re.match(r"https://.|http://(127\.0\.0\.1|localhost)(:\d+)?(/|$)", issuer):
+        raise ImproperlyConfigured(f'OIDC_ISSUER is "{issuer}". Give the provider\'s address, beginning with https://.')
+    for name in ("OIDC_CLIENT_ID", "OIDC_CLIENT_SECRET"):
+        if not text(name):
+            raise ImproperlyConfigured(f"OIDC_ISSUER is set, but {name} is not. The provider gives it to you.")
+    return {
+        "provider_id": "oidc",
+        "name": "Single sign-on",
+        "client_id": text("OIDC_CLIENT_ID"),
+        "secret": text("OIDC_CLIENT_SECRET"),
+        "settings": {"server_url": issuer, "oauth_pkce_enabled": True},
+    }
 
 
 def home() -> Path:

@@ -172,6 +172,24 @@ AXES_RESET_ON_SUCCESS = True
 AXES_LOCKOUT_TEMPLATE = "batch/locked_out.html"
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 
+OIDC_ISSUER = env.text("OIDC_ISSUER")
+if OIDC_ISSUER:
+    INSTALLED_APPS += [
+        "allauth",
+        "allauth.account",
+        "allauth.socialaccount",
+        "allauth.socialaccount.providers.openid_connect",
+    ]
+    MIDDLEWARE += ["allauth.account.middleware.AccountMiddleware"]
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [env.oidc_provider()]}}
+    SOCIALACCOUNT_ADAPTER = "batchadmin.oidc.ProviderAdapter"
+    SOCIALACCOUNT_LOGIN_ON_GET = True  # The content security policy lets no form lead to another site.
+    SOCIALACCOUNT_REQUESTS_TIMEOUT = 10
+    ACCOUNT_ADAPTER = "batchadmin.oidc.AccountAdapter"
+    # A person is known by the provider's subject alone. An address proves nothing, and may also be a local user's.
+    ACCOUNT_EMAIL_VERIFICATION = "none"
+    ACCOUNT_UNIQUE_EMAIL = False
+
 # Logging
 
 BATCHADMIN_LOG_LEVEL = env.text("BATCHADMIN_LOG_LEVEL", "WARNING").upper()

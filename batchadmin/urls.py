@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.contrib import admin
 from django.contrib.auth import views as auth
 from django.contrib.auth.decorators import login_required
@@ -22,8 +23,10 @@ urlpatterns = [
     ),
     path("admin/login/", login_required(admin.site.login)),  # There is one login page.
     path("admin/", admin.site.urls),
-    path("", include("jobs.console.urls")),
+    path("", include("jobs.urls")),
 ]
+if settings.OIDC_ISSUER:
+    urlpatterns += [path("", include("batchadmin.oidc"))]
 
 handler403 = "jobs.console.errors.forbidden"
 handler404 = "jobs.console.errors.not_found"

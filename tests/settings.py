@@ -7,7 +7,9 @@ import tempfile
 
 # A developer's own installation must never be reached from a test.
 for name in list(os.environ):
-    if name.startswith(("BATCHADMIN_", "DATABASE_URL", "BROKER_URL", "SECRET_KEY", "ALLOWED_HOSTS", "TIME_ZONE")):
+    if name.startswith(
+        ("BATCHADMIN_", "OIDC_", "DATABASE_URL", "BROKER_URL", "SECRET_KEY", "ALLOWED_HOSTS", "TIME_ZONE")
+    ):
         del os.environ[name]
 
 os.environ["BATCHADMIN_HOME"] = tempfile.mkdtemp(prefix="batchadmin-test-")

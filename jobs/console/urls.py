@@ -6,6 +6,7 @@ from jobs.console import overview
 
 app_name = "batch"
 urlpatterns = [
+    path("", include("jobs.console.tokens.urls")),
     path("", overview.overview, name="overview"),
     path("jobs/", overview.overview, name="jobs"),
     path("jobs/<str:name>/", overview.overview, name="job"),

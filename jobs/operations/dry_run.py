@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from jobs.definition.blueprint import Blueprint
@@ -40,6 +40,15 @@ class DryRun:
     """Every bad record among those read, whether or not the step may skip it."""
     failure: Failure | None = None
     """An error that no step could skip. It is not saved."""
+
+    def document(self, job_name: str) -> dict[str, Any]:
+        return {
+            "job": job_name,
+            "step": self.step,
+            **asdict(self.counts),
+            "bad_records": [{"file": bad.source, "line": bad.line, "message": bad.message} for bad in self.bad],
+            "failure": self.failure and str(self.failure),
+        }
 
 
 def dry_run(actor: Actor, job_name: str, values: Mapping[str, Any]) -> DryRun:

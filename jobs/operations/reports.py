@@ -128,6 +128,18 @@ def report(actor: Actor, execution: JobExecution) -> Report:
     )
 
 
+def summaries_of(executions: Sequence[JobExecution]) -> list[dict[str, Any]]:
+    steps = steps_by_execution(executions)
+    return [summary_of(execution, steps[execution.pk]) for execution in executions]
+
+
+def steps_by_execution(executions: Sequence[JobExecution]) -> dict[int, list[StepExecution]]:
+    steps: dict[int, list[StepExecution]] = {execution.pk: [] for execution in executions}
+    for step in StepExecution.objects.filter(execution__in=executions).with_totals():
+        steps[step.execution_id].append(step)
+    return steps
+
+
 def summary_of(execution: JobExecution, steps: Sequence[StepExecution]) -> dict[str, Any]:
     times = ("created_at", "started_at", "ended_at")
     return {

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from jobs import conf
@@ -33,6 +33,8 @@ from jobs.models import (
     Status,
     StepExecution,
     StoredFile,
+    StoredSchedule,
+    StoredTrigger,
 )
 from jobs.models.status import UNFINISHED
 from jobs.operations import identity, sweeping
@@ -91,8 +93,7 @@ def _batches(actor: Actor, period: timedelta | None, pruned: Pruned) -> Iterator
     """Yields between transactions."""
     actor.require(Permission.ADMINISTER)
     now = timezone.now()
-    while _delete_some(Answer.objects.filter(created_at__lt=now - sweeping.GRACE)):
-        yield
+    yield from _delete_all(Answer.objects.filter(created_at__lt=now - sweeping.GRACE))
     if period is not None:
         firings = Firing.objects.filter(created_at__lt=now - period, execution=None, needs_attention=False)
         for rows in (firings, Alert.objects.filter(last_at__lt=now - period, is_open=False)):
@@ -103,6 +104,10 @@ def _batches(actor: Actor, period: timedelta | None, pruned: Pruned) -> Iterator
                 yield
             pruned.executions += count
             yield
+        yield from _delete_all(
+            Firing.objects.filter(created_at__lt=now - period, execution=None, needs_attention=False)
+        )
+        yield from _delete_all(Alert.objects.filter(last_at__lt=now - period, is_open=False))
     for count in sweeping.sweep(now, period):
         pruned.files += count
         yield
@@ -134,10 +139,19 @@ def _prunable(instances: QuerySet[JobInstance], cutoff: datetime) -> QuerySet[Jo
 
 
 def _last_good_runs(instances: QuerySet[JobInstance]) -> list[int]:
-    """Each job keeps its last completed run, however seldom it runs: the next one is compared with it."""
-    completed = JobExecution.objects.filter(status=Status.COMPLETED, series=0).order_by("-id")
-    jobs = instances.values_list("job_name", flat=True).distinct()
-    return [last for job in jobs for last in completed.filter(job_name=job).values_list("instance", flat=True)[:1]]
+    """Each job, schedule and trigger keeps one, however seldom it runs: the next run is compared with it."""
+    jobs = list(instances.values_list("job_name", flat=True).distinct())
+    kept = [run.instance_id for job in jobs if (run := last_good_run(job))]
+    good = Firing.objects.filter(execution__instance__outcome=Status.COMPLETED).order_by("-due_at")
+    for model, name in ((StoredSchedule, "schedule"), (StoredTrigger, "trigger")):
+        last = good.filter(**{name: OuterRef("pk")}).values("execution__instance")[:1]
+        kept += filter(None, model.objects.filter(job_name__in=jobs).values_list(Subquery(last), flat=True))
+    return kept
+
+
+def last_good_run(job_name: str) -> JobExecution | None:
+    runs = JobExecution.objects.filter(job_name=job_name, status=Status.COMPLETED, series=0)
+    return runs.only("job_name", "instance", "started_at", "ended_at").order_by("id").last()
 
 
 @transaction.atomic
@@ -202,6 +216,11 @@ def _grouped(pairs: Any) -> defaultdict[int, set[str]]:
     for instance, value in pairs:
         groups[instance].add(value)
     return groups
+
+
+def _delete_all(rows: QuerySet[Any]) -> Iterator[None]:
+    while _delete_some(rows):
+        yield
 
 
 def _delete_some(rows: QuerySet[Any]) -> int:

@@ -2,7 +2,6 @@
 
 import shutil
 from argparse import Namespace
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +16,7 @@ from jobs.management.subcommands.terminal import DONE, Subcommands, Terminal, ta
 from jobs.models import JobExecution, Output, Status, StepExecution
 from jobs.operations import identity
 from jobs.operations.refusals import NotFound
-from jobs.operations.reports import job_document, report, summary_of
+from jobs.operations.reports import job_document, report, steps_by_execution, summary_of
 
 
 def register(subcommands: Subcommands) -> None:
@@ -72,9 +71,7 @@ def history(terminal: Terminal, options: Namespace) -> int:
     }
     matching = terminal.actor.executions().filter(**{key: value for key, value in wanted.items() if value})
     executions = list(matching.order_by("-id")[: options.limit])
-    steps = defaultdict(list)
-    for step in StepExecution.objects.filter(execution__in=executions).with_totals():
-        steps[step.execution_id].append(step)
+    steps = steps_by_execution(executions)
     rows = [_history_row(execution, steps[execution.pk]) for execution in executions]
     heading = ["id", "job", "status", "launched", "read", "skipped", "parameters"]
     lines = table([heading, *rows]) if rows else ["No execution matches. `job run` makes one."]

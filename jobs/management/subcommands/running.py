@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 from jobs.definition.errors import place
@@ -93,14 +92,7 @@ def _confirm(terminal: Terminal, execution: JobExecution) -> int:
 def _dry_run(terminal: Terminal, name: str, values: dict[str, Any]) -> int:
     with keeping_stdout_clean(terminal):
         outcome = dry_run(terminal.actor, name, values)
-    document = {
-        "job": name,
-        "step": outcome.step,
-        **asdict(outcome.counts),
-        "bad_records": [{"file": bad.source, "line": bad.line, "message": bad.message} for bad in outcome.bad],
-        "failure": outcome.failure and str(outcome.failure),
-    }
-    terminal.show(document, _dry_run_lines(outcome))
+    terminal.show(outcome.document(name), _dry_run_lines(outcome))
     return UNFINISHED if outcome.failure or len(outcome.bad) > (outcome.skip_limit or 0) else DONE
 
 

@@ -1,0 +1,54 @@
+"""Sign-in by OpenID Connect, through django-allauth. None of its sign-up or password pages is routed."""
+
+import logging
+from typing import Any
+
+from allauth.account.adapter import DefaultAccountAdapter
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.providers.openid_connect import views
+from django.http import HttpRequest, HttpResponse
+from django.urls import path
+from requests import RequestException
+
+from jobs.console.pages import problem
+
+PROVIDER = "oidc"
+
+logger = logging.getLogger(__name__)
+
+
+class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
+    def respond_user_inactive(self, request: HttpRequest, user: Any) -> HttpResponse:
+        return problem(request, 403, "Your account is switched off", "Ask an administrator to make it active again.")
+
+
+class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def on_authentication_error(
+        self, request: HttpRequest, provider: Any, error: Any = None, exception: Any = None, extra_context: Any = None
+    ) -> None:
+        raise ImmediateHttpResponse(_failed(request, exception or request.GET.get("error", error)))
+
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
+        """An identity is never joined to an existing user, whatever the address that began the sign-in asked for."""
+        sociallogin.state["process"] = "login"
+
+
+def begin(request: HttpRequest) -> HttpResponse:
+    try:
+        response: HttpResponse = views.login(request, PROVIDER)
+    except RequestException as error:
+        return _failed(request, error)
+    return response
+
+
+def _failed(request: HttpRequest, reason: object) -> HttpResponse:
+    logger.warning("A sign-in by OIDC failed: %r", reason)
+    message = "The identity provider refused, or could not be reached. Try again; the server's log has the reason."
+    return problem(request, 401, "You are not signed in", message)
+
+
+urlpatterns = [
+    path("accounts/oidc/login/", begin, name="oidc_login"),
+    path("accounts/oidc/callback/", views.callback, {"provider_id": PROVIDER}, name="openid_connect_callback"),
+]

@@ -1,0 +1,82 @@
+"""The schemas of the documents that `jobs.operations.reports` makes, which several endpoints answer with."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from jobs.api.auth import Request
+from jobs.api.routes import Document
+from jobs.models import JobExecution, Status
+from jobs.operations.reports import report
+
+Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+
+
+class Counts(Document):
+    read: int
+    written: int
+    filtered: int
+    skipped: int
+
+
+class StepTotals(Counts):
+    name: str
+    status: Status
+    chunks: int
+    exit_code: str
+    partitions: int | None
+    passed_over: bool
+
+
+class ExecutionSummary(Document):
+    id: int
+    job: str
+    status: Status
+    instance: int
+    attempt: int
+    replay_of: int | None
+    launched_by: str
+    created_at: Time
+    started_at: Time | None
+    ended_at: Time | None
+    parameters: dict[str, Any]
+    steps: list[StepTotals]
+
+
+class FailureSummary(Document):
+    step: str | None
+    phase: str
+    error: str
+    cause: str
+    message: str
+    file: str | None
+    line: int | None
+    field: str | None
+
+
+class OutputFile(Document):
+    name: str
+    size: int
+    out_of_date: bool
+
+
+class Execution(ExecutionSummary):
+    summary: str
+    open_skips: int
+    failures: list[FailureSummary]
+    outputs: list[OutputFile]
+
+
+class NotDone(Document):
+    execution: int
+    message: str
+
+
+class Several(Document):
+    done: list[int] = Field(description="The executions that were acted on; for a restart, the new ones.")
+    refused: list[NotDone]
+    left: int = Field(description="How many were not come to. Ask again for those.")
+
+
+def document_of(request: Request, execution: JobExecution) -> dict[str, Any]:
+    return report(request.auth, execution).document()

@@ -1,0 +1,85 @@
+"""Failures, grouped by their cause."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Any
+
+from django.utils import timezone
+from ninja import Query
+from pydantic import Field
+
+from jobs.api.auth import Request
+from jobs.api.documents import Several
+from jobs.api.routes import Count, Document, Given, Number, Routes, Text
+from jobs.operations import failures
+from jobs.operations.access import Permission
+
+routes = Routes("Failures")
+MOST_GROUPS = 1_000
+
+
+class FailureGroup(Document):
+    fingerprint: str
+    error: str
+    cause: str
+    jobs: list[str]
+    executions: int
+    unresolved: int
+    unacknowledged: int
+    first_seen: datetime
+    last_seen: datetime
+    newest_failure: int
+    newest_execution: int
+    acknowledged_by: str | None
+    note: str | None
+
+
+class Seen(Given):
+    up_to: Number | None = Field(None, description="The `newest_failure` that you saw. Later ones are left alone.")
+
+
+class Acknowledgement(Seen):
+    note: Text = ""
+
+
+@routes.reads("/failures", list[FailureGroup])
+def list_failure_groups(
+    request: Request,
+    days: Query[Annotated[int | None, Field(ge=1, le=366, description="All of these last days, resolved too.")]] = None,
+) -> Any:
+    """The causes of the executions that wait for a restart. Those that nobody has acknowledged come first."""
+    visible = failures.visible_failures(request.auth)
+    if days:
+        wanted = visible.filter(occurred_at__gte=timezone.now() - timedelta(days=days))
+    else:
+        wanted = visible.filter(failures.UNRESOLVED)
+    return [_document(group) for group in failures.groups_of(wanted, MOST_GROUPS)]
+
+
+@routes.acts("/failures/{fingerprint}/acknowledge", Count, Permission.OPERATE)
+def acknowledge_failures(request: Request, fingerprint: str, body: Acknowledgement = Acknowledgement()) -> Any:
+    return {"count": failures.acknowledge(request.auth, fingerprint, body.note, up_to=body.up_to)}
+
+
+@routes.acts("/failures/{fingerprint}/restart", Several, Permission.OPERATE)
+def restart_failures(request: Request, fingerprint: str, body: Seen = Seen()) -> Any:
+    outcome = failures.restart_group(request.auth, fingerprint, up_to=body.up_to)
+    return {
+        "done": [execution.pk for execution in outcome.started],
+        "refused": [{"execution": execution.pk, "message": why} for execution, why in outcome.refused],
+        "left": outcome.left,
+    }
+
+
+def _document(group: failures.Group) -> dict[str, Any]:
+    newest, known = group.newest, group.acknowledgement
+    return {
+        **{name: getattr(group, name) for name in ("jobs", "executions", "unresolved", "unacknowledged", "first_seen")},
+        "fingerprint": newest.fingerprint,
+        "error": newest.error_class,
+        "cause": newest.cause,
+        "last_seen": newest.occurred_at,
+        "newest_failure": newest.pk,
+        "newest_execution": newest.execution_id,
+        "acknowledged_by": known and known.acknowledged_by,
+        "note": known and known.note,
+    }

@@ -1,0 +1,210 @@
+"""Skipped records, and their repair."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+from ninja import File, Query, UploadedFile
+from pydantic import Field
+
+from jobs.api.auth import Request
+from jobs.api.documents import Execution, document_of
+from jobs.api.routes import Count, Document, Given, Number, Page, Paging, Refused, Routes, Text, download
+from jobs.models import SkippedRecord
+from jobs.operations import attention, corrections, repair, replay
+from jobs.operations.access import Permission
+from jobs.operations.rejects import rejects_csv
+from jobs.operations.selection import Selection
+
+routes = Routes("Skipped records")
+SEE = Permission.VIEW_RECORDS
+CHANGE = (Permission.VIEW_RECORDS, Permission.OPERATE)
+
+
+class Cause(Document):
+    id: int
+    instance_id: int
+    step: str
+    text: str
+    field: str
+    open: int
+    repaired: int
+    dismissed: int
+
+
+class Record(Document):
+    id: int
+    state: SkippedRecord.State
+    cause_id: int
+    step_id: int
+    chunk: int
+    whole_chunk: bool
+    source: str
+    line: int | None
+    phase: str
+    field: str
+    message: str
+    fields: dict[Any, Any] = Field(description="As it was read. This never changes.")
+    edits: dict[Any, Any] | None = Field(description="The fields that were corrected.")
+    replay_id: int | None
+    closed_at: datetime | None
+    closed_by: str
+    note: str
+
+
+class Filter(Given):
+    step: Text = ""
+    cause: Number | None = None
+    field: Text = ""
+    chunk: Number | None = None
+    partition: Number | None = None
+    corrected: bool = False
+    search: Text = ""
+
+
+class Listing(Filter):
+    state: Literal["open", "repaired", "dismissed", "any"] = "open"
+
+
+class Chosen(Given):
+    where: Filter = Field(Filter(), description="Left out, it means all the records of the execution's instance.")
+    ids: list[Number] | None = None
+    expected: Number | None = Field(None, description="Do nothing unless exactly this many match.")
+
+
+class Edit(Given):
+    fields: dict[str, str]
+
+
+class FieldChange(Chosen):
+    field: Text
+    value: str
+
+
+class Dismissal(Chosen):
+    reason: Text
+
+
+class Replay(Chosen):
+    override: bool = Field(False, description="Even if a newer run has updated the same rows.")
+
+
+class ReplayPlan(Document):
+    steps: list[str]
+    repeated: list[str]
+    left_behind: list[str] = Field(description="The later steps that will be out of date.")
+    refusal: Refused | None = Field(description="What it would meet without `override`.")
+
+
+class Corrected(Document):
+    summary: str
+    warnings: list[str]
+    changed: int
+    replay: Execution | None
+
+
+@routes.reads("/skip-causes", Page[Cause], SEE)
+def list_open_causes(request: Request, paging: Query[Paging]) -> Any:
+    """Across all jobs. `/executions?instance=` finds an instance's executions."""
+    return paging.page(attention.open_causes(request.auth), newest_first=True)
+
+
+@routes.reads("/executions/{execution}/skip-causes", Page[Cause], SEE)
+def list_causes(request: Request, execution: Number, paging: Query[Paging]) -> Any:
+    return paging.page(Selection(request.auth.execution(execution)).causes())
+
+
+@routes.reads("/executions/{execution}/skips", Page[Record], SEE)
+def list_skipped_records(request: Request, execution: Number, wanted: Query[Listing], paging: Query[Paging]) -> Any:
+    return paging.page(_listed(request, execution, wanted).records())
+
+
+@routes.reads("/executions/{execution}/rejects", None, SEE, openapi=download("text/csv"))
+def download_rejects(request: Request, execution: Number, wanted: Query[Listing]) -> Any:
+    """The records as CSV, to be corrected and sent back."""
+    return StreamingHttpResponse(
+        rejects_csv(request.auth, _listed(request, execution, wanted)),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": content_disposition_header(True, f"rejects-{execution}.csv")},
+    )
+
+
+@routes.acts("/executions/{execution}/rejects", Corrected, *CHANGE)
+def upload_corrected_rejects(
+    request: Request,
+    execution: Number,
+    file: File[UploadedFile],
+    replay: Query[Annotated[bool, Field(description="Also replay the open records in the file.")]] = False,
+    verbatim: Query[Annotated[bool, Field(description="Take cells that look reformatted by a spreadsheet.")]] = False,
+    override: Query[bool] = False,
+) -> Any:
+    given: Any = (request.auth, request.auth.execution(execution), file, file.name)
+    if replay:
+        found, made = corrections.replay_corrections(*given, verbatim=verbatim, override=override)
+    else:
+        found, made = corrections.apply_corrections(*given, verbatim=verbatim), None
+    return {
+        "summary": found.summary,
+        "warnings": list(found.warnings),
+        "changed": found.changed,
+        "replay": made and document_of(request, made),
+    }
+
+
+@routes.reads("/skips/{skip}", Record, SEE)
+def get_skipped_record(request: Request, skip: Number) -> Any:
+    return repair.skipped_record(request.auth, skip)
+
+
+@routes.acts("/skips/{skip}", Record, *CHANGE, method="PATCH")
+def edit_skipped_record(request: Request, skip: Number, edit: Edit) -> Any:
+    """Correct some of its fields. Setting a field to its original text takes its correction back."""
+    record = repair.skipped_record(request.auth, skip)
+    repair.edit(request.auth, record, edit.fields)
+    return record
+
+
+@routes.acts("/executions/{execution}/skips/set-field", Count, *CHANGE)
+def set_field(request: Request, execution: Number, body: FieldChange) -> Any:
+    selection = _chosen(request, execution, body)
+    return {"count": repair.set_field(request.auth, selection, body.field, body.value, expected=body.expected)}
+
+
+@routes.acts("/executions/{execution}/skips/dismiss", Count, *CHANGE)
+def dismiss_records(request: Request, execution: Number, body: Dismissal) -> Any:
+    selection = _chosen(request, execution, body)
+    return {"count": repair.dismiss(request.auth, selection, body.reason, expected=body.expected)}
+
+
+@routes.acts("/executions/{execution}/skips/reopen", Count, *CHANGE)
+def reopen_records(request: Request, execution: Number, body: Chosen) -> Any:
+    return {"count": repair.reopen(request.auth, _chosen(request, execution, body), expected=body.expected)}
+
+
+@routes.acts("/executions/{execution}/skips/plan-replay", ReplayPlan, *CHANGE, changes=False)
+def plan_replay(request: Request, execution: Number, body: Chosen) -> Any:
+    selection = _chosen(request, execution, body)
+    plan = replay.plan_replay(request.auth, selection)
+    return {
+        "steps": [step.name for step in plan.steps],
+        "repeated": plan.repeated,
+        "left_behind": plan.left_behind,
+        "refusal": plan.stale and plan.stale.document(),
+    }
+
+
+@routes.acts("/executions/{execution}/skips/replay", Execution, *CHANGE, status=201)
+def replay_records(request: Request, execution: Number, body: Replay) -> Any:
+    """Send the open records through their steps again, with their corrections, as an execution of its own."""
+    selection = _chosen(request, execution, body)
+    return document_of(request, replay.replay(request.auth, selection, expected=body.expected, override=body.override))
+
+
+def _listed(request: Request, execution: int, wanted: Listing) -> Selection:
+    state = "" if wanted.state == "any" else wanted.state
+    return Selection(request.auth.execution(execution), **{**wanted.model_dump(), "state": state})
+
+
+def _chosen(request: Request, execution: int, chosen: Chosen) -> Selection:
+    return Selection(request.auth.execution(execution), ids=chosen.ids, **chosen.where.model_dump())

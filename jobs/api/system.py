@@ -1,0 +1,107 @@
+"""Workers, alerts and the audit trail."""
+
+from datetime import datetime
+from typing import Any
+
+from ninja import Query
+
+from jobs.api.auth import Request
+from jobs.api.routes import Document, Given, Number, Page, Paging, Routes, Text
+from jobs.models import Alert, AuditEntry, Process, StepExecution
+from jobs.operations import alerts
+from jobs.operations.access import Permission
+
+routes = Routes("System")
+
+
+class Caller(Document):
+    name: str
+    permissions: list[str]
+
+
+class RunningStep(Document):
+    id: int
+    execution_id: int
+    name: str
+    partition_number: int
+
+
+class Worker(Document):
+    name: str
+    kind: Process.Kind
+    slots: int
+    queues: list[str]
+    draining: bool
+    started_at: datetime
+    seen_at: datetime
+    reaches_broker: bool
+    steps: list[RunningStep]
+
+
+class AlertRow(Document):
+    id: int
+    job_name: str
+    kind: Alert.Kind
+    title: str
+    body: str
+    count: int
+    is_open: bool
+    first_at: datetime
+    last_at: datetime
+
+
+class Entry(Document):
+    id: int
+    at: datetime
+    actor: str
+    action: str
+    job_name: str
+    execution_number: int | None
+    detail: str
+
+
+class AuditFilter(Given):
+    actor: Text | None = None
+    action: Text | None = None
+    job: Text | None = None
+    execution: Number | None = None
+
+
+@routes.reads("/me", Caller)
+def get_caller(request: Request) -> Any:
+    return {"name": request.auth.name, "permissions": [each.value for each in Permission if request.auth.may(each)]}
+
+
+@routes.reads("/workers", list[Worker])
+def list_workers(request: Request) -> Any:
+    """The workers and schedulers that are alive."""
+    claimed = StepExecution.objects.live().filter(token__isnull=False)
+    steps = list(
+        claimed.exclude(execution__job_name__in=request.auth.hidden_jobs).values(*RunningStep.model_fields, "worker")
+    )
+    return [
+        {
+            **process,
+            "reaches_broker": not process.pop("broker_error"),
+            "steps": [step for step in steps if step["worker"] == process["name"]],
+        }
+        for process in Process.objects.alive().order_by("kind", "name").values()
+    ]
+
+
+@routes.reads("/alerts", Page[AlertRow])
+def list_alerts(request: Request, paging: Query[Paging]) -> Any:
+    return paging.page(alerts.visible_alerts(request.auth), newest_first=True)
+
+
+@routes.acts("/alerts/test", None, Permission.ADMINISTER, status=204)
+def send_test_alert(request: Request) -> None:
+    alerts.send_test(request.auth)
+
+
+@routes.reads("/audit", Page[Entry], Permission.ADMINISTER)
+def list_audit_entries(request: Request, wanted: Query[AuditFilter], paging: Query[Paging]) -> Any:
+    columns = {"job": "job_name", "execution": "execution_number"}
+    filters = {columns.get(name, name): value for name, value in wanted if value is not None}
+    entries = AuditEntry.objects.exclude(job_name__in=request.auth.hidden_jobs).filter(**filters)
+    return paging.page(entries, newest_first=True)

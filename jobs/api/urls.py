@@ -1,0 +1,29 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.db.transaction import non_atomic_requests
+from django.urls import path, re_path
+from django.views.decorators.cache import never_cache
+from django.views.decorators.csrf import csrf_exempt
+from django.views.generic import RedirectView
+
+from jobs.api.app import api, no_such_endpoint
+from jobs.api.metrics import metrics
+
+
+def _on_its_own(view: Callable[..., Any]) -> Any:
+    """A host project may put every view behind its login page, and in a transaction. These see to both themselves."""
+    return login_not_required(non_atomic_requests(never_cache(view)))
+
+
+endpoints, app_name_of_api, namespace = api.urls
+for endpoint in endpoints:
+    is_root = endpoint.name == "api-root"
+    endpoint.callback = _on_its_own(RedirectView.as_view(url="docs") if is_root else endpoint.callback)
+
+urlpatterns = [
+    path("api/v1/", (endpoints, app_name_of_api, namespace)),
+    re_path(r"^api/v1/", _on_its_own(csrf_exempt(no_such_endpoint))),
+    path("metrics", _on_its_own(metrics), name="batch-metrics"),
+]
