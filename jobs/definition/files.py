@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal, Self
 
@@ -32,7 +31,7 @@ class InputFile:
     def at(cls, path: str | Path, options: ReadOptions | None = None) -> Self:
         """A file on this machine that is not a parameter, such as one that an earlier step fetched."""
         path = Path(path)
-        return cls(path.name, path.stat().st_size, partial(path.open, "rb"), options=options or ReadOptions())
+        return cls(path.name, path.stat().st_size, lambda: path.open("rb"), options=options or ReadOptions())
 
     def __str__(self) -> str:
         return self.name

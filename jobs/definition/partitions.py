@@ -75,7 +75,7 @@ class ByRange(Partitioner[Any]):
         return f"{self.field} ≤ {last}" if after is None else f"{after} < {self.field} ≤ {last}"
 
     def _boundaries(self, job: Any) -> list[Any]:
-        if isinstance(self.rows, type):
+        if isinstance(self.rows, type) and issubclass(self.rows, Model):
             rows = self.rows._default_manager.all()
         else:
             rows = self.rows.all() if isinstance(self.rows, QuerySet) else self.rows(job)

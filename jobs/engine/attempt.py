@@ -76,7 +76,8 @@ class Attempt:
         """The job's method of that name, if it has one of its own, so that no other job pays for the call."""
         if getattr(self.blueprint.job_class, name) is getattr(Job, name):
             return None
-        return during(Phase.LISTENER)(getattr(self.job, name))
+        method: Callable[..., None] = getattr(self.job, name)
+        return during(Phase.LISTENER)(method)
 
     def declare(self, **facts: Any) -> None:
         """Store what a takeover or a replay needs to know of the step, before it does anything."""

@@ -72,7 +72,7 @@ def _open(attempt: Attempt, stack: ExitStack) -> tuple[OpenPipeline, Accounts]:
 
 def _work(attempt: Attempt, pipeline: OpenPipeline, feed: Feed, retries: Retries, stack: ExitStack) -> ChunkWork:
     row, step, label = attempt.row, attempt.step, attempt.claim.label
-    processing = None
+    processing: Processing | None = None
     if pipeline.processor and step.threads > 1:
         processing = stack.enter_context(closing(ThreadedProcessing(pipeline.processor, step.retry, step.threads)))
     elif pipeline.processor:

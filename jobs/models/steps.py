@@ -1,6 +1,8 @@
 """Attempts at steps, and the chunks that they went through."""
 
+from collections.abc import Iterable
 from datetime import timedelta
+from typing import Any
 
 from django.db import models
 from django.db.models import Avg, Count, F, Q, Sum
@@ -31,7 +33,8 @@ class StepQuerySet(StatusQuerySet["StepExecution"]):
         split = {step.pk: step for step in steps if step.partition_count and step.is_live}
         if split:
             partitions = StepExecution.objects.filter(parent__in=list(split))
-            for totals in partitions.values("parent").annotate(**partition_totals()):
+            sums: Iterable[Any] = partitions.values("parent").annotate(**partition_totals())
+            for totals in sums:
                 step = split[totals["parent"]]
                 for name in (*TOTALS, "progress", "partitions_done", "read_before"):
                     setattr(step, name, totals[f"all_{name}"])
@@ -148,6 +151,9 @@ class StepExecution(models.Model):
         )
 
 
+NOTABLE_CHUNKS = ~Q(outcome="committed") | Q(skipped__gt=0) | Q(retries__gt=0)
+
+
 class ChunkEntry(models.Model):
     """What became of one chunk. A chunk that was rolled back has an entry for each try."""
 
@@ -174,7 +180,10 @@ class ChunkEntry(models.Model):
     class Meta:
         default_permissions = ()
         verbose_name_plural = "chunk entries"
-        indexes = (models.Index(fields=["step", "number"], name="batch_chunks_in_order"),)
+        indexes = (
+            models.Index(fields=["step", "number"], name="batch_chunks_in_order"),
+            models.Index(fields=["step", "id"], condition=NOTABLE_CHUNKS, name="batch_notable_chunks"),
+        )
 
     def __str__(self) -> str:
         return f"chunk {self.number}"

@@ -13,7 +13,7 @@ from jobs.writers import CsvWriter, ExcelWriter, ModelWriter
 CALLS = 20_000
 SUBSCRIBERS = 400
 PER_MINUTE = {False: Decimal("0.05"), True: Decimal("0.90")}
-UNUSUAL_TOTAL = 75
+UNUSUAL_TOTAL = 55
 
 
 def as_month(text: str) -> str:
@@ -41,7 +41,7 @@ class MonthlyBilling(Job, name="monthly_billing"):
         first = date.fromisoformat(f"{self.month}-01")
         return Call.objects.filter(day__year=first.year, day__month=first.month)
 
-    def statements(self) -> QuerySet[Statement, dict[str, Any]]:
+    def statements(self) -> QuerySet[Statement, Any]:
         return Statement.objects.filter(month=self.month).order_by("subscriber").values("subscriber", "calls", "total")
 
     @tasklet(atomic=True)
