@@ -21,6 +21,7 @@ task_publish_retry_policy = {"max_retries": 1, "interval_start": 0, "interval_st
 worker_cancel_long_running_tasks_on_connection_loss = True  # Affects no step: it is for late acknowledgements.
 worker_enable_prefetch_count_reduction = False
 worker_enable_remote_control = False
+worker_lost_wait = 1.0  # A killed child holds its place this long, for a result that nobody reads.
 worker_pool_start_method = "spawn"
 worker_prefetch_multiplier = 1
 worker_proc_alive_timeout = 60  # A spawned child imports every job, which on a busy machine takes a while.

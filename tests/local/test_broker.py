@@ -28,8 +28,10 @@ def test_any_thread_sends_to_the_private_queue_even_when_all_make_it_at_once(que
 @pytest.mark.parametrize(
     "damage",
     [
-        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
-        "WHERE datname = 'postgres' AND pid <> pg_backend_pid()",
+        (
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+            "WHERE datname = 'postgres' AND pid <> pg_backend_pid()"
+        ),
         "DROP SCHEMA pgmq CASCADE",
     ],
     ids=["cut connections", "lost queue"],

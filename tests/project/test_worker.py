@@ -66,6 +66,18 @@ def test_a_busy_worker_leaves_messages_for_an_idle_one(install):
     wait_for(lambda: idle.pid in numbers(site))
 
 
+def test_a_worker_whose_only_child_is_killed_in_mid_step_takes_work_again(install):
+    site = install(apps=[APP])
+    worker = site.start("worker", "--concurrency=1")
+    site.run("job", "run", "count", "--queue", "--detach")
+    wait_for((site.cwd / "waiting").exists)
+
+    worker.pool_children()[0].kill()
+    touch(site)
+
+    assert numbers(site) == [*range(10), worker.pool_children()[0].pid]
+
+
 @pytest.mark.parametrize("broker", ["built-in", "redis"])
 def test_ctrl_c_lets_a_pool_child_end_its_chunk(install, request, broker):
     site = install(apps=[APP], BROKER_URL=request.getfixturevalue("redis_url") if broker == "redis" else "")
