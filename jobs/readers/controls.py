@@ -88,7 +88,9 @@ class ControlledReading(Reading):
         super().__init__(reader, file, setting, saved)
         self.controls = controls
         summed = {name: "0" for control in controls.values() for name in control.totals.values()}
-        self.tally = saved["tally"] if saved else {"records": 0, "lines": 0, "sums": summed, "unread": 0}
+        self.tally: dict[str, Any] = (
+            saved["tally"] if saved else {"records": 0, "lines": 0, "sums": summed, "unread": 0}
+        )
 
     def take(self, size: int) -> Rows:
         rows = super().take(size)

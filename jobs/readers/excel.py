@@ -99,7 +99,7 @@ class ExcelCursor(Cursor[list[Any]]):
 
         try:
             if self._loaded[0] != name:
-                self._loaded = (name, self.workbook.get_sheet_by_name(name))
+                self._loaded = (name, self.workbook.get_sheet_by_name(name, load_merged_cells=False))
         except CalamineError as error:
             raise unreadable(self.source) from error
         sheet = self._loaded[1]

@@ -124,6 +124,7 @@ class Reading:
 
     def __init__(self, reader: FileReader, file: InputFile, setting: Setting, saved: Any) -> None:
         self.time_zone = setting.time_zone
+        self.progress = 0.0
         self.options = replace(reader.options, **{name: value for name, value in asdict(file.options).items() if value})
         with ExitStack() as closing:
 
@@ -147,10 +148,11 @@ class Reading:
         if UnclearRecord in map(type, records):
             index, error = next((at, each) for at, each in enumerate(records) if type(each) is UnclearRecord)
             raise BadFile(self.cursor.name, error.remedy, line=rows.lines[index], cause=error.cause)
+        self.progress = 1.0 if self.cursor.finished else max(self.progress, self.cursor.progress())
         return Batch(
             records,
             self.checkpoint(),
-            progress=1.0 if self.cursor.finished else self.cursor.progress(),
+            progress=self.progress,
             source=self.cursor.name,
             lines=rows.lines,
             next_line=self.cursor.next_line() or rows.lines[-1] + 1,

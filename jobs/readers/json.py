@@ -120,6 +120,8 @@ class JsonCursor(Cursor[str]):
                     return
                 keys = [*keys[:20], key]
                 self.scanner.value()
+        if not self.scanner.peek():
+            raise self.scanner.broken("An object")
         found = f" It has {listing(keys)}." if keys else ""
         problem = f"The key {quoted(wanted)}, under which the records should be, is missing.{found} {CURE}"
         raise BadFile(self.name, problem, line=self.scanner.line, cause="Wrong file format")

@@ -10,6 +10,7 @@ from jobs.readers.source import BLOCK, Text, line_ends
 from jobs.records.nested import MAX_DEPTH
 from jobs.records.text import quoted
 
+NUMBER_TAIL = re.compile(r"\.?|[eE][-+]?")
 SPACE = re.compile(r"[ \t\r\n]*")
 # It only finds where a value ends. What is wrong within a well-formed one is the fault of that record alone.
 FRAMER = json.JSONDecoder(parse_int=len, parse_float=len, strict=False)
@@ -63,7 +64,10 @@ class Scanner:
             problem = "The JSON stops before it is complete. The file is cut short: get a complete copy of it."
             return BadFile(self.text.source.name, problem, line=self.line, cause="Truncated or damaged file")
         found = quoted(self.window[self.index : self.index + 21], 20)
-        problem = f"This is not valid JSON. {expected} should stand in place of {found}. Correct the file, or get a complete copy."
+        problem = (
+            f"This is not valid JSON. {expected} should stand in place of {found}. "
+            "Correct the file, or get a complete copy."
+        )
         return BadFile(self.text.source.name, problem, line=self.line, cause="Not valid JSON")
 
     def _end_of_value(self) -> int | None:
@@ -83,7 +87,9 @@ class Scanner:
             problem = f"A value is nested deeper than the limit of {MAX_DEPTH}. Correct the file."
             raise BadFile(self.text.source.name, problem, line=self.line, cause="Nested too deeply") from None
         # A number that reaches the window's edge may have more digits, or an exponent, beyond it.
-        open_ended = self.window[end - 1].isdigit() and end > len(self.window) - 3 and held <= limits.RECORD_SIZE
+        open_ended = (
+            self.window[end - 1].isdigit() and NUMBER_TAIL.fullmatch(self.window, end) and held <= limits.RECORD_SIZE
+        )
         return None if open_ended and self._read_more(max(held, BLOCK)) else end
 
     def _pass(self, end: int) -> str:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from itertools import repeat
 from operator import itemgetter
-from typing import Literal
+from typing import Any, Literal
 
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.readers import limits
@@ -97,7 +97,7 @@ class FixedWidth(Layout):
         if unit not in ("characters", "bytes"):
             raise DefinitionError(f'unit is "characters" or "bytes", not {unit!r}.')
         names = list(widths) if isinstance(widths, Mapping) else [field.name for field in schema_of(record).fields]
-        sizes = list(widths.values() if isinstance(widths, Mapping) else widths)
+        sizes: list[Any] = list(widths.values() if isinstance(widths, Mapping) else widths)
         if len(sizes) != len(names):
             raise DefinitionError(f"{record.__name__} has {len(names)} fields, but {len(sizes)} widths are given.")
         super().__init__(record, [str(name) for name in names])

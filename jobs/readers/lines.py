@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from jobs.readers import limits
-from jobs.readers.source import Text, line_ends
+from jobs.readers.source import BLOCK, Text, line_ends
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
@@ -102,7 +102,7 @@ class Lines:
 
     def _fill(self) -> bool:
         previous, place = self._blocks[-1], self.text.tell()
-        if not (text := self.text.read(previous.next_line, whole_lines=True)):
+        if not (text := self.text.read(previous.next_line, size=BLOCK, whole_lines=True)):
             return False
         lines = split_lines(text)
         progress = (previous.progress[1], self.text.source.progress())

@@ -132,10 +132,10 @@ class Text:
     def seek(self, place: str) -> None:
         self.stream.seek(int(place))
 
-    def read(self, line: int, *, size: int = BLOCK, whole_lines: bool = False) -> str:
+    def read(self, line: int, *, size: int, whole_lines: bool = False) -> str:
         """The next block, which starts on `line`. It is empty at the end."""
         try:
-            first = line == 1 and self.stream.tell() == 0
+            first = self.stream.tell() == 0
             text = self.stream.read(size)
             rest = self.stream.readline(limits.RECORD_SIZE + 1) if whole_lines else ""
         except UnicodeError as error:

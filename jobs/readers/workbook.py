@@ -35,7 +35,7 @@ def open_workbook(source: Source) -> "CalamineWorkbook":
     try:
         if data.startswith(b"PK"):
             _check_size(source, zipfile.ZipFile(io.BytesIO(data)))
-        return CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        return CalamineWorkbook.from_filelike(io.BytesIO(data))
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise unreadable(source) from error
 

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from jobs.definition.errors import BadFile, BadRecord
 from jobs.definition.files import ReadOptions
+from jobs.readers import limits
 from jobs.readers.cursor import Cursor, Row
 from jobs.readers.files import FileReader, Files, Options
 from jobs.readers.header import listing
@@ -50,7 +51,8 @@ class XmlCursor(Cursor[Element]):
 
     def frame(self) -> tuple[int, Element, int] | None:
         while not self.parser.found and not self.parser.ended:
-            self.parser.feed(self.source.bytes.read(BLOCK))
+            # The parser scans an unfinished tag afresh each time, so a long one gets larger helpings.
+            self.parser.feed(self.source.bytes.read(limits.MB if self.parser.pending > BLOCK else BLOCK))
         if not self.parser.found:
             self._check_tag()
             return None
@@ -98,7 +100,10 @@ class XmlCursor(Cursor[Element]):
         return self.source.progress() * self.offset / self.source.bytes.tell()
 
     def _check_tag(self) -> None:
-        if not self.anchor and len(self.parser.others) > 1:
+        """A document may have no records, but not records under another name."""
+        others = self.parser.others
+        keys = {key_of(field.column) for field in self.schema.fields} if self.schema else set()
+        if not self.anchor and any(count > 1 or key_of(name) in {"html", *keys} for name, count in others.items()):
             problem = f"It has no element <{self.tag}>, only {listing(self.parser.others)}. {CURE}"
             raise BadFile(self.name, problem, cause="Wrong file format")
 

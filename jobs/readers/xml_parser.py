@@ -1,7 +1,7 @@
 """Cuts an XML document into its records as the bytes come, expanding no entity and fetching nothing."""
 
 import re
-from collections import deque
+from collections import Counter, deque
 from typing import NamedTuple, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -40,9 +40,11 @@ class RecordParser:
         self.file = file
         self.tag = tag.rpartition(":")[2] if tag else None
         self.found: deque[Found] = deque()
-        self.others: dict[str, None] = {}
-        """The first few names of elements outside the records."""
+        self.others: Counter[str] = Counter()
+        """The first few names of elements and attributes outside the records."""
         self.ended = False
+        self.pending = 0
+        """How many bytes of an unfinished record or tag have come."""
         self._fault: BadFile | None = None
         self._parser = parser = expat.ParserCreate(encoding, intern=None)
         parser.buffer_text = True
@@ -85,7 +87,8 @@ class RecordParser:
         self._fed += len(data)
         # Outside a record, what the parser holds is a comment or a tag that has yet to end.
         line, start = self._record_start if self._depth else (self._line, self._parser.CurrentByteIndex)
-        if data and self._fed - start > limits.RECORD_SIZE:
+        self.pending = self._fed - start
+        if data and self.pending > limits.RECORD_SIZE:
             raise limits.record_too_large(self.file, line)
 
     def _start_outside(self, name: str, attributes: dict[str, str]) -> None:
@@ -102,8 +105,8 @@ class RecordParser:
         self._parents.append(object())
         if len(self._parents) > MAX_DEPTH:
             self._refuse_depth()
-        if len(self.others) < 20:
-            self.others[local] = None
+        if len(self.others) < 100:
+            self.others.update([local, *attributes])
 
     def _end_outside(self, name: str) -> None:
         self._parents.pop()

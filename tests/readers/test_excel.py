@@ -1,0 +1,93 @@
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pytest
+
+from jobs.readers import ExcelReader
+from tests.readers.support import ANN, BO, Bad, Person, entries, file_of, numbered, records, refusal, workbook_of
+
+HEADER = ["First Name", "Age", "Email"]
+NORTH, SOUTH = [HEADER, ["Ann", 31, "a@x.org"]], [HEADER[::-1], ["b@x.org", 42, "Bo"]]
+
+
+def test_cells_keep_their_values_and_their_positions():
+    @dataclass
+    class Row:
+        code: str
+        count: int | None
+        note: str | None
+        day: date
+        at: datetime
+        price: Decimal
+
+    rows = [
+        ["code", "count", "note", "day", "at", "price"],
+        [4711, 0, None, date(2024, 2, 1), datetime(2024, 2, 1, 9, 30), 1.1 * 3],
+        ["007", None, "x", "31.01.2024", date(2024, 2, 1), 1.234],
+        [0.5, 1, None, "01.02.2024", date(2024, 2, 1), "1.234,56"],
+    ]
+    midnight = datetime(2024, 2, 1, tzinfo=UTC)
+    assert records(ExcelReader(workbook_of({"a": rows}), Row)) == [
+        Row("4711", 0, None, date(2024, 2, 1), datetime(2024, 2, 1, 9, 30, tzinfo=UTC), Decimal("3.3")),
+        Row("007", None, "x", date(2024, 1, 31), midnight, Decimal("1.234")),
+        Row("0.5", 1, None, date(2024, 2, 1), midnight, Decimal("1234.56")),
+    ]
+
+
+def test_lines_are_the_sheets_row_numbers_and_padding_is_ignored():
+    def fill(sheet, workbook):
+        sheet.write("C3", "Report")
+        sheet.write_row("C5", HEADER)
+        sheet.write_row("C7", NORTH[1])
+        sheet.write("C8", " ")
+        sheet.write_blank("XFD1048576", None, workbook.add_format({"bold": True}))
+
+    assert numbered(ExcelReader(workbook_of({"a": fill}), Person)) == [(7, ANN)]
+
+
+def test_an_error_cell_is_not_taken_for_an_empty_one():
+    def fill(sheet, workbook):
+        sheet.write_column("A1", ["count"])
+        sheet.write_formula("A2", "=1/0", None, "#DIV/0!")
+
+    @dataclass
+    class Row:
+        count: int | None
+
+    assert records(ExcelReader(workbook_of({"a": fill}), Row)) == [Bad("count is not a whole number")]
+
+
+def test_the_one_sheet_that_has_the_columns_is_read():
+    file = workbook_of({"Cover": [["Report"]], "Empty": [], "North": NORTH})
+    assert records(ExcelReader(file, Person)) == [ANN]
+
+
+def test_several_sheets_that_fit_need_a_choice():
+    sheets = {"North": NORTH, "South": SOUTH}
+    assert "Set the file's sheet option" in refusal(ExcelReader(workbook_of(sheets), Person))
+    assert records(ExcelReader(workbook_of(sheets, sheet="south"), Person, sheet="North")) == [BO]
+    assert 'one of "North", "South"' in refusal(ExcelReader(workbook_of(sheets, sheet="West"), Person))
+
+
+@pytest.mark.parametrize("sheet", ["*", ["Empty", "North", "Bare", "South"]])
+def test_sheets_after_an_empty_one_are_still_read(sheet):
+    file = workbook_of({"Empty": [], "North": NORTH, "Bare": [HEADER], "South": SOUTH})
+    assert [(each.source, each.record) for each in entries(ExcelReader(file, Person, sheet=sheet))] == [
+        ('people.xlsx, sheet "North"', ANN),
+        ('people.xlsx, sheet "South"', BO),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("file", "message"),
+    [
+        (workbook_of({"a": [HEADER[:2]]}), 'The column "email" is missing'),
+        (workbook_of({"a": []}), "empty"),
+        (workbook_of({"a": []}, sheet="a"), "empty"),
+        (file_of("first_name,age,email\n"), "not a workbook"),
+        (file_of(workbook_of({"a": NORTH}).open().read()[:-100]), "cut short"),
+    ],
+)
+def test_a_fault_of_the_workbook_is_named(file, message):
+    assert message in refusal(ExcelReader(file, Person))
