@@ -1,1 +1,4 @@
-from tests.testapp.models import engine  # noqa: F401
+from tests.testapp.models import (
+    engine,  # noqa: F401
+    writers,  # noqa: F401
+)
