@@ -8,7 +8,7 @@ from typing import Any
 
 from django.core.exceptions import FieldDoesNotExist
 from django.db import connections, models
-from django.db.models import F, OrderBy, Q
+from django.db.models import F, Func, OrderBy, Q
 from django.db.models.expressions import Col, Ref
 from django.db.models.functions import Cast, Random
 
@@ -28,7 +28,7 @@ class Term:
         """The rows after this value in the order, or else before it."""
         nulls_beyond = self.nulls_last != backwards
         if value is None:
-            return Q(pk__in=[]) if nulls_beyond else Q((f"{self.alias}__isnull", False))
+            return Q((f"{self.alias}__in", [])) if nulls_beyond else Q((f"{self.alias}__isnull", False))
         beyond = Q((f"{self.alias}__{'lt' if self.descending != backwards else 'gt'}", value))
         return beyond | self.at(None) if nulls_beyond and self.nullable else beyond
 
@@ -150,9 +150,7 @@ class Order:
             return self._expressions.index(resolved)
         self._refuse_unfit(resolved)
         alias = f"page_key_{len(self.terms)}"
-        # An average, or a four-byte float, would not equal the value that Python was given for it.
-        inexact = isinstance(resolved.output_field, models.FloatField)
-        query.add_annotation(Cast(resolved, models.FloatField()) if inexact else resolved, alias)
+        query.add_annotation(_comparable(resolved, connections[self.rows.db].vendor), alias)
         nulls_large = connections[self.rows.db].features.nulls_order_largest
         nulls_last = order.nulls_last or (not order.nulls_first and nulls_large != order.descending)
         nullable = not self._is_own_column(resolved) or resolved.target.null
@@ -196,6 +194,20 @@ def _refuse_unpageable(query: Any) -> None:
         raise DefinitionError("QueryReader cannot page a query that uses extra(). Use annotate().")
     if query.where.contains_over_clause or any(each.contains_over_clause for each in query.annotation_select.values()):
         raise DefinitionError("QueryReader cannot page a query with a window function. Use SqlReader.")
+
+
+def _comparable(expression: Any, vendor: str) -> Any:
+    """An average, a quotient or a four-byte float may not equal the value that the database sends for it."""
+    if isinstance(expression.output_field, models.FloatField):
+        kind = "DOUBLE" if vendor == "mysql" else "double precision"
+        return Func(expression, template=f"CAST(%(expressions)s AS {kind})", output_field=models.FloatField())
+    if (
+        vendor == "mysql"
+        and isinstance(expression.output_field, models.DecimalField)
+        and not isinstance(expression, Col)
+    ):
+        return Cast(expression, models.DecimalField(max_digits=65, decimal_places=30))
+    return expression
 
 
 def _reversed(order: OrderBy) -> OrderBy:

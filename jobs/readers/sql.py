@@ -67,6 +67,10 @@ class SqlReader(PagedReader):
                     raise refuse_moving_key(moving[0])
                 self._lock_clause = "" if setting.dry_run else self._possible_lock()
         self._locks = bool(self._lock_clause)
+        self._locking_from = self._from
+        if connections[self.using].vendor == "mysql":
+            # There, a lock on the outer query does not reach the tables of the inner one.
+            self._locking_from = f"FROM ({self.statement.text}\n{self._lock_clause}) given"
         self._start(checkpoint, listed(self.key), page_by_page=self._locks)
 
     def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
@@ -110,7 +114,7 @@ class SqlReader(PagedReader):
         if after:
             where, values = _joined("AND", [(where, values), self._beyond(after, backwards=False)])
         order = self._order(backwards=False)
-        page = f"SELECT * {self._from} WHERE {where} ORDER BY {order} LIMIT {limit} {self._lock_clause}"
+        page = f"SELECT * {self._locking_from} WHERE {where} ORDER BY {order} LIMIT {limit} {self._lock_clause}"
         # The database numbers the keys, since it may call two texts equal that Python does not.
         self._windows += 1
         ranked = f"SELECT page.*, dense_rank() OVER (ORDER BY {order}), {self._windows} FROM ({page}) page"
@@ -145,7 +149,7 @@ class SqlReader(PagedReader):
     def _revived(self, skipped: Skipped) -> Any:
         key, *rest = skipped.key.split("\n")
         where, values = self._at(from_json(loads(key)))
-        rows = self._query(f"SELECT * {self._from} WHERE {where} {self._lock_clause}", values)
+        rows = self._query(f"SELECT * {self._locking_from} WHERE {where} {self._lock_clause}", values)
         if rest:
             rows = [row for row in rows if _digest(row) == rest[0]][:1]
         if len(rows) != 1:

@@ -14,7 +14,7 @@ from jobs.writers.shapes import Group, Names
 from jobs.writers.table import TableWriter
 from jobs.writers.tables.columns import Column
 from jobs.writers.tables.model_columns import Lookup, column_of, is_stamped, is_stock, related_ids
-from jobs.writers.tables.rows import Mode
+from jobs.writers.tables.rows import Mode, Rows
 
 
 class ModelWriter(TableWriter):
@@ -72,6 +72,10 @@ class ModelWriter(TableWriter):
         stamps = [name for name, field in self._fields.items() if getattr(field, "auto_now", False)]
         return tuple(dict.fromkeys(changes + stamps)) if changes else ()
 
+    def _never_null(self, rows: Rows) -> set[str]:
+        # A default such as uuid4 gives each load new keys.
+        return {name for name in super()._never_null(rows) if not self._fields[name].has_default()}
+
     def _completed(self, group: Group, values: dict[str, list[Any]], faults: Faults) -> dict[str, list[Any]]:
         size, updating = len(group.records), self.mode is Mode.UPDATE
         for name, field in self._fields.items():
@@ -88,7 +92,7 @@ class ModelWriter(TableWriter):
         if field.name in self._lookups and field.name in group.names and not isinstance(group.records[0], self.model):
             return self._lookups[field.name].ids(field.name, values, self._time_zone, faults)
         if field.is_relation:
-            return related_ids(field, values)
+            return related_ids(field, group.records, values, faults)
         if field.primary_key and field.has_default() and self.mode is not Mode.UPDATE:
             return [field.get_default() if value is None else value for value in values]
         return values

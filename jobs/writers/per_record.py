@@ -1,12 +1,12 @@
 """Makes an outside call, such as an HTTP request or a mail, for each record."""
 
 import json
-import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from threading import Event, Lock
 from typing import Any
 
 from django.db import connections
@@ -41,7 +41,7 @@ class PerRecordWriter(Writer):
         self.threads = threads
         self.retry = retry
         self.rate = rate
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._next_call = 0.0
 
     def open(self, setting: Setting) -> None:
@@ -51,10 +51,10 @@ class PerRecordWriter(Writer):
         if self._setting.dry_run:
             return {}
         keys, receipts = chunk.keys, self._setting.receipts
-        known = receipts.lookup(keys) if receipts else {}
+        known = receipts.lookup(keys) if receipts is not None else {}
         faults = {index: _from_receipt(text) for index, key in enumerate(keys) if (text := known.get(key))}
         waiting = deque((index, chunk[index], key) for index, key in enumerate(keys) if key not in known)
-        halt = threading.Event()
+        halt = Event()
         with ThreadPoolExecutor(self.threads, "send") as pool:
             try:
                 count = min(self.threads, len(waiting))
@@ -66,7 +66,7 @@ class PerRecordWriter(Writer):
                 halt.set()
         return faults
 
-    def _work(self, waiting: deque[tuple[int, Any, str]], faults: Faults, halt: threading.Event) -> None:
+    def _work(self, waiting: deque[tuple[int, Any, str]], faults: Faults, halt: Event) -> None:
         try:
             while not halt.is_set() and (item := self._take(waiting)):
                 index, record, key = item
@@ -75,7 +75,7 @@ class PerRecordWriter(Writer):
                         return
                 except BadRecord as fault:
                     faults[index] = fault
-                if self._setting.receipts:
+                if self._setting.receipts is not None:
                     self._setting.receipts.add(key, _to_receipt(faults[index]) if index in faults else None)
         except BaseException:
             halt.set()
@@ -87,7 +87,7 @@ class PerRecordWriter(Writer):
         with self._lock:
             return waiting.popleft() if waiting else None
 
-    def _deliver(self, record: Any, key: str, halt: threading.Event) -> bool:
+    def _deliver(self, record: Any, key: str, halt: Event) -> bool:
         """False if another call's failure ended the chunk while this one waited."""
         attempt = 1
         while not halt.wait(self._turn()):

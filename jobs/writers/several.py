@@ -30,7 +30,8 @@ class WriterOfWriters(Writer):
 
     def open(self, setting: Setting) -> None:
         for number, writer in enumerate(self.writers):
-            writer.open(replace(setting, receipts=setting.receipts and OwnReceipts(setting.receipts, f"{number}:")))
+            receipts = None if setting.receipts is None else OwnReceipts(setting.receipts, f"{number}:")
+            writer.open(replace(setting, receipts=receipts))
         self.updates = [update for writer in self.writers for update in writer.updates]
         self._note_appending()
 

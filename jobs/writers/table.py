@@ -68,8 +68,7 @@ class TableWriter(Writer):
         groups = [rows for group in shapes for rows in self._rows(group, faults) if rows]
         # Explicit ids go first, so that the sequence is past them before it gives any out.
         groups.sort(key=lambda rows: not rows.values.keys() >= set(self._target.primary_key))
-        if groups and (self.mode is not Mode.INSERT or len(groups) > 1):
-            groups = in_waves(groups, self._target.unique_keys if self.mode is Mode.INSERT else [self._key])
+        groups = self._in_order(groups)
         if groups and self.mode is not Mode.UPDATE:
             self.appends = not all(self._holds_unique_key(self._never_null(rows)) for rows in groups)
         with chunk_transaction(self.using, dry_run=self._dry_run):
@@ -88,6 +87,15 @@ class TableWriter(Writer):
     def _changes(self, given: Sequence[str]) -> Names:
         """The columns to set in a row that exists, when the records give these."""
         return tuple(name for name in given if name not in self._key and name not in self._target.primary_key)
+
+    def _in_order(self, groups: list[Rows]) -> list[Rows]:
+        """Arrange rows into statements whose result is that of writing the records one at a time."""
+        unique = self._target.unique_keys
+        if self.mode is Mode.INSERT:
+            return in_waves(groups, unique, overtaking=True) if len(groups) > 1 else groups
+        # One row may free a unique value that a later one takes.
+        changes = {name for rows in groups for name in rows.changes}
+        return in_waves(groups, [self._key], overtaking=all(map(changes.isdisjoint, unique)))
 
     def _rows(self, group: Group, refusals: Faults) -> Iterator[Rows]:
         fields = self._match(group.names)

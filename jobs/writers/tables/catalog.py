@@ -1,6 +1,7 @@
 """What PostgreSQL's catalog says about a table."""
 
 from dataclasses import dataclass
+from datetime import datetime, time
 from decimal import Decimal
 from typing import Any
 
@@ -17,7 +18,7 @@ FROM pg_class WHERE oid = coalesce(to_regclass(%s), to_regclass(%s))
 # A domain is described by its base type, since a cast to the domain would cut text that is too long for it.
 COLUMNS = """
 SELECT attname AS name, format_type(base.oid, -1) AS sql_type, base.typname AS kind,
-       greatest(atttypmod, declared.typtypmod) - 4 AS size, NOT (attnotnull OR declared.typnotnull) AS nullable,
+       greatest(atttypmod, declared.typtypmod) AS modifier, NOT (attnotnull OR declared.typnotnull) AS nullable,
        atthasdef OR attidentity <> '' OR declared.typdefault IS NOT NULL AS has_default,
        pg_get_serial_sequence(attrelid::regclass::text, attname) AS sequence,
        nullif(attcollation, 0)::regcollation::text AS collation
@@ -101,7 +102,7 @@ def quoted(name: str) -> str:
 
 def _column(attribute: Any) -> Column:
     kind = TYPES.get(KINDS.get(attribute.kind, ""))
-    bits, size = BITS.get(attribute.kind), max(attribute.size, 0)
+    bits, size = BITS.get(attribute.kind), max(attribute.modifier - 4, 0)
     exact = kind is Decimal and size
     return Column(
         name=attribute.name,
@@ -115,6 +116,7 @@ def _column(attribute: Any) -> Column:
         # A numeric's modifier packs its precision above an 11-bit signed scale.
         digits=size >> 16 if exact else None,
         places=((size & 0x7FF) ^ 0x400) - 0x400 if exact else 0,
+        second_places=attribute.modifier if kind in (datetime, time) and attribute.modifier >= 0 else 6,
         zoned=attribute.kind == "timestamptz",
         adapt=_json if attribute.kind in ("json", "jsonb") else None,
     )

@@ -57,6 +57,7 @@ class Column:
     bounds: tuple[int, int] | None = None
     digits: int | None = None
     places: int = 0
+    second_places: int = 6
     zoned: bool = True
     checks: Sequence[Check] = ()
     adapt: Callable[[Any], Any] | None = None
@@ -106,6 +107,8 @@ class Column:
             return _text_problem("".join(values))
         if self.bounds and (min(values) < self.bounds[0] or max(values) > self.bounds[1]):
             return f"is not between {self.bounds[0]:,} and {self.bounds[1]:,}"
+        if self.second_places < 6 and any(value.microsecond % 10 ** (6 - self.second_places) for value in values):
+            return f"has more than {self.second_places} decimal places in its seconds"
         if self.kind is Decimal:
             return self._decimal_problem(values)
         return None

@@ -1,6 +1,7 @@
 """Describes a model's fields as columns, and resolves its foreign keys."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import tzinfo
 from decimal import Decimal
@@ -8,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from django.conf import settings
-from django.db import connections, models
+from django.db import connections
 from django.db.models.fields import AutoFieldMixin
 
 from jobs.writers.database_errors import UNKNOWN
@@ -62,12 +63,20 @@ def is_stamped(field: Any) -> bool:
     return bool(getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False))
 
 
-def related_ids(field: Any, values: list[Any]) -> list[Any]:
+def related_ids(field: Any, records: Sequence[Any], values: list[Any], faults: Faults) -> list[Any]:
     """A foreign key's values, with each related object replaced by its key."""
-    if not any(issubclass(kind, models.Model) for kind in set(map(type, values))):
+    if isinstance(records[0], field.model) and None in values:
+        # An object that was assigned before it was saved has left the id empty.
+        pairs = zip(records, values, strict=True)
+        values = [field.get_cached_value(record, None) if value is None else value for record, value in pairs]
+    if not any(issubclass(kind, field.related_model) for kind in set(map(type, values))):
         return values
     name = field.target_field.attname
-    return [getattr(value, name) if isinstance(value, field.related_model) else value for value in values]
+    ids = [getattr(value, name) if isinstance(value, field.related_model) else value for value in values]
+    for position, value in enumerate(values):
+        if value is not None and ids[position] is None:
+            faults.setdefault(position, bad_value(field.name, value, "is not saved"))
+    return ids
 
 
 class Lookup:

@@ -1,6 +1,7 @@
 """Writes to a database other than PostgreSQL, in plain SQL."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -41,7 +42,7 @@ class PortableTable(Target):
     def _insert(self, cursor: Any, rows: Rows) -> None:
         names, marks = ", ".join(map(self._name, rows.values)), ", ".join(["%s"] * len(rows.values))
         statement = f"INSERT INTO {self._name(self.plan.table)} ({names}) VALUES ({marks})"
-        cursor.executemany(statement, list(zip(*rows.values.values(), strict=True)))
+        cursor.executemany(statement, list(zip(*rows.values.values(), strict=True)) or [()] * len(rows))
 
     def _update(self, cursor: Any, rows: Rows, positions: Sequence[int]) -> Sequence[int]:
         """Update by key, and return the rows that are not there.
@@ -72,9 +73,12 @@ class PortableTable(Target):
             kind = connection.introspection.get_field_type(info.type_code, info)
         except KeyError:
             kind = ""
+        if kind == "JSONField":
+            # On MariaDB, Django calls any column JSON that has a check of its own.
+            kind = connection.introspection.data_types_reverse.get(info.type_code, kind)
         python_type, automatic = TYPES.get(kind), kind.endswith("AutoField")
-        # MySQL describes bytes as text, and a boolean or an unsigned id as a plain integer: the server checks those.
-        if getattr(info, "collation", "") is None and python_type is str:
+        # Django describes MySQL's bytes as text.
+        if getattr(info, "data_type", "").endswith(("blob", "binary")):
             python_type = None
         exact = python_type is Decimal and info.precision
         return Column(
@@ -87,5 +91,6 @@ class PortableTable(Target):
             length=info.display_size if kind == "CharField" else None,
             digits=info.precision if exact else None,
             places=info.scale if exact else 0,
+            second_places=info.scale if python_type is datetime and connection.vendor == "mysql" else 6,
             zoned=False,
         )

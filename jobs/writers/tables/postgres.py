@@ -97,7 +97,9 @@ class PostgresTable(Target):
         if self.plan.mode is Mode.UPDATE:
             found = {place for (place,) in wire.run(self._connection, self._update(rows), columns, meanwhile)}
             return {p: rows.bad_key(self.key, p, NO_ROW) for p in range(len(rows)) if p not in found}
-        if self.plan.mode is Mode.INSERT and self.catalog.takes_copy:
+        if not names:
+            self._execute(f"INSERT INTO {self.catalog.name} SELECT FROM generate_series(1, {len(rows)})")
+        elif self.plan.mode is Mode.INSERT and self.catalog.takes_copy:
             statement = f"COPY {self.catalog.name} ({_listed(names)}) FROM STDIN"
             wire.copy(self._connection, statement, columns, meanwhile)
         else:

@@ -64,17 +64,24 @@ class Rows:
         return keys
 
 
-def in_waves(groups: Sequence[Rows], keys: Sequence[Names]) -> list[Rows]:
-    """Regroup rows so that two with the same key are written one after the other, in their records' order."""
+def in_waves(groups: Sequence[Rows], keys: Sequence[Names], *, overtaking: bool) -> list[Rows]:
+    """Regroup rows so that two with the same key are written one after the other, in their records' order.
+
+    With `overtaking`, a row may be written before an earlier one that has another key, which takes fewer waves.
+    """
     marks = [[(key, rows.keys(key)) for key in keys if rows.values.keys() >= set(key)] for rows in groups]
     if len(groups) == 1 and all(len(set(values)) == len(values) for _, values in marks[0]):
         return list(groups)
     reached: dict[Hashable, int] = {}
     waves: dict[tuple[int, int], list[int]] = defaultdict(list)
     places = ((index, group, p) for group, rows in enumerate(groups) for p, index in enumerate(rows.indexes))
+    latest = (0, 0)
     for _, group, position in sorted(places):
         own = [(key, values[position]) for key, values in marks[group] if values[position] != (None,)]
         wave = max((reached.get(mark, 0) for mark in own), default=0)
+        if not overtaking:
+            wave = max(wave, latest[0] + (group != latest[1]))
+            latest = wave, group
         reached.update(dict.fromkeys(own, wave + 1))
         waves[wave, group].append(position)
     return [groups[group].pick(positions) for (_, group), positions in sorted(waves.items())]

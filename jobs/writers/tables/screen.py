@@ -56,7 +56,7 @@ class Screen:
         taken: set[tuple[int, int]] = set()
         for position, *results in suspects:
             keys = {(number, rivals) for number, rivals in enumerate(results[1::2]) if rivals is not None}
-            failed = [number for number, fails in enumerate(results[::2]) if fails] or [n for n, _ in keys & taken]
+            failed = [number for number, fails in enumerate(results[::2]) if fails] + [n for n, _ in keys & taken]
             if failed:
                 faults[position] = self.tests[min(failed)].fault(rows, position)
             else:

@@ -1,0 +1,269 @@
+import json
+import random
+from decimal import Decimal
+
+import pytest
+from django.db import OperationalError, connections, transaction
+from django.db.models import Avg, Count, F, Max, Window
+from django.db.models.functions import Lower, Rank, TruncDate
+from django.test.utils import CaptureQueriesContext
+
+from jobs import BadRecord, JobError
+from jobs.definition.errors import DefinitionError
+from jobs.definition.runtime import Setting, Skipped, Update
+from jobs.readers import QueryReader, SqlReader
+from jobs.records import fields_of
+from jobs.writers import Chunk, ModelWriter
+from tests.support.defining import at_once
+from tests.testapp.models.writers import Article, Entry, Seat, Vendor
+
+pytestmark = pytest.mark.django_db
+
+
+def fill(using="default"):
+    pick = random.Random(1).choice
+    vendors = [Vendor.objects.using(using).create(code=str(n), name=name) for n, name in enumerate("bab")]
+    for n in range(23):
+        values = {"name": pick("aAbc"), "stock": pick([None, 1, 2, 4]), "vendor": pick([None, *vendors])}
+        Article.objects.using(using).create(code=f"c{n * 7 % 23}", price=Decimal(pick(range(4))) / 4, **values)
+    Seat.objects.using(using).bulk_create(Seat(row=n % 3, place=n // 3) for n in range(8))
+
+
+@pytest.fixture(params=["default", "mariadb"])
+def using(request):
+    if request.param == "mariadb":
+        with connections[request.getfixturevalue("mariadb")].schema_editor() as editor:
+            for model in (Vendor, Article, Seat):
+                editor.create_model(model)
+    fill(request.param)
+    return request.param
+
+
+def batches(reader, size, checkpoint=None, **setting):
+    reader.open(json.loads(json.dumps(checkpoint)), Setting(**setting))
+    while batch := reader.read(size):
+        yield batch
+    reader.close()
+
+
+def records(reader, size, checkpoint=None):
+    return [record for batch in batches(reader, size, checkpoint) for record in batch.records]
+
+
+def restarting(make, size):
+    """What a new reader for each chunk gives."""
+    found, checkpoint = [], None
+    while batch := next(batches(make(), size, checkpoint), None):
+        found, checkpoint = found + batch.records, batch.checkpoint
+    return found
+
+
+A = Article.objects
+# Each query, and the ordering that makes Django give the same rows in the same order.
+QUERIES = [
+    (A.all(), ["pk"]),
+    (A.order_by("-pk"), ["-pk"]),
+    (A.order_by("stock"), ["stock", "pk"]),
+    (A.order_by("-stock", "name"), ["-stock", "name", "pk"]),
+    (A.order_by("-stock", "price").reverse(), [F("stock").desc(), "price", "-pk"]),
+    (A.order_by(F("stock").asc(nulls_first=True)), [F("stock").asc(nulls_first=True), "pk"]),
+    (A.order_by(F("stock").desc(nulls_last=True)), [F("stock").desc(nulls_last=True), "pk"]),
+    (A.order_by(Lower("name").desc(), "created"), [Lower("name").desc(), "created", "pk"]),
+    (A.order_by("vendor"), ["vendor", "pk"]),
+    (A.select_related("vendor").only("name", "vendor__code").order_by("-vendor__code"), ["-vendor__code", "pk"]),
+    (A.annotate(worth=F("price") * F("stock")).order_by("worth"), ["worth", "pk"]),
+    (A.annotate(third=F("price") / 3).order_by("-third"), ["-third", "pk"]),
+    (A.values(), ["pk"]),
+    (A.values("name", "vendor__name").order_by("name"), ["name", "pk"]),
+    (A.values_list("name", flat=True), ["pk"]),
+    (A.values_list("stock", Lower("name")).order_by("-price"), ["-price", "pk"]),
+    (A.values_list("pk", "name", named=True), ["pk"]),
+    (A.values("stock").distinct(), ["stock"]),
+    (A.values("stock").annotate(n=Count("id")), ["stock"]),
+    (A.values("stock", "vendor").annotate(n=Count("id")).order_by("-n"), ["-n", "stock", "vendor_id"]),
+    (A.values("vendor__code").annotate(mean=Avg("stock")).order_by("mean"), ["mean", "vendor__code"]),
+    (A.values("stock").annotate(n=Count("id")).filter(n__gt=3).values_list("n", flat=True), ["stock"]),
+    (A.values(day=TruncDate("created"), low=Lower("name")).annotate(top=Max("price")), ["day", "low"]),
+    (Vendor.objects.all(), ["-name", "pk"]),
+    (Vendor.objects.annotate(n=Count("article")).order_by("-n"), ["-n", "pk"]),
+    (Vendor.objects.annotate(n=Count("article")).values("code", "n"), ["pk"]),
+    (Vendor.objects.filter(article__stock=1), ["-name", "pk"]),
+    (Vendor.objects.filter(article__stock=1).order_by("pk"), ["pk"]),
+    (Vendor.objects.filter(article__stock=1).distinct(), ["-name", "pk"]),
+    (Seat.objects.all(), ["row", "place"]),
+    (Seat.objects.order_by("-place"), ["-place", "row"]),
+    (A.none(), ["pk"]),
+]
+
+
+def test_any_query_gives_its_rows_once_and_in_order_with_or_without_restarts(using, subtests):
+    def seen(rows):
+        return [(type(row), fields_of(row), [*getattr(row, "__dict__", ())]) for row in rows]
+
+    for number, (queryset, ordering) in enumerate(QUERIES):
+        with subtests.test(number=number):
+            expected = seen(queryset.using(using).order_by(*ordering))
+            for size in (1, 4):
+                assert seen(records(QueryReader(queryset, using=using), size)) == expected
+            assert seen(restarting(lambda rows=queryset: QueryReader(rows, using=using), 3)) == expected
+
+
+@pytest.mark.parametrize(
+    ("queryset", "words"),
+    [
+        (A.all()[:5], "sliced"),
+        (A.order_by("?"), "random"),
+        (A.union(A.all()), "union"),
+        (A.order_by("name").distinct("name"), "distinct"),
+        (A.annotate(rank=Window(Rank(), order_by="price")), "window"),
+        (A.order_by("notes__a"), "JSON"),
+        (Vendor.objects.order_by("article__name"), "many rows"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_query_that_cannot_be_paged_is_refused(queryset, words):
+    with pytest.raises(DefinitionError, match=words):
+        QueryReader(queryset).open(None, Setting())
+
+
+READERS = {
+    "by pk": lambda: QueryReader(Entry.objects.filter(text="").values("id", "number")),
+    "by number": lambda: QueryReader(Entry.objects.filter(text="").order_by("number").values("id", "number")),
+    "sql": lambda: SqlReader("SELECT id, number FROM testapp_entry WHERE text = :text;", key="id", params={"text": ""}),
+}
+
+
+@pytest.mark.parametrize("make", READERS.values(), ids=READERS)
+def test_rows_that_leave_the_filter_or_arrive_later_do_not_disturb_the_read(make):
+    ids = [Entry.objects.create(number=n // 3).id for n in range(10)]
+    found, checkpoint, progress = [], None, []
+    while batch := next(batches(make(), 4, checkpoint), None):
+        found += [record["id"] for record in batch.records]
+        Entry.objects.filter(id__in=found).update(text="done")
+        Entry.objects.create(number=2)
+        checkpoint = batch.checkpoint
+        progress.append(batch.progress)
+
+    assert found == ids
+    assert progress[-1] == 1
+    assert progress == sorted(set(progress))
+
+
+@pytest.mark.parametrize("make", READERS.values(), ids=READERS)
+def test_a_skipped_row_is_fetched_again_with_its_corrections(make):
+    first, second, third = (Entry.objects.create(number=n).id for n in range(3))
+    (batch,) = batches(make(), 5)
+    Entry.objects.filter(id=first).update(number=9)
+    Entry.objects.filter(id=third).delete()
+    wanted = [(0, None), (1, {"number": "12"}), (1, {"number": "x"}), (2, None)]
+    reader = make()
+    reader.open(batch.checkpoint, Setting())
+
+    revived = reader.revive([Skipped("", None, {}, key=batch.keys(n), edits=edits) for n, edits in wanted])
+
+    assert revived[:2] == [{"id": first, "number": 9}, {"id": second, "number": 12}]
+    assert [(type(error), error.field) for error in revived[2:]] == [(BadRecord, "number"), (BadRecord, "")]
+
+
+def test_a_large_grouped_query_is_not_run_once_per_chunk():
+    Entry.objects.bulk_create(Entry(number=n) for n in range(3000))
+
+    with CaptureQueriesContext(connections["default"]) as queries:
+        found = records(QueryReader(Entry.objects.values("number").annotate(n=Count("id"))), 10)
+
+    assert found == [{"number": n, "n": 1} for n in range(3000)]
+    assert len(queries) < 10
+
+
+def test_related_rows_are_prefetched_for_each_chunk(django_assert_num_queries):
+    fill()
+    vendors = records(QueryReader(Vendor.objects.prefetch_related("article_set")), 2)
+    expected = A.exclude(vendor=None).count()
+
+    with django_assert_num_queries(0):
+        assert sum(len(vendor.article_set.all()) for vendor in vendors) == expected
+
+
+def test_a_restart_with_another_order_is_refused():
+    fill()
+    batch = next(batches(QueryReader(A.order_by("stock")), 2))
+
+    with pytest.raises(JobError, match="order has changed"):
+        QueryReader(A.order_by("-stock")).open(batch.checkpoint, Setting())
+
+
+@pytest.mark.parametrize(
+    "reader", [QueryReader(A.order_by(Lower("name"))), SqlReader("SELECT * FROM testapp_article", key="name")]
+)
+def test_a_step_that_updates_the_column_it_orders_by_is_refused(reader):
+    with pytest.raises(DefinitionError, match="may update name"):
+        reader.open(None, Setting(updates=[Update("default", "testapp_article", frozenset({"name"}))]))
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("dry_run", [False, True])
+@pytest.mark.parametrize("kind", ["query", "sql"])
+def test_rows_that_will_be_updated_are_locked_from_the_read_to_the_write(using, kind, dry_run):
+    def is_locked(pk):
+        def probe():
+            try:
+                with transaction.atomic(using):
+                    list(A.using(using).filter(pk=pk).select_for_update(nowait=True))
+            finally:
+                connections[using].close()
+
+        return isinstance(at_once([probe])[0], OperationalError)
+
+    first, *_, last = A.using(using).order_by("pk").values_list("pk", flat=True)
+    writer = ModelWriter(Article, update_only=True, fields=["stock"], using=using)
+    writer.open(Setting(dry_run=dry_run))
+    reader = SqlReader("SELECT id, stock FROM testapp_article", key="id", using=using)
+    if kind == "query":
+        reader = QueryReader(A.select_related("vendor"), using=using)
+    reader.open(None, Setting(updates=writer.updates, dry_run=dry_run))
+
+    with transaction.atomic():
+        batch = reader.read(2)
+        locked = is_locked(first), is_locked(last)
+        writer.write(Chunk(batch.records))
+
+    assert (locked, is_locked(first)) == ((not dry_run, False), False)
+    reader.close()
+
+
+def test_an_update_writes_only_what_the_processor_changed():
+    fill()
+    writer = ModelWriter(Article, update_only=True)
+    writer.open(Setting())
+    first, second, third = next(batches(QueryReader(A.all()), 3, updates=writer.updates)).records
+    A.update(name="edited")
+    first.stock = 99
+    second.notes["seen"] = True
+
+    assert writer.write(Chunk([first, second, third])) == {}
+
+    stored = list(A.order_by("pk")[:3])
+    assert (stored[0].stock, stored[1].notes, stored[2].changed) == (99, {"seen": True}, third.changed)
+    assert {article.name for article in stored} == {"edited"}
+
+
+@pytest.mark.parametrize("key", ["id", "-id", "name", "stock", ("-stock", "price"), ("name", "-created")], ids=str)
+def test_sql_gives_each_row_once_when_keys_tie_or_are_null(using, key):
+    def make():
+        return SqlReader("SELECT * FROM testapp_article WHERE code LIKE 'c%' -- all", key=key, using=using)
+
+    unbroken = list(batches(make(), 4))
+
+    ids = sorted(A.using(using).values_list("id", flat=True))
+    assert sorted(record["id"] for batch in unbroken for record in batch.records) == ids
+    assert sorted(record["id"] for record in restarting(make, 4)) == ids
+    assert len({batch.keys(n) for batch in unbroken for n in range(len(batch.records))}) == len(ids)
+
+
+@pytest.mark.parametrize(
+    ("query", "key", "words"),
+    [("SELECT 1 AS a", "b", "not among"), ("SELECT 1 AS a, 2 AS a", "a", "two"), ("SELECT 0.1::real a", "a", "float")],
+)
+def test_sql_that_cannot_be_paged_is_refused(query, key, words):
+    with pytest.raises(DefinitionError, match=words):
+        records(SqlReader(query, key=key), 2)

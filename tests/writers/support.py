@@ -1,0 +1,72 @@
+"""Drives a writer as the engine does, without the engine."""
+
+import io
+import json
+
+from django.db import connections, transaction
+
+from jobs.definition.runtime import Part, Setting
+from jobs.writers import Chunk
+
+
+class MemoryOutput:
+    def __init__(self, name="out"):
+        self.name, self.parts, self.content = name, [], None
+
+    def append(self, data, summary=None):
+        self.parts.append(Part(lambda: data, json.loads(json.dumps(summary))))
+
+    def publish(self, assemble):
+        file = io.BytesIO()
+        assemble(self.parts, file)
+        self.content = file.getvalue()
+
+
+class MemoryReceipts(dict):
+    def lookup(self, keys):
+        return {key: self[key] for key in keys if key in self}
+
+    def add(self, key, refusal=None):
+        self[key] = refusal
+
+
+def write(writer, records, size=None, **setting):
+    """Write all the records, and return the refusals by each record's place among them."""
+    records, refusals = list(records), {}
+    size = size or len(records) or 1
+    try:
+        writer.open(Setting(**setting))
+        for start in range(0, len(records), size):
+            chunk = Chunk(records[start : start + size], lambda index, start=start: str(start + index))
+            refusals |= {start + index: error for index, error in (_write(writer, chunk) or {}).items()}
+        writer.finish()
+    finally:
+        writer.close()
+    return dict(sorted(refusals.items()))
+
+
+def _write(writer, chunk):
+    if hasattr(writer, "output") or hasattr(writer, "send"):
+        return writer.write(chunk)
+    with transaction.atomic():
+        return writer.write(chunk)
+
+
+def file_of(writer_class, records, *arguments, size=None, **options):
+    output = MemoryOutput()
+    assert write(writer_class(output, *arguments, **options), records, size) == {}
+    return output.content
+
+
+def messages(refusals):
+    return {index: str(error) for index, error in refusals.items()}
+
+
+def fields(refusals):
+    return {index: error.field for index, error in refusals.items()}
+
+
+def sql(statement, using="default"):
+    with connections[using].cursor() as cursor:
+        cursor.execute(statement)
+        return list(cursor.fetchall()) if cursor.description else None

@@ -1,0 +1,223 @@
+"""TableWriter and SqlWriter, on PostgreSQL and on MariaDB."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import pytest
+from django.db import DatabaseError, connections, transaction
+
+from jobs.definition.errors import DefinitionError, JobError
+from jobs.definition.runtime import Setting
+from jobs.writers import Chunk, ModelWriter, SqlWriter, TableWriter
+from jobs.writers.database_errors import explain
+from jobs.writers.statements import effect_of, parse
+from tests.testapp.models.writers import Article, Vendor
+from tests.writers.support import fields, messages, sql, write
+
+INSERT = "INSERT INTO goods (id, code, price, shelf) VALUES (:id, :code, :price, :shelf)"
+
+
+@pytest.fixture(params=["default", "mariadb"])
+def using(request):
+    alias = request.param
+    request.getfixturevalue("db" if alias == "default" else alias)
+    sql("CREATE TABLE shelves (id int PRIMARY KEY)", alias)
+    sql("INSERT INTO shelves VALUES (1)", alias)
+    deferred = "DEFERRABLE INITIALLY DEFERRED" if alias == "default" else ""
+    sql(
+        f"""CREATE TABLE goods (
+            id int PRIMARY KEY, code varchar(3) NOT NULL UNIQUE, price decimal(5, 2) DEFAULT 9 CHECK (price >= 0),
+            shelf int, FOREIGN KEY (shelf) REFERENCES shelves (id) {deferred}
+        )""",
+        alias,
+    )
+    return alias
+
+
+def goods(using):
+    return sql("SELECT id, code, price FROM goods ORDER BY id", using)
+
+
+@pytest.mark.parametrize("make", [lambda **at: TableWriter("goods", **at), lambda **at: SqlWriter(INSERT, **at)])
+def test_each_bad_row_is_named_and_the_rest_are_written(using, make):
+    faults = [{}, {"id": 0}, {"code": "long"}, {"code": None}, {"price": Decimal("1.005")}, {"price": -1}]
+    faults += [{"shelf": 2}, {"id": 2**31}, {"code": "a\0"}, {"code": "5%'"}]
+    records = [{"id": n, "code": str(n), "price": 1, "shelf": 1, **fault} for n, fault in enumerate(faults)]
+    writer = make(using=using)
+
+    refusals = write(writer, records)
+
+    assert goods(using) == [(0, "0", 1), (9, "5%'", 1)]
+    assert list(refusals) == [1, 2, 3, 4, 5, 6, 7, 8]
+    assert [refusals[n].field for n in (2, 3, 4, 6, 7, 8)] == ["code", "code", "price", "shelf", "id", "code"]
+    assert "already exists" in refusals[1].cause
+    assert (writer.transactional, writer.appends) == (using == "default", False)
+
+
+def test_a_column_that_a_record_leaves_out_gets_the_tables_default(using):
+    write(TableWriter("goods", using=using), [{"id": "1", "code": "a"}, {"id": 2, "code": "b", "price": None}])
+
+    assert goods(using) == [(1, "a", 9), (2, "b", None)]
+
+
+def test_an_upsert_matches_on_its_key_and_on_no_other_unique_column(using):
+    records = [{"id": id_, "code": code} for id_, code in [(1, "a"), (1, "b"), (2, "b"), (3, "c"), (3, "c")]]
+
+    assert list(write(TableWriter("goods", key="id", using=using), records)) == [2]
+    assert goods(using) == [(1, "b", 9), (3, "c", 9)]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda **at: TableWriter("goods", update_only=True, **at),
+        lambda **at: SqlWriter("UPDATE goods SET price = %(price)s WHERE id = %(id)s AND code LIKE 'a%%'", **at),
+    ],
+)
+def test_an_update_that_finds_no_row_is_a_bad_record(using, make):
+    sql("INSERT INTO goods (id, code) VALUES (1, 'a')", using)
+    writer = make(using=using)
+
+    refusals = write(writer, [{"id": 1, "price": 9}, {"id": 2, "price": 1}, {"id": 1, "price": 3}])
+
+    assert (list(refusals), goods(using)) == ([1], [(1, "a", 3)])
+    assert "price" in writer.updates[0].columns
+
+
+def test_a_missing_table_is_an_error_with_its_cure(using):
+    with pytest.raises(JobError, match=r"has no table nothing\. Run its migrations"):
+        write(TableWriter("nothing", using=using), [{"id": 1}])
+
+
+def test_a_mistake_in_a_statement_is_raised_and_not_skipped(using):
+    with pytest.raises(DatabaseError):
+        write(SqlWriter("INSERT INTO goods (nothing) VALUES (:id)", using=using), [{"id": 1}])
+    with pytest.raises(DefinitionError, match="parameter code"):
+        write(SqlWriter(INSERT, using=using), [{"id": 1}])
+
+
+def test_a_dry_run_leaves_nothing_in_another_database(mariadb):
+    sql("CREATE TABLE t (id int)", mariadb)
+
+    write(TableWriter("t", using=mariadb), [{"id": 1}], dry_run=True)
+
+    assert sql("SELECT * FROM t", mariadb) == []
+
+
+def test_a_model_is_written_to_another_database(mariadb):
+    with connections[mariadb].schema_editor() as editor:
+        editor.create_model(Vendor)
+        editor.create_model(Article)
+    Vendor.objects.using(mariadb).create(code="v")
+    records = [{"code": code, "vendor": vendor, "notes": {"é": [1]}} for code, vendor in ("av", "bw", "av", "cv")]
+
+    refusals = write(ModelWriter(Article, key="code", lookups={"vendor": "code"}, using=mariadb), records)
+
+    assert fields(refusals) == {1: "vendor"}
+    stored = Article.objects.using(mariadb).order_by("code")
+    assert list(stored.values_list("code", "vendor__code", "notes")) == [(code, "v", {"é": [1]}) for code in "ac"]
+    assert not Article.objects.exists()
+
+
+@pytest.mark.parametrize("key", [None, "Id"])
+def test_odd_names_and_types_are_written_as_they_are(db, key):
+    sql("CREATE SCHEMA other; CREATE DOMAIN other.short AS varchar(2); CREATE TYPE other.mood AS ENUM ('ok')")
+    sql(
+        """CREATE TABLE other."My % table" ("Id" int GENERATED ALWAYS AS IDENTITY UNIQUE, "a""b" other.short,
+        fixed char(3), tags text[], data jsonb, mood other.mood, local timestamp, bits bit(2))"""
+    )
+    sound = {'a"b': "x", "fixed": "abc", "tags": ['"', "\\", None], "data": {"a": 1}, "mood": "ok", "bits": "10"}
+    sound["local"] = datetime(2024, 1, 1, tzinfo=UTC)
+    faults = [{}, {'a"b': "xyz"}, {"mood": "sad"}, {"data": "{"}, {"tags": ["\0"]}, {"bits": "101"}]
+    records = [{"Id": n, **sound, **fault} for n, fault in enumerate(faults)]
+
+    refusals = write(TableWriter("other.My % table", key=key), records, time_zone=ZoneInfo("Asia/Tokyo"))
+
+    assert list(refusals) == [1, 2, 3, 4, 5]
+    assert sql('SELECT * FROM other."My % table"') == [
+        (0, "x", "abc", ['"', "\\", None], '{"a": 1}', "ok", datetime(2024, 1, 1, 9), "10")
+    ]
+
+
+def test_a_fraction_of_a_second_is_not_rounded_away(db):
+    sql("CREATE TABLE t (at timestamp(0))")
+
+    refusals = write(TableWriter("t"), [{"at": datetime(2024, 1, 1)}, {"at": datetime(2024, 1, 1, microsecond=600)}])
+
+    assert fields(refusals) == {1: "at"}
+
+
+def test_a_view_and_a_partitioned_table_take_rows(db):
+    sql("CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE VIEW v AS SELECT * FROM t")
+    sql("CREATE TABLE part PARTITION OF t FOR VALUES FROM (0) TO (10)")
+
+    assert list(write(TableWriter("t"), [{"id": n} for n in (1, 1, 11, 2)])) == [1, 2]
+    assert messages(write(TableWriter("v"), [{"id": 2}, {"id": 3}])) == {0: "id is 2, which already exists."}
+    assert sql("SELECT * FROM t ORDER BY 1") == [(1,), (2,), (3,)]
+
+
+def test_a_record_that_leaves_every_column_to_the_table_is_a_row(db):
+    sql("CREATE TABLE t (id serial)")
+
+    write(TableWriter("t"), [{"id": None}, {"id": None}])
+
+    assert sql("SELECT * FROM t") == [(1,), (2,)]
+
+
+def test_an_exhausted_sequence_is_no_fault_of_the_records(db):
+    sql("CREATE TABLE t (id int GENERATED BY DEFAULT AS IDENTITY (MAXVALUE 2), n int)")
+
+    with pytest.raises(DatabaseError, match="maximum value"):
+        write(TableWriter("t"), [{"n": n} for n in range(5)])
+
+
+def test_the_engine_may_read_ahead_while_the_server_works(db):
+    writer, busy = ModelWriter(Vendor), []
+    writer.open(Setting())
+
+    writer.write(Chunk([{"code": "a"}], meanwhile=lambda: busy.append(connections["default"].connection.info)))
+
+    assert len(busy) == 1
+
+
+@pytest.mark.parametrize(
+    ("values", "message", "field", "cause"),
+    [
+        ("1, 'b', 1, 1", "id is 1, which already exists.", "id", "id already exists"),
+        ("2, '(a)', 1, 1", "code is (a), which already exists.", "code", "code already exists"),
+        ("2, NULL, 1, 1", "code is empty, but it needs a value.", "code", "code is empty"),
+        ("2, 'b', 1, 5", "shelf is 5, which does not exist.", "shelf", "shelf does not exist"),
+    ],
+)
+@pytest.mark.parametrize("using", ["default"], indirect=True)
+def test_a_database_error_is_explained_with_a_cause_that_quotes_no_value(using, values, message, field, cause):
+    sql("INSERT INTO goods VALUES (1, '(a)', 1, 1); SET CONSTRAINTS ALL IMMEDIATE")
+    with pytest.raises(DatabaseError) as raised, transaction.atomic():
+        sql(f"INSERT INTO goods VALUES ({values})")
+
+    fault = explain(raised.value)
+
+    assert (str(fault), fault.field, fault.cause) == (message, field, cause)
+
+
+def test_quotes_comments_and_casts_hold_no_parameters():
+    statement = parse("SELECT :a::int % 2, ':b', \":c\", $$ :d $$, e'\\':e', x[1:n] /* :f */, (:g) -- :h\n;")
+
+    assert statement.names == ("a", "g")
+    assert statement.text.startswith("SELECT %s::int %% 2, ':b'")
+
+
+@pytest.mark.parametrize(
+    ("statement", "stored", "changed", "accumulates"),
+    [
+        ("insert into t (a, b, c) values (:a, f(:x, ','), :c)", {0: "a", 2: "c"}, set(), False),
+        ("INSERT INTO t (a) VALUES (:a) ON CONFLICT (a) DO UPDATE SET b = EXCLUDED.b", {0: "a"}, {"b"}, False),
+        ('UPDATE t SET "A" = :a, n = n + :n WHERE id = :id', {0: "A"}, {"A", "n"}, True),
+        ("CALL p(:a)", {}, set(), False),
+    ],
+)
+def test_what_a_statement_stores_and_changes_is_read_from_its_text(statement, stored, changed, accumulates):
+    effect = effect_of(parse(statement))
+
+    assert (effect.stored, effect.changed, effect.accumulates) == (stored, changed, accumulates)
