@@ -1,5 +1,6 @@
 """Instances of jobs, and the attempts at running them."""
 
+import logging
 import uuid
 from datetime import timedelta
 from functools import cached_property
@@ -155,7 +156,12 @@ class LogLine(models.Model):
 
     class Meta:
         default_permissions = ()
-        indexes = (models.Index(fields=["execution", "id"], name="batch_log_in_order"),)
+        indexes = (
+            models.Index(fields=["execution", "id"], name="batch_log_in_order"),
+            models.Index(
+                fields=["execution", "id"], condition=Q(level__gte=logging.WARNING), name="batch_log_warnings"
+            ),
+        )
 
     def __str__(self) -> str:
         return str(self.message)
