@@ -7,6 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from jobs.console.pages import Request, page
+from jobs.console.repair.grid import shown
 from jobs.console.repair.skips import listing_of, standing_of
 from jobs.definition.steps import StepKind
 from jobs.engine.skips import WITH_CHUNK
@@ -32,8 +33,10 @@ def chunk(request: Request, actor: Actor, number: int) -> HttpResponse:
         "tries": list(entries.filter(number=entry.number).select_related("step").order_by("id")[:50]),
         "previous": eventful.filter(number__lt=entry.number).order_by("number", "id").last(),
         "next": eventful.filter(number__gt=entry.number).order_by("number", "id").first(),
-        "failure": _failure_of(entry),
     }
+    if failure := _failure_of(entry):
+        offender = [(shown(name), shown(value)) for name, value in (failure.fields or {}).items()]
+        context |= {"failure": failure, "offender": offender}
     if entry.skipped and step.kind == StepKind.CHUNKED:
         selection = Selection(step.execution, "", step.name, chunk=entry.number, partition=step.partition_number)
         records = selection.records()

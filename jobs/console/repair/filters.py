@@ -31,9 +31,9 @@ def selection_of(request: Request) -> Selection:
     )
 
 
-def filters_of(selection: Selection) -> dict[str, object]:
+def filters_of(selection: Selection) -> dict[str, str | int]:
     """The reverse of `selection_of`, but for the chosen ids."""
-    filters = {
+    filters: dict[str, str | int | None] = {
         "execution": selection.execution.pk,
         "step": selection.step,
         "state": "" if selection.state == State.OPEN else selection.state or "all",
@@ -44,8 +44,8 @@ def filters_of(selection: Selection) -> dict[str, object]:
         "corrected": 1 if selection.corrected else None,
         "q": selection.search,
     }
-    return {name: value for name, value in filters.items() if value not in (None, "")}
+    return {name: value for name, value in filters.items() if value is not None and value != ""}
 
 
-def address(selection: Selection, page: str = "skips", **more: object) -> str:
-    return f"{reverse(f'batch:{page}')}?{urlencode({**filters_of(selection), **more})}"
+def address(selection: Selection, **more: str) -> str:
+    return f"{reverse('batch:skips')}?{urlencode({**filters_of(selection), **more})}"

@@ -4,10 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from django.utils.text import capfirst
+
 from jobs.models import SkippedRecord
 from jobs.operations.rejects import as_cell
 from jobs.operations.repair import editable_fields
 from jobs.records import WHOLE_TEXT
+from jobs.records.text import quoted
 
 MOST_COLUMNS = 10
 LONGEST_VALUE = 120
@@ -22,6 +25,7 @@ class Cell:
     value: str
     was: str | None
     at_fault: bool
+    error: str
     span: int = 1
 
 
@@ -37,16 +41,16 @@ class Line:
 
 
 class Grid:
-    """Of a wide record it shows the first columns, and those that are at fault or were corrected."""
+    """The columns at fault come first, where they are seen without scrolling. Of a wide record, few others follow."""
 
     def __init__(self, records: Sequence[SkippedRecord]) -> None:
         fields = [editable_fields(record) for record in records]
         names = [name for name in {name: None for each in fields for name in each} if name != WHOLE_TEXT]
-        notable = [record.field for record in records] + [name for record in records for name in record.edits or ()]
-        known = set(names)
-        ranked = [name for name in dict.fromkeys([*names[:2], *notable, *names]) if name in known]
-        chosen = set(ranked[:MOST_COLUMNS])
+        faulty = {record.field for record in records}
+        edited = {name for record in records for name in record.edits or ()}
+        chosen = set(sorted(names, key=lambda name: (name not in faulty, name not in edited))[:MOST_COLUMNS])
         self._columns = [name for name in names if name in chosen] or [WHOLE_TEXT]
+        self._columns.sort(key=lambda name: name not in faulty)
         self.all_columns = len(names)
         self.headings = [shown(name) for name in self._columns]
         self.lines = [Line(record, self._cells(record, each)) for record, each in zip(records, fields, strict=True)]
@@ -63,7 +67,16 @@ def cell_of(record: SkippedRecord, at: int, name: str, value: str, *, span: int 
     original = record.fields.get(name, "")
     show = _shortened if cut else shown
     was = None if value == original else show(original)
-    return Cell(at, shown(name), show(value), was, name in (record.field, WHOLE_TEXT), span)
+    at_fault = name in (record.field, WHOLE_TEXT)
+    return Cell(
+        at, shown(name), show(value), was, at_fault, _briefly(record.message, name, value) if at_fault else "", span
+    )
+
+
+def _briefly(message: str, name: str, value: str) -> str:
+    """Under its cell, an error need not repeat the field and the value."""
+    rest = message.removeprefix(f"{name} is {quoted(value)}, which is ")
+    return message if rest == message else capfirst(rest)
 
 
 def shown(text: str) -> str:
