@@ -10,6 +10,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
+from jobs import conf
 from jobs.definition.blueprint import Blueprint
 from jobs.engine import arguments, storage
 from jobs.models import Firing, JobExecution, Status, StepExecution, StoredFile, StoredTrigger, WatchedFile
@@ -54,6 +55,8 @@ class Arrival:
         runs = self._runs()
         if runs.live().exists():
             return
+        if not conf.is_input(self._path):
+            raise Refusal("The file has become a link that leads out of the input folders.")
         if not os.access(self._path, os.R_OK):
             raise Refusal("The scheduler may not read the file. Change its owner or its mode.")
         sha256 = Incoming(self._path.name, partial(self._path.open, "rb")).sha256()

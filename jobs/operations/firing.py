@@ -33,6 +33,17 @@ def holding(rows: QuerySet[L]) -> Iterator[L | None]:
 
 
 @contextmanager
+def by_itself(name: str) -> Iterator[None]:
+    """One schedule's or trigger's fault must not keep those after it from firing."""
+    try:
+        yield
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:
+        logger.exception("%s could not be dealt with. It will be tried again.", name)
+
+
+@contextmanager
 def recording_refusal(firing: Firing) -> Iterator[None]:
     """Note on the firing why the block could not launch. Only a lost database is worth trying again unasked."""
     try:

@@ -33,14 +33,13 @@ def stamp_of(path: Path) -> Stamp | None:
 
 
 def matching(trigger: StoredTrigger) -> dict[Path, Stamp]:
-    """Whoever drops files must not reach others by a link, so one that leads out of the input folders is left out."""
     found = {}
     for folder in conf.input_dirs():
         for name in glob.iglob(trigger.pattern, root_dir=folder, recursive=True):  # noqa: PTH207 - no hidden files
             path = folder / name
             if _is_data(path) and not _is_archived(trigger, folder, path) and (stamp := stamp_of(path)):
                 found[path] = stamp
-    return {path: stamp for path, stamp in found.items() if conf.is_input(path)}
+    return found
 
 
 def archive(trigger: StoredTrigger, path: Path, at: datetime) -> None:

@@ -83,9 +83,10 @@ def _send(receiver: Receiver, delivery: Delivery) -> str:
     # It loads a module for each of its services, which only a scheduler with something to send should wait for.
     import apprise
 
-    sender = apprise.Apprise()
+    # In this thread, since the process could not exit while one of apprise's own waited for a receiver.
+    sender = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
     if not sender.add(receiver.url):
         return "apprise does not understand its URL. Correct it in BATCHADMIN_ALERT_URLS."
     tone = TONES.get(delivery.alert.kind, "warning")
-    sent = sender.notify(delivery.body, delivery.title, notify_type=tone, body_format="text", timeout=30)
+    sent = sender.notify(delivery.body, delivery.title, notify_type=tone, body_format="text")
     return "" if sent else "It could not be reached, or refused the message. The scheduler's log says more."

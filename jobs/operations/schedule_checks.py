@@ -25,7 +25,7 @@ from jobs.operations.refusals import BadParameters
 def checked_values(
     actor: Actor, job: Blueprint, schedule: StoredSchedule, given: Mapping[str, Any], now: datetime
 ) -> dict[str, Any]:
-    """The values to store. `schedule` has its new settings, and still its old values and author."""
+    """The values to store. `schedule` has its new settings, and still its old values."""
     errors = {}
     if len(schedule.name) > LONGEST_NAME or storable(schedule.name) != schedule.name:
         errors["name"] = f"The name must be text of up to {LONGEST_NAME} characters."
@@ -47,7 +47,9 @@ def checked_values(
     if errors:
         raise BadParameters(errors)
     return {
-        name: secrets.seal(str(value)) if is_secret(job, name) and not secrets.is_sealed(value) else _plain(value)
+        name: {**secrets.seal(str(value)), "entered_by": actor.name}
+        if is_secret(job, name) and not secrets.is_sealed(value)
+        else _plain(value)
         for name, value in values.items()
     }
 
@@ -57,8 +59,9 @@ def _with_kept_secrets(actor: Actor, job: Blueprint, old: StoredSchedule, values
     sealed = {name: value for name, value in old.values.items() if secrets.is_sealed(value)}
     kept = {name: value for name, value in sealed.items() if name not in values and is_secret(job, name)}
     is_changed = any(values.get(name) != old.values.get(name) for name in {*values, *old.values} - sealed.keys())
-    if kept and is_changed and not actor.is_trusted and actor.user.pk != old.author_id:
-        raise BadParameters({name: f"Enter {name} again: it may be someone else's." for name in kept})
+    foreign = [name for name, value in kept.items() if value["entered_by"] != actor.name]
+    if foreign and is_changed and not actor.is_trusted:
+        raise BadParameters({name: f"Enter {name} again, since someone else entered it." for name in foreign})
     return values | kept
 
 

@@ -71,7 +71,7 @@ def edit(
         raise TypeError(f"A schedule has no setting {min(unknown)}.")
     with transaction.atomic():
         schedule = _locked(actor, schedule)
-        _refuse_if_declared(schedule)
+        refuse_if_declared(schedule)
         if any(changes[name] != getattr(schedule, name) for name in changes.keys() & {"cron", "time_zone"}):
             schedule.next_at = None
         vars(schedule).update(changes)
@@ -92,7 +92,7 @@ def delete(actor: Actor, schedule: StoredSchedule) -> None:
     """Its executions stay in the history."""
     with transaction.atomic():
         schedule = _locked(actor, schedule)
-        _refuse_if_declared(schedule)
+        refuse_if_declared(schedule)
         _audit(actor, "delete schedule", schedule)
         schedule.delete()
 
@@ -129,6 +129,12 @@ def acknowledge(actor: Actor, launcher: Launcher, *, up_to: int | None = None) -
         if count:
             _audit(actor, "acknowledge firings", launcher)
     return count
+
+
+def refuse_if_declared(schedule: StoredSchedule) -> None:
+    if schedule.declared:
+        message = f"This schedule stands in the code of {schedule.job_name}. Change it there, or pause it."
+        raise Refusal(message, code="declared")
 
 
 def noun(launcher: Launcher) -> str:
@@ -170,12 +176,6 @@ def _firing(actor: Actor, number: int) -> Firing:
 def _locked(actor: Actor, launcher: L) -> L:
     actor.require(Permission.OPERATE)
     return _one(_visible(actor, type(launcher)._default_manager.select_for_update(no_key=True)), launcher.pk)
-
-
-def _refuse_if_declared(schedule: StoredSchedule) -> None:
-    if schedule.declared:
-        message = f"This schedule stands in the code of {schedule.job_name}. Change it there, or pause it."
-        raise Refusal(message, code="declared")
 
 
 def _save(actor: Actor, schedule: StoredSchedule, values: Mapping[str, Any], action: str) -> StoredSchedule:

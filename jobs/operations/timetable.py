@@ -12,7 +12,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.models import Firing, JobExecution, StoredSchedule
 from jobs.models.schedules import database_time
 from jobs.operations.access import Actor, Permission
-from jobs.operations.firing import holding, is_secret, recording_refusal, values_at
+from jobs.operations.firing import by_itself, holding, is_secret, recording_refusal, values_at
 from jobs.operations.launch import launch
 from jobs.operations.parameters import is_blank
 from jobs.operations.refusals import Refusal
@@ -27,9 +27,13 @@ MOST_TIMES_A_ROUND = 10_000
 def fire_due(keeper: str) -> None:
     """Any scheduler may fire a schedule made in the console. A declared one is left to its keeper."""
     now = database_time()
-    due = StoredSchedule.objects.filter(Q(declared=False) | Q(keeper=keeper), next_at__lte=now, retired_at=None)
+    # During a deploy, another scheduler may have the job that this one lacks.
+    is_ours = Q(job_name__in=[job.name for job in registry.all_jobs()]) | Q(next_at__lt=now - GRACE)
+    due = StoredSchedule.objects.filter(
+        Q(is_ours, declared=False) | Q(keeper=keeper), next_at__lte=now, retired_at=None
+    )
     for number in due.order_by("next_at").values_list("id", flat=True):
-        with holding(due.filter(pk=number)) as schedule:
+        with by_itself(f"Schedule {number}"), holding(due.filter(pk=number)) as schedule:
             if schedule and schedule.next_at:
                 _deal_with(schedule, schedule.next_at, now)
                 schedule.save(update_fields=["next_at"])

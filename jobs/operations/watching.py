@@ -10,7 +10,7 @@ from jobs import conf
 from jobs.models import Firing, StoredTrigger, WatchedFile
 from jobs.models.schedules import database_time
 from jobs.operations import arrivals, folders
-from jobs.operations.firing import holding
+from jobs.operations.firing import by_itself, holding
 from jobs.operations.folders import Stamp
 
 State = WatchedFile.State
@@ -19,7 +19,8 @@ State = WatchedFile.State
 def watch(keeper: str) -> None:
     triggers = StoredTrigger.objects.filter(keeper=keeper, paused=False, retired_at=None)
     for number in triggers.values_list("id", flat=True):
-        _round(triggers.filter(pk=number))
+        with by_itself(f"Trigger {number}"):
+            _round(triggers.filter(pk=number))
 
 
 def path_of(file: WatchedFile) -> Path:
@@ -50,7 +51,8 @@ def _notice(trigger: StoredTrigger, now: datetime) -> None:
     for path, stamp in folders.matching(trigger).items():
         file = known.pop(path, None) or WatchedFile(trigger=trigger, path=os.fsencode(path))
         was = Stamp(file.size, file.modified_ns, file.changed_ns)
-        if stamp == was:
+        # Whoever drops files must not reach others by a link that leads out of the input folders.
+        if stamp == was or not conf.is_input(path):
             continue
         if stamp[:2] != was[:2] or not file.sha256:
             # Otherwise it may only have had its owner or its mode changed.

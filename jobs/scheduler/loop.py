@@ -14,7 +14,7 @@ from celery import current_app
 from django.db import Error, connection
 
 from jobs import conf
-from jobs.engine import presence, recovery
+from jobs.engine import dispatch, presence, recovery
 from jobs.models import Process
 from jobs.models.processes import HEARTBEAT_SECONDS
 from jobs.operations import alerts, declarations, outbox, timetable, watching
@@ -39,6 +39,7 @@ def run_scheduler(stop: threading.Event) -> None:
     upkeep = [
         Duty(lambda: presence.report(name, Process.Kind.SCHEDULER, broker_error=_broker_error()), HEARTBEAT_SECONDS),
         Duty(recovery.sweep, min(1.0, conf.lease().total_seconds() / 4)),
+        Duty(dispatch.Resender(), 1),
         Duty(presence.forget_the_departed, 600),
     ]
     _perform_due(upkeep)
@@ -80,7 +81,6 @@ def _perform_due(duties: list[Duty]) -> None:
     """One duty's trouble must not keep the others from being done."""
     for duty in duties:
         if time.monotonic() >= duty.due:
-            duty.due = time.monotonic() + duty.every
             try:
                 duty.work()
             except Error as error:
@@ -88,6 +88,7 @@ def _perform_due(duties: list[Duty]) -> None:
                 connection.close()
             except Exception:
                 logger.exception("One of the scheduler's duties failed. It will be tried again.")
+            duty.due = time.monotonic() + duty.every
 
 
 def _broker_error() -> str:

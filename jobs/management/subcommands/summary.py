@@ -50,5 +50,7 @@ def _next_commands(report: Report) -> Iterator[list[str | int]]:
         corrected = f" [{files[0]}=CORRECTED]" if files else ""
         limit = " [--skip-limit N]" if any(failure.fields is not None for failure in report.failures) else ""
         yield ["Restart:", f"job restart {number}{corrected}{limit}"]
+        if report.is_held:
+            yield ["Load it as it is:", f"job restart {number} --override"]
     if any(failure.traceback for failure in report.failures):
         yield ["Details:", f"job show {number} --log --traceback"]

@@ -1,0 +1,1 @@
+"""The pages for schedules, triggers and alerts."""

@@ -1,0 +1,66 @@
+"""What will run, and what became of each firing."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from jobs import conf
+from jobs.console import paging
+from jobs.console.pages import Request, page
+from jobs.console.unattended import summaries
+from jobs.models import Process, WatchedFile
+from jobs.models.schedules import Launcher
+from jobs.models.text import storable
+from jobs.operations import alerts, schedules, timetable, watching
+from jobs.operations.access import Actor, Permission
+
+RECENT_FIRINGS = 15
+MOST_WAITING_FILES = 20
+
+
+@page(Permission.VIEW_RUNS)
+def index(request: Request, actor: Actor) -> HttpResponse:
+    timed = summaries.entries(schedules.visible_schedules(actor))
+    coming = [entry.launcher for entry in timed if entry.launcher.next_at]
+    context = {
+        "schedules": timed,
+        "triggers": summaries.entries(schedules.visible_triggers(actor)),
+        "next": min(coming, key=lambda each: each.upcoming(1), default=None),
+        "troubles": summaries.troubles(actor),
+        "firings": summaries.with_runs(schedules.visible_firings(actor))[:RECENT_FIRINGS],
+        "undelivered": alerts.undelivered(actor).exists(),
+        "has_scheduler": has_scheduler(),
+    }
+    return render(request, "batch/unattended/schedules.html", context)
+
+
+@page(Permission.VIEW_RUNS)
+def schedule(request: Request, actor: Actor, number: int) -> HttpResponse:
+    found = schedules.find_schedule(actor, number)
+    return _detail(request, actor, found, upcoming=found.upcoming(5), live_run=timetable.live_run(found))
+
+
+@page(Permission.VIEW_RUNS)
+def trigger(request: Request, actor: Actor, number: int) -> HttpResponse:
+    found = schedules.find_trigger(actor, number)
+    files = found.files.filter(state=WatchedFile.State.WAITING).order_by("modified_ns")[:MOST_WAITING_FILES]
+    waiting = [(storable(watching.path_of(file).name), file) for file in files]
+    return _detail(request, actor, found, waiting=waiting, folders=conf.input_dirs())
+
+
+def has_scheduler() -> bool:
+    return Process.objects.alive().filter(kind=Process.Kind.SCHEDULER).exists()
+
+
+def _detail(request: Request, actor: Actor, launcher: Launcher, **context: Any) -> HttpResponse:
+    entry = summaries.Entry(launcher)
+    firings = schedules.visible_firings(actor).filter(**{entry.noun: launcher})
+    context |= {
+        "entry": entry,
+        "launcher": launcher,
+        "page": paging.paginate(request, summaries.with_runs(firings), size=25),
+        "newest_trouble": firings.filter(needs_attention=True).values_list("id", flat=True).first(),
+        "has_scheduler": has_scheduler(),
+    }
+    return render(request, f"batch/unattended/{entry.noun}.html", context)

@@ -1,0 +1,1 @@
+"""Jobs that run by themselves, for the tests with real processes."""

@@ -1,0 +1,140 @@
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+from playwright.sync_api import expect
+
+from jobs import InputFile, Job, Pipeline, Trigger, chunked, param, tasklet
+from jobs.models import Firing, JobExecution, StoredSchedule, StoredTrigger
+from jobs.operations import alerts, schedules
+from jobs.readers import CsvReader
+from jobs.writers import ModelWriter
+from tests.support.defining import OPERATOR, Line
+from tests.testapp.models.engine import Row
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def signed_in(client, member):
+    def sign_in(group):
+        client.force_login(member(group.lower(), group).user, "django.contrib.auth.backends.ModelBackend")
+        return client
+
+    return sign_in
+
+
+def test_an_operator_makes_pauses_runs_edits_and_deletes_a_schedule(live_server, page, member, monkeypatch):
+    monkeypatch.setattr("jobs.engine.dispatch._send", lambda steps: None)
+    member("operator", "Operator")
+    page.goto(f"{live_server.url}/schedules/")
+    page.get_by_label("Username").fill("operator")
+    page.get_by_label("Password").fill("password")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Nothing is scheduled")
+
+    page.get_by_role("link", name="New schedule").click()
+    page.get_by_role("link", name="uppercase_words").click()
+    page.get_by_label("Cron line").fill("0 30 2 ? * MON-FRI")
+    page.get_by_label("Time zone").fill("Asia/Tokyo")
+    expect(page.locator("#preview")).to_contain_text("At 02:30 on Monday through Friday")
+    expect(page.locator("#preview")).to_contain_text("02:30:00 JST")
+    page.get_by_label("words", exact=True).fill("{yesterdy}")
+    page.get_by_role("button", name="Save schedule").click()
+    expect(page.get_by_text("{yesterdy} is not a placeholder")).to_be_visible()
+    page.get_by_label("words", exact=True).fill("year, {today:%Y}")
+    page.get_by_role("button", name="Save schedule").click()
+    page.get_by_role("button", name="Pause").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Paused")
+
+    here = page.url
+    page.get_by_role("button", name="Run now").click()
+    page.get_by_role("dialog").get_by_role("button", name="Run now").click()
+    page.wait_for_url("**/executions/*/")
+    zone = StoredSchedule.objects.get().zone
+    assert JobExecution.objects.get().parameters == {"words": ["year", str(timezone.localdate(timezone=zone).year)]}
+
+    page.goto(here)
+    expect(page.get_by_text("Run by operator.")).to_be_visible()
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_label("Cron line").fill("@daily")
+    page.get_by_role("button", name="Save schedule").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("At 00:00 every day")
+    page.get_by_role("button", name="Delete").click()
+    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Nothing is scheduled")
+
+
+def test_a_missed_firing_needs_attention_until_it_is_acknowledged(scheduler, signed_in):
+    client = signed_in("Operator")
+    scheduler.set_clock(timezone.now() - timedelta(days=3))
+    schedule = schedules.create(OPERATOR, "uppercase_words", "0 8 * * *", name=MARKUP, values={"words": MARKUP})
+    scheduler.tick((timezone.now() - timedelta(days=1)).replace(hour=23))
+    alerts.review()
+
+    for url in ("/", "/schedules/", f"/schedules/{schedule.pk}/", "/alerts/"):
+        html = client.get(url).text
+        assert "No scheduler was there to fire it." in html
+        assert MARKUP not in html
+
+    client.post(f"/schedules/{schedule.pk}/change/?up_to={Firing.objects.latest('id').pk}", {"action": "acknowledge"})
+    assert "No scheduler was there" not in client.get("/").text
+
+
+def test_the_overview_and_a_jobs_page_say_when_it_runs_next(scheduler, signed_in):
+    client = signed_in("Viewer")
+    schedule = schedules.create(OPERATOR, "uppercase_words", "0 8 29 2 *")
+
+    assert f'datetime="{schedule.next_at.isoformat()}"' in client.get("/").text
+    assert "At 08:00 on February 29" in client.get("/jobs/uppercase_words/").text
+
+
+@pytest.mark.parametrize(("group", "sees_header"), [("Viewer", False), ("Operator", True)])
+def test_only_those_who_may_see_records_read_what_a_refused_file_holds(scheduler, signed_in, drop, group, sees_header):
+    class Feed(Job, name="feed"):
+        source: InputFile
+        triggers = [Trigger("*.csv", settle=0)]
+
+        @chunked()
+        def load(self):
+            return Pipeline(reader=CsvReader(self.source, Line), writer=ModelWriter(Row))
+
+    drop("rows.csv", [1], header="private,text")
+    scheduler.tick()
+    html = signed_in(group).get(f"/triggers/{StoredTrigger.objects.get(job_name='feed').pk}/").text
+
+    assert "The file cannot be read." in html
+    assert ("private" in html, "Try again" in html) == (sees_header, sees_header)
+
+
+def test_the_form_never_shows_a_secret_and_saving_it_untouched_changes_nothing(signed_in):
+    class Upload(Job, name="upload"):
+        token: str = param(secret=True)
+        tags: list[str] = param(default=[])
+
+        @tasklet()
+        def send(self): ...
+
+    client = signed_in("Operator")
+    refused = client.post("/schedules/new/?job=upload", {"cron": "no", "time_zone": "UTC", "values.token": "s3cret"})
+    schedule = schedules.create(OPERATOR, "upload", "@daily", values={"token": "s3cret", "tags": '"a, b", c'})
+    form = client.get(f"/schedules/{schedule.pk}/edit/")
+    assert "s3cret" not in refused.text + form.text + client.get(f"/schedules/{schedule.pk}/").text
+
+    untouched = {"cron": "@daily", "time_zone": "UTC", "values.tags": form.context["form"]["values.tags"].value()}
+    assert client.post(f"/schedules/{schedule.pk}/edit/", untouched).status_code == 302
+    assert StoredSchedule.objects.get().values == schedule.values
+
+
+def test_the_number_of_queries_does_not_grow_with_the_schedules(scheduler, signed_in):
+    client, counts = signed_in("Operator"), []
+    for more in (1, 5):
+        for _ in range(more):
+            schedules.run_now(OPERATOR, schedules.create(OPERATOR, "uppercase_words", "@daily"))
+        with CaptureQueriesContext(connection) as queries:
+            client.get("/schedules/")
+        counts.append(len(queries))
+
+    assert counts[0] == counts[1]
