@@ -25,6 +25,16 @@ LOOKS = {
     "STUCK": Look("Stuck", "hourglass-split", "bad"),
     "PASSED_OVER": Look("Passed over", "skip-forward-fill", "good"),
     "NOT_STARTED": Look("Not started", "dash-circle", "plain"),
+    "launched": Look("Launched", "play-fill", "good"),
+    "passed_over": Look("Passed over", "skip-forward-fill", "plain"),
+    "missed": Look("Missed", "clock", "bad"),
+    "refused": Look("Refused", "slash-circle", "bad"),
+    "alert_failed": Look("Failure", "x-lg", "bad"),
+    "alert_skips": Look("Skips", "exclamation-triangle-fill", "warn"),
+    "alert_overdue": Look("Overdue", "hourglass-split", "warn"),
+    "alert_missed": Look("Missed", "clock", "bad"),
+    "alert_recovered": Look("Recovery", "check-lg", "good"),
+    "alert_test": Look("Test", "info-circle", "plain"),
     "open": Look("Open", "exclamation-triangle-fill", "warn"),
     "repaired": Look("Repaired", "check-lg", "good"),
     "dismissed": Look("Dismissed", "slash-circle", "plain"),
@@ -59,6 +69,14 @@ def ago(moment: datetime) -> str:
         if seconds >= size * least:
             return f"{seconds // size:,.0f} {unit} ago"
     return "just now"
+
+
+def coming(moment: datetime) -> str:
+    """Like `today 08:00`, `tomorrow 02:00` or `1 Feb 03:00`."""
+    local, today = timezone.localtime(moment), timezone.localdate()
+    day = {0: "today", 1: "tomorrow"}.get((local.date() - today).days, f"{local.day} {local:%b}")
+    year = f" {local.year}" if abs((local.date() - today).days) > 300 else ""
+    return f"{day}{year} {local:%H:%M:%S}".removesuffix(":00")
 
 
 def exact(moment: datetime) -> str:

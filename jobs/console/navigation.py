@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from jobs.models import Status
 from jobs.operations import attention
@@ -14,12 +14,13 @@ SECTIONS = (
     ("history", "History", "clock-history", Permission.VIEW_RUNS),
     ("failures", "Failures", "bug", Permission.VIEW_RUNS),
     ("skips", "Skipped records", "wrench", Permission.VIEW_RECORDS),
+    ("schedules", "Schedules", "clock", Permission.VIEW_RUNS),
     ("workers", "Workers", "cpu", Permission.VIEW_RUNS),
     ("audit", "Audit", "journal-text", Permission.ADMINISTER),
 )
 SECTION_OF_PAGE = {
     **dict.fromkeys(("job", "launch"), "jobs"),
-    **dict.fromkeys(("execution", "step", "partition", "restart", "abandon", "log", "bulk", "chunk"), "history"),
+    **dict.fromkeys(("execution", "step", "partition", "restart", "log", "bulk", "chunk"), "history"),
 }
 
 
@@ -43,14 +44,7 @@ def links(request: Any, section: str = "") -> list[Link]:
     if actor.may(Permission.VIEW_RECORDS):
         badges["skips"] = (attention.open_skips(actor), "warn")
     return [
-        Link(_url(name), label, icon, name == section, *badges.get(name, (0, "")))
+        Link(reverse(f"batch:{name}"), label, icon, name == section, *badges.get(name, (0, "")))
         for name, label, icon, permission in SECTIONS
         if actor.may(permission)
     ]
-
-
-def _url(name: str) -> str:
-    try:
-        return reverse(f"batch:{name}")
-    except NoReverseMatch:
-        return "#"

@@ -19,7 +19,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_protect
 from django.views.decorators.http import require_http_methods
-from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.http import HTMX_STOP_POLLING, HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from jobs.operations.access import Actor, Permission
@@ -60,6 +60,13 @@ def page(permission: Permission, methods: Sequence[str] = ("GET", "HEAD")) -> Ca
         return transaction.non_atomic_requests(never_cache(csrf_protect(guarded)))
 
     return decorate
+
+
+def render_live(request: Request, template: str, context: dict[str, Any], *, every: int | None) -> HttpResponse:
+    """Draw a template that polls itself `every` so many seconds. With None, it is final, and polling stops."""
+    is_poll = bool(request.htmx)
+    status = HTMX_STOP_POLLING if is_poll and not every else 200
+    return render(request, template, {**context, "every": every, "is_poll": is_poll}, status=status)
 
 
 def go(request: Request, url: str) -> HttpResponse:

@@ -48,3 +48,11 @@ def number(request: HttpRequest, name: str) -> int | None:
     """A whole number from the address, or None for anything else."""
     text = request.GET.get(name, "")
     return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
+
+
+def in_batches(rows: QuerySet[M], *, newest_first: bool = True, size: int = 1000) -> Iterator[list[M]]:
+    """All the rows, for a download. No cursor is held open between batches."""
+    rest = rows = rows.order_by("-pk" if newest_first else "pk")
+    while batch := list(rest[:size]):
+        yield batch
+        rest = rows.filter(pk__lt=batch[-1].pk) if newest_first else rows.filter(pk__gt=batch[-1].pk)

@@ -1,17 +1,27 @@
 """The console's template tags: `{% load batch %}`."""
 
+import logging
+import re
 from datetime import datetime, timedelta
 from typing import Any
 
 from django import template
 from django.template import RequestContext
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
 
-from jobs.console import formats, navigation, pages
+from jobs.console import formats, navigation, pages, previews, runs
+from jobs.console.charts import marks, strips
+from jobs.console.progress import Progress
+from jobs.models import Failure, StepExecution
 
 register = template.Library()
 register.filter("wording", pages.wording)
 register.filter("exact", formats.exact)
+register.filter("marks", marks.draw)
+register.filter("reads_records", runs.reads_records)
+register.filter("step_status", runs.step_status)
+register.filter("step_url", strips.step_url)
 
 
 @register.simple_tag
@@ -57,6 +67,41 @@ def ago(moment: datetime | None) -> str:
     return format_html(html, moment.isoformat(timespec="seconds"), formats.exact(moment), formats.ago(moment))
 
 
+@register.filter
+def coming(moment: datetime | str | None) -> str:
+    """A time that lies ahead, with the exact one on hover. Words in its place are left as they are."""
+    if not isinstance(moment, datetime):
+        return moment or ""
+    html = '<time datetime="{}" title="{}">{}</time>'
+    return format_html(html, moment.isoformat(timespec="seconds"), formats.exact(moment), formats.coming(moment))
+
+
 @register.inclusion_tag("batch/parts/navigation.html", takes_context=True)
 def sidebar_links(context: RequestContext, section: str = "") -> dict[str, Any]:
     return {"links": navigation.links(context.request, section)}
+
+
+@register.filter(expects_localtime=True)
+def clock(moment: datetime) -> str:
+    return f"{moment:%H:%M:%S}"
+
+
+@register.filter
+def log_tone(level: int) -> str:
+    return "bad" if level >= logging.ERROR else "warn" if level >= logging.WARNING else ""
+
+
+@register.filter
+def with_code(text: str) -> str:
+    """Show what stands between backticks as a command."""
+    return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))  # noqa: S308 - escaped just before
+
+
+@register.filter
+def record_of(failure: Failure) -> previews.Table:
+    return previews.table_of([(failure.line, failure.fields or {}, failure.field, failure.message)])
+
+
+@register.filter
+def progress(step: StepExecution) -> Progress:
+    return Progress(step)

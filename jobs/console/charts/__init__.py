@@ -1,0 +1,1 @@
+"""Lays out the charts. The server draws them, as plain HTML and SVG."""

@@ -1,0 +1,55 @@
+"""A few records as a table, with the cell at fault marked."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jobs.definition.runtime import Skipped
+from jobs.engine.faults import fields_in
+from jobs.operations.preflight import Opening
+
+MOST_ROWS = 8
+MOST_BAD_ROWS = 20
+
+
+class Row(NamedTuple):
+    line: int | None
+    cells: list[tuple[str, bool]]
+    """Each value, and whether it is the one at fault."""
+    problem: str
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    columns: list[str]
+    rows: list[Row]
+    source: str = ""
+
+
+def opening_table(opening: Opening) -> Table:
+    batch = opening.batch
+    records = [
+        (
+            batch.lines[index] if batch.lines else index + 1,
+            fields_in(batch, index),
+            getattr(record, "field", "") if isinstance(record, Exception) else "",
+            str(record) if isinstance(record, Exception) else "",
+        )
+        for index, record in enumerate(batch.records[:MOST_ROWS])
+    ]
+    return table_of(records, batch.source)
+
+
+def skipped_table(records: Sequence[Skipped]) -> Table:
+    return table_of((each.line, each.fields, each.field, each.message) for each in records[:MOST_BAD_ROWS])
+
+
+def table_of(records: Iterable[tuple[int | None, Mapping[str, str], str, str]], source: str = "") -> Table:
+    """A record is its line, its fields, the field at fault and what is wrong with it."""
+    listed = list(records)
+    columns = list(dict.fromkeys(name for _, fields, _, _ in listed for name in fields))
+    rows = [
+        Row(line, [(fields.get(name, ""), bool(problem) and name == at_fault) for name in columns], problem)
+        for line, fields, at_fault, problem in listed
+    ]
+    return Table(columns, rows, source)

@@ -1,0 +1,106 @@
+"""Is this safe? What a restart will do, and what may be changed for it."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from jobs.console.forms import ParameterForm, default_texts
+from jobs.console.pages import Request, go, page, wording
+from jobs.console.views.launching import NEW_WOULD_HELP, parameter_form, texts_of
+from jobs.definition.blueprint import Blueprint
+from jobs.definition.steps import StepKind
+from jobs.models import JobExecution, Status
+from jobs.operations.access import Actor, Permission
+from jobs.operations.refusals import BadParameters, Forbidden, Refusal
+from jobs.operations.restart import StepPlan, plan_restart
+from jobs.operations.restart import restart as restart_execution
+
+
+class LimitForm(forms.Form):
+    prefix = "_"  # No parameter's name starts like this.
+    skip_limit = forms.IntegerField(required=False, min_value=0, max_value=2**62)
+
+
+@page(Permission.OPERATE, methods=["GET", "HEAD", "POST"])
+def restart(request: Request, actor: Actor, number: int) -> HttpResponse:
+    execution = actor.execution(number)
+    job = actor.job(execution.job_name)
+    context: dict[str, Any] = {"execution": execution, "job": job}
+    try:
+        plans = plan_restart(actor, execution)
+        form = _form(request, job, execution)
+        limit = _limit_form(request, execution, plans)
+        context |= {
+            "plans": plans,
+            "resumed": next((plan for plan in plans if plan.action == "resume"), None),
+            "repeating": [plan.vertex.name for plan in plans if _may_repeat(plan)],
+            "form": form,
+            "limit": limit,
+            "failure": execution.failures.order_by("id").first(),
+        }
+        if request.method == "POST" and (restarted := _restart(request, execution, form, limit)):
+            return go(request, reverse("batch:execution", args=[restarted.pk]))
+    except Forbidden:
+        raise
+    except Refusal as refusal:
+        latest = execution.instance.executions.filter(series=execution.series).latest("attempt")
+        if request.method == "POST" and latest != execution:
+            messages.warning(request, f"{execution} was already restarted, as #{latest.pk}.")
+            return go(request, reverse("batch:execution", args=[latest.pk]))
+        context |= {"refusal": refusal, "offers_new": refusal.code in NEW_WOULD_HELP}
+    return render(request, "batch/restart.html", context)
+
+
+def _may_repeat(plan: StepPlan) -> bool:
+    last = plan.last
+    if last is None or plan.action == "pass over" or last.status == Status.COMPLETED:
+        return False
+    steps = last.partitions.exclude(status=Status.COMPLETED) if last.partition_count else [last]
+    return any(not step.exactly_once for step in steps)
+
+
+def _form(request: Request, job: Blueprint, execution: JobExecution) -> ParameterForm:
+    """Only what a restart may change. A replay reads no file."""
+    names = [
+        name
+        for name, each in job.parameters.items()
+        if (not execution.is_replay if each.takes_files else not each.identifying or name not in execution.parameters)
+    ]
+    files = {name: "" for name, parameter in job.parameters.items() if parameter.takes_files}
+    return parameter_form(request, job, default_texts(job) | texts_of(execution) | files, names, execution.parameters)
+
+
+def _limit_form(request: Request, execution: JobExecution, plans: list[StepPlan]) -> LimitForm | None:
+    plan = next((each for each in plans if each.action != "pass over" and each.last), None)
+    if plan is None or plan.last is None or plan.last.kind != StepKind.CHUNKED:
+        return None
+    form = LimitForm(request.POST if request.method == "POST" else None)
+    now = execution.skip_limits.get(plan.vertex.name, plan.vertex.skip_limit) or 0
+    used = plan.last.skipped_chunks or plan.last.skipped
+    field = form.fields["skip_limit"]
+    field.help_text = f"It is {now:,} now, of which {used:,} are used. Leave this empty to keep it."
+    return form
+
+
+def _restart(
+    request: Request, execution: JobExecution, form: ParameterForm, limit: LimitForm | None
+) -> JobExecution | None:
+    """None if the forms have mistakes, which are then marked in them."""
+    override = "_override" in request.POST
+    if override:
+        request.actor.require(Permission.ADMINISTER)
+    if limit and not limit.is_valid():
+        return None
+    skip_limit = limit.cleaned_data["skip_limit"] if limit else None
+    try:
+        return restart_execution(request.actor, execution, form.values(), skip_limit=skip_limit, override=override)
+    except BadParameters as refusal:
+        errors = {name: wording(message) for name, message in refusal.errors.items()}
+        if limit and "skip_limit" in errors and "skip_limit" not in form.fields:
+            limit.add_error("skip_limit", errors.pop("skip_limit"))
+        form.blame(errors)
+        return None

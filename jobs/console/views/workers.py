@@ -1,0 +1,33 @@
+"""Who is working?"""
+
+from collections import defaultdict
+
+from django.db.models import Count, Min
+from django.db.models.functions import Now
+from django.http import HttpResponse
+
+from jobs.console.pages import Request, page, render_live
+from jobs.models import Process, Status, StepExecution
+from jobs.operations.access import Actor, Permission
+from jobs.operations.health import health
+
+
+@page(Permission.VIEW_RUNS)
+def workers(request: Request, actor: Actor) -> HttpResponse:
+    services = health(actor)
+    steps = StepExecution.objects.exclude(execution__job_name__in=actor.hidden_jobs)
+    held = defaultdict(list)
+    running = steps.filter(status=Status.RUNNING, lease_expires_at__gte=Now()).select_related("execution")
+    for step in running.defer("checkpoint", "context", "partition", "execution__stored_graph").order_by("id"):
+        held[step.worker].append(step)
+    queued = steps.filter(status=Status.QUEUED, execution__inline=False)
+    queues = queued.values("queue").annotate(steps=Count("id"), since=Min("queued_at")).order_by("queue")
+    alive = [each.pk for each in (*services.workers, *services.schedulers)]
+    context = {
+        "health": services,
+        "workers": [(worker, held.pop(worker.name, [])) for worker in services.workers],
+        "elsewhere": [step for others in held.values() for step in others],
+        "queues": [(queue, services.delay_of_queue(queue["queue"])) for queue in queues],
+        "silent": Process.objects.exclude(pk__in=alive).order_by("-seen_at")[:10],
+    }
+    return render_live(request, "batch/workers.html", context, every=3)

@@ -1,0 +1,65 @@
+"""Stops, restarts or abandons many executions. Each may be refused by itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from django.db.models import Q, QuerySet
+
+from jobs.models import JobExecution, Status
+from jobs.models.status import UNFINISHED
+from jobs.operations import control
+from jobs.operations.access import Actor, Permission
+from jobs.operations.failures import _refuse_if_racing as refuse_if_racing
+from jobs.operations.refusals import Refusal
+from jobs.operations.restart import restart
+
+MOST_AT_ONCE = 200
+"""Each takes a few hundredths of a second."""
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    applies_to: Q
+    carry_out: Callable[[Actor, JobExecution], object]
+
+
+def _restart(actor: Actor, execution: JobExecution) -> None:
+    refuse_if_racing(execution)
+    restart(actor, execution)
+
+
+ACTIONS = {
+    "stop": Action(Q(status__in=[Status.QUEUED, Status.RUNNING]), control.stop),
+    "restart": Action(Q(is_latest=True, status__in=UNFINISHED), _restart),
+    "abandon": Action(Q(is_latest=True, status__in=UNFINISHED), control.abandon),
+}
+
+
+@dataclass(slots=True)
+class Outcome:
+    left: int
+    """How many were not come to."""
+    done: int = 0
+    refused: list[tuple[JobExecution, Refusal]] = field(default_factory=list)
+
+
+def eligible(action: str, executions: QuerySet[JobExecution]) -> QuerySet[JobExecution]:
+    return executions.filter(ACTIONS[action].applies_to)
+
+
+def apply(actor: Actor, action: str, executions: QuerySet[JobExecution]) -> Outcome:
+    """Act on those of the executions that the action applies to, the oldest instance first."""
+    actor.require(Permission.OPERATE)
+    chosen = eligible(action, executions).select_related("instance").order_by("instance", "id")
+    outcome = Outcome(left=chosen.count())
+    for execution in chosen[: 10 * MOST_AT_ONCE]:
+        if outcome.done == MOST_AT_ONCE:
+            break
+        outcome.left -= 1
+        try:
+            ACTIONS[action].carry_out(actor, execution)
+        except Refusal as refusal:
+            outcome.refused.append((execution, refusal))
+        else:
+            outcome.done += 1
+    return outcome

@@ -1,0 +1,96 @@
+"""Whether there is anything to run the work, and why a step has to wait."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.db.models import Count, Min, Q
+from django.db.models.functions import Now
+
+from jobs.models import JobExecution, Process, Status, StepExecution
+from jobs.operations.access import Actor, Permission
+
+
+@dataclass(frozen=True, slots=True)
+class Delay:
+    reason: str
+    is_stuck: bool = False
+    """Waiting will not help: someone has to act."""
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    workers: list[Process]
+    schedulers: list[Process]
+    busy: Counter[str]
+    """Slots in use, by worker."""
+    busy_in_view: int
+    """Slots in use, not counting those of jobs that are hidden from the actor."""
+
+    @property
+    def slots(self) -> int:
+        return sum(worker.slots for worker in self.workers)
+
+    @property
+    def broker_error(self) -> str:
+        return next((each.broker_error for each in self.schedulers if each.broker_error), "")
+
+    def delay_of_queue(self, queue: str) -> Delay:
+        suitable = [worker for worker in self.workers if queue in worker.queues and not worker.draining]
+        if not self.workers:
+            return Delay("No worker is running. Start one with `batchadmin worker`, and this goes on by itself.", True)
+        if not suitable:
+            name = f'the queue "{queue}"' if queue else "the default queue"
+            return Delay(f"No worker takes steps from {name}. Start one that does, and this goes on by itself.", True)
+        if self.broker_error:
+            return Delay("The broker cannot be reached, so no worker can be told. This goes on once it is back.", True)
+        if all(self.busy[worker.name] >= worker.slots for worker in suitable):
+            return Delay("Every worker that could run it is busy. It goes on when one has a free slot.")
+        if not self.schedulers:
+            return Delay("A worker is free. If its message was lost, this waits until a scheduler is running.")
+        return Delay("A worker is free, and is about to take it.")
+
+    def delays(self, executions: Iterable[JobExecution]) -> dict[int, Delay]:
+        """For those live executions that no worker is working on, by id."""
+        live = {execution.pk: execution for execution in executions if execution.is_live}
+        queues = (
+            StepExecution.objects.live()
+            .filter(execution__in=list(live))
+            .values("execution")
+            .annotate(
+                working=Count("id", filter=Q(lease_expires_at__gte=Now())),
+                lost=Min("worker", filter=Q(lease_expires_at__lt=Now())),
+                awaited=Min("queue", filter=Q(status=Status.QUEUED)),
+            )
+        )
+        delays = {}
+        for row in queues:
+            if row["lost"] is not None:
+                delays[row["execution"]] = self._silence(row["lost"])
+            elif not row["working"] and row["awaited"] is not None and not live[row["execution"]].inline:
+                delays[row["execution"]] = self.delay_of_queue(row["awaited"])
+        return delays
+
+    def _silence(self, worker: str) -> Delay:
+        cure = (
+            "The scheduler is about to take its step away."
+            if self.schedulers
+            else "No scheduler is running to take its step away. Start one, or stop this and restart it."
+        )
+        return Delay(f"{worker or 'Its worker'} has gone silent. {cure}", True)
+
+
+def health(actor: Actor) -> Health:
+    actor.require(Permission.VIEW_RUNS)
+    alive = list(Process.objects.alive().order_by("name"))
+    workers = [each for each in alive if each.kind == Process.Kind.WORKER]
+    held = StepExecution.objects.filter(
+        status=Status.RUNNING, lease_expires_at__gte=Now(), worker__in=[worker.name for worker in workers]
+    )
+    steps = list(held.values_list("worker", "execution__job_name"))
+    return Health(
+        workers=workers,
+        schedulers=[each for each in alive if each.kind == Process.Kind.SCHEDULER],
+        busy=Counter(worker for worker, _ in steps),
+        busy_in_view=sum(job_name not in actor.hidden_jobs for _, job_name in steps),
+    )
