@@ -1,6 +1,6 @@
 """Time and peak memory of the writers and of QueryReader, without the engine.
 
-    python benchmarks/writers.py [--records 1000000] [--chunk 5000] [CASE ...]
+    python benchmarks/writers.py [CASE ...] [--records 300000 3000000] [--chunk 5000]
 
 Each case runs in a process of its own, on a throw-away PostgreSQL, with a commit for each chunk. The time that it
 takes to generate the records is left out. `copy` is the floor: one raw COPY of the same customers.
@@ -72,14 +72,21 @@ def amounts(n: int) -> object:
 
 
 class Clock:
-    wall = cpu = 0.0
+    wall = cpu = server = 0.0
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        wall, cpu = time.perf_counter(), time.process_time()
+        server, wall, cpu = server_seconds(), time.perf_counter(), time.process_time()
         yield
         self.wall += time.perf_counter() - wall
         self.cpu += time.process_time() - cpu
+        self.server += server_seconds() - server
+
+
+def server_seconds() -> float:
+    """The CPU time of this connection's server process, where Linux tells it."""
+    statistics = Path(f"/proc/{connection.connection.info.backend_pid}/schedstat")
+    return int(statistics.read_text().split()[0]) / 1e9 if statistics.exists() else 0.0
 
 
 class DiskOutput:
@@ -225,7 +232,8 @@ def measure(case: str, count: int, size: int) -> None:
     bench = Bench(count, size, Customer, Clock())
     getattr(bench, case)()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"{case:18}{bench.count:>11,}{bench.clock.wall:>9.2f}{bench.clock.cpu:>9.2f}{peak:>9.0f}", flush=True)
+    seconds = "".join(f"{each:>10.2f}" for each in (bench.clock.wall, bench.clock.cpu, bench.clock.server))
+    print(f"{case:18}{bench.count:>11,}{seconds}{peak:>10.0f}", flush=True)
 
 
 def main() -> None:
@@ -238,7 +246,7 @@ def main() -> None:
     if options.child:
         measure(options.cases[0], options.records[0], options.chunk)
         return
-    print(f"{'case':18}{'records':>11}{'wall s':>9}{'CPU s':>9}{'peak MB':>9}", flush=True)
+    print(f"{'case':18}{'records':>11}{'wall s':>10}{'Python s':>10}{'server s':>10}{'peak MB':>10}", flush=True)
     with tempfile.TemporaryDirectory() as home:
         # Never the user's own database: a case drops its tables.
         kept = {name: value for name, value in os.environ.items() if not name.startswith(("DATABASE_", "BATCHADMIN_"))}

@@ -92,8 +92,8 @@ class FixedWidthWriter(LineWriter):
         if number and column.implied_decimals is not None:
             text = _implied(name, value, column.implied_decimals).zfill(width)
         elif column.format and isinstance(value, date | time):
-            zoned = isinstance(value, datetime) and value.tzinfo
-            text = (value.astimezone(self._time_zone) if zoned else value).strftime(column.format)
+            local = value.astimezone(self._time_zone) if isinstance(value, datetime) and value.tzinfo else value
+            text = local.strftime(column.format)
         else:
             text = format(value, "f") if isinstance(value, Decimal) else text_of(value)
         if "\n" in text or "\r" in text:

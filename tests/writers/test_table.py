@@ -172,13 +172,19 @@ def test_an_exhausted_sequence_is_no_fault_of_the_records(db):
         write(TableWriter("t"), [{"n": n} for n in range(5)])
 
 
+def test_a_write_may_be_the_first_statement_of_its_transaction(transactional_db):
+    assert list(write(ModelWriter(Vendor), [{"code": "a"}, {"code": "a"}], size=1)) == [1]
+    assert Vendor.objects.count() == 1
+
+
 def test_the_engine_may_read_ahead_while_the_server_works(db):
     writer, busy = ModelWriter(Vendor), []
     writer.open(Setting())
+    info = connections["default"].connection.info
 
-    writer.write(Chunk([{"code": "a"}], meanwhile=lambda: busy.append(connections["default"].connection.info)))
+    writer.write(Chunk([{"code": "a"}], meanwhile=lambda: busy.append(info.transaction_status.name)))
 
-    assert len(busy) == 1
+    assert busy == ["ACTIVE"]
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,8 @@ class PostgresTable(Target):
     def _savepoint(self) -> Iterator[None]:
         """Like `atomic()`, at a fraction of its cost, and with deferred constraints checked at its end."""
         with connections[self.plan.using].wrap_database_errors:
-            self._execute("SAVEPOINT rows")
+            # Through psycopg itself, which begins the transaction if this is its first statement.
+            self._connection.execute("SAVEPOINT rows", prepare=False)
             try:
                 yield
                 self._execute(f"{self._check_deferred} RELEASE rows")
