@@ -89,6 +89,8 @@ class CsvCursor(LineCursor):
         except csv.Error:
             self.unclosed_until = self.lines.number + len(rest) - 1
             return ""
+        except BadRecord:
+            return ""
         if rest and len(cells) != self.width and any(line.count(self.delimiter) + 1 >= self.width for line in rest):
             return ""
         self.lines.skip(len(rest))
@@ -141,10 +143,15 @@ class CsvCursor(LineCursor):
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.spaced, strict=strict)
 
     def _lines_within_limit(self, seen: list[str]) -> Iterator[str]:
-        room = limits.RECORD_SIZE
+        """Stops at too many fields, or each line that closes a quote and opens another would be read on from."""
+        room, fields = limits.RECORD_SIZE, 1
         for line in self.lines.ahead():
             if (room := room - len(line)) < 0:
                 return
+            if fields > 2 * self.width:
+                raise wrong_count(fields, self.width)
+            if '"' in line:
+                fields += len(next(self._parse(iter(['"' + line]), strict=False))) - 1
             seen.append(line)
             yield line
 

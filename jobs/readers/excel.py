@@ -38,7 +38,7 @@ class ExcelCursor(Cursor[list[Any]]):
     def __init__(self, source: Source, schema: Schema | None, chosen: Sequence[str]) -> None:
         super().__init__(source, schema)
         self.workbook = open_workbook(source)
-        self._loaded: tuple[str, Any] = ("", None)
+        self._loaded: tuple[str | None, Any] = (None, None)
         self.sheets = self._named(chosen) if chosen else [self._the_only_one()]
         self.has_header = False
         self._enter(0)

@@ -78,7 +78,7 @@ class JsonCursor(Cursor[str]):
             raise source.empty("a JSON array")
         for key in path:
             self._enter(key)
-        if self.scanner.peek() != "[":
+        if self.scanner.peek() not in ("[", ""):
             found = f"{quoted('.'.join(path))} is not an array" if path else "It does not start with a JSON array"
             raise BadFile(self.name, f"{found}. {CURE}", line=self.scanner.line, cause="Wrong file format")
         self.scanner.expect("[")

@@ -7,7 +7,7 @@ from typing import Any
 from jobs.definition.errors import BadFile
 from jobs.readers import limits
 from jobs.readers.source import BLOCK, Text, line_ends
-from jobs.records.nested import MAX_DEPTH
+from jobs.records.nested import MAX_DEPTH, has_too_many_values
 from jobs.records.text import quoted
 
 NUMBER_TAIL = re.compile(r"\.?|[eE][-+]?")
@@ -77,7 +77,7 @@ class Scanner:
             end = FRAMER.raw_decode(self.window, self.index)[1]
         except json.JSONDecodeError as error:
             may_go_on = error.msg.startswith("Unterminated") or error.pos > len(self.window) - 16
-            if may_go_on and held > limits.RECORD_SIZE:
+            if may_go_on and (held > limits.RECORD_SIZE or has_too_many_values(self.window[self.index :])):
                 raise limits.record_too_large(self.text.source.name, self.line) from None
             if may_go_on and self._read_more(min(max(held, BLOCK), limits.RECORD_SIZE + BLOCK - held)):
                 return None

@@ -120,7 +120,7 @@ class FixedWidth(Layout):
         if (rest.strip() and not self.open_ended) or (length < self.length and self._is_cut(cells, length)):
             message = f"The line is {length:,} {self.unit} long where it should be {self.length:,}."
             raise BadRecord(message, cause="Line too long" if rest else "Line too short")
-        return pick(self.places, [cell.strip(" ") for cell in cells])
+        return pick(self.places, [cell.strip() for cell in cells])
 
     def split_plain(self, lines: list[str]) -> list[Cells] | None:
         lines = list(map(str.rstrip, lines, repeat("\r\n")))
@@ -130,9 +130,7 @@ class FixedWidth(Layout):
         if any(map(str.isspace, lines)) or (self.unit == "bytes" and not all(map(str.isascii, lines))):
             return None
         return [
-            [None] * len(lines)
-            if place is None
-            else list(map(str.strip, map(itemgetter(self.spans[place]), lines), repeat(" ")))
+            [None] * len(lines) if place is None else list(map(str.strip, map(itemgetter(self.spans[place]), lines)))
             for place in self.places
         ]
 
@@ -169,6 +167,6 @@ class Regex(Layout):
             self.places = [None if place is None else named[names[place]] - 1 for place in self.places]
 
     def split(self, line: str, encoding: str) -> Cells:
-        if not (found := self.pattern.fullmatch(line)):
+        if not (found := self.pattern.fullmatch(line) or self.pattern.fullmatch(line.rstrip())):
             raise BadRecord("The line does not have the form that the job expects.", cause="Line does not match")
         return pick(self.places, found.groups(""))

@@ -1,6 +1,7 @@
 """How much a file may ask of a reader."""
 
 from jobs.definition.errors import BadFile
+from jobs.records.nested import MAX_VALUES
 
 MB = 1024 * 1024
 
@@ -19,7 +20,7 @@ BATCH_SIZE = 8 * MB
 
 def record_too_large(file: str, line: int) -> BadFile:
     problem = (
-        f"A record is larger than the limit of {RECORD_SIZE // MB} MB. "
+        f"A record is larger than the limit of {RECORD_SIZE // MB} MB, or of {MAX_VALUES:,} values. "
         "Check that the file is in the format that the job reads, and that its records are separated."
     )
     return BadFile(file, problem, line=line, cause="Record too large")

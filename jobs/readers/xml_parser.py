@@ -8,7 +8,7 @@ from xml.parsers import expat
 
 from jobs.definition.errors import BadFile
 from jobs.readers import limits
-from jobs.records.nested import MAX_DEPTH
+from jobs.records.nested import MAX_DEPTH, MAX_VALUES
 
 _KNOWN = rb"&(?:#|(?:amp|lt|gt|quot|apos);)"
 PLAIN_TAG = re.compile(rb"""<(?:[^>"']|"(?:[^"&]|%s)*+"|'(?:[^'&]|%s)*+')*+>""" % (_KNOWN, _KNOWN))
@@ -97,7 +97,7 @@ class RecordParser:
             if self._landing is not None:
                 self._lines_jumped, self._landing = self._landing - self._parser.CurrentLineNumber, None
             self._record_start = (self._line, self._parser.CurrentByteIndex)
-            self._builder = TreeBuilder()
+            self._builder, self._values = TreeBuilder(), 0
             self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
             self._parser.CharacterDataHandler = self._builder.data
             self._start(name, attributes)
@@ -113,6 +113,9 @@ class RecordParser:
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         self._depth += 1
+        self._values += 1 + len(attributes)
+        if self._values > MAX_VALUES:
+            raise limits.record_too_large(self.file, self._record_start[0])
         if self._depth > MAX_DEPTH:
             self._refuse_depth()
         self._builder.start(name.rpartition(":")[2] if ":" in name else name, attributes and self._plain(attributes))

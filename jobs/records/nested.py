@@ -15,6 +15,8 @@ from jobs.records.kinds import BadValue, Kind, Notation, Text
 from jobs.records.text import quoted
 
 MAX_DEPTH = 100
+MAX_VALUES = 1_000_000
+"""In one record. A tiny value takes many times its length in memory."""
 
 
 def _refuse_constant(name: str) -> NoReturn:
@@ -33,6 +35,8 @@ DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=_refuse_constant,
 
 def load_json(text: str) -> Any:
     """Parse JSON with every digit kept, or raise `BadValue`."""
+    if has_too_many_values(text):
+        raise BadValue(f"holds more than {MAX_VALUES:,} values")
     try:
         value = DECODER.decode(text)
     except json.JSONDecodeError as error:
@@ -44,6 +48,10 @@ def load_json(text: str) -> Any:
     if text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
         raise BadValue(f"is nested more than {MAX_DEPTH} deep")
     return value
+
+
+def has_too_many_values(text: str) -> bool:
+    return len(text) > MAX_VALUES and text.count(",") + text.count("[") > MAX_VALUES
 
 
 def _is_too_deep(value: Any) -> bool:

@@ -163,6 +163,10 @@ def test_an_open_quote_is_not_closed_by_an_inch_mark_further_down():
     assert records(people(content)) == [Bad("Unclosed quote"), BO, Person("Cy", 53, '3"')]
 
 
+def test_lines_that_each_close_a_quote_and_open_another_are_not_merged():
+    assert records(people(HEADER + 'a",x,"b\n' * 20 + 'c",5,3\n'))[:20] == [Bad("Unclosed quote")] * 20
+
+
 def test_short_and_long_lines_do_not_cancel_out():
     assert records(people(HEADER + "Ann,31\nx,Bo,42,b@x.org\n")) == [Bad("Too few fields"), Bad("Too many fields")]
 

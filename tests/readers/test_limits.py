@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 from jobs import InputFile
-from jobs.readers import CsvReader, ExcelReader, JsonLinesReader, JsonReader, RegexReader, XmlReader, limits
+from jobs.readers import CsvReader, ExcelReader, JsonLinesReader, JsonReader, RegexReader, XmlReader, limits, xml_parser
 from tests.readers.support import ANN, Bad, Person, batches, file_of, records, refusal, workbook_of
 
 HEADER = "first_name,age,email\n"
@@ -79,6 +79,14 @@ def test_a_field_of_megabytes_is_read_and_large_records_make_short_batches():
 def test_a_line_of_a_million_fields_is_one_bad_record():
     file = file_of(HEADER + "ab," * 1_000_000 + "\nAnn,31,a@x.org\n")
     assert records(CsvReader(file, Person)) == [Bad("Too many fields"), ANN]
+
+
+def test_a_record_of_countless_tiny_values_is_refused(monkeypatch):
+    text = '{"a": [' + "0," * 4_000_000 + "0]}"
+    assert records(JsonLinesReader(file_of(text), Person)) == [Bad("The record holds more than 1,000,000 values")]
+    assert "1,000,000 values" in refusal(JsonReader(file_of(f"[{text}]"), Person))
+    monkeypatch.setattr(xml_parser, "MAX_VALUES", 1000)
+    assert "A record is larger" in refusal(XmlReader(file_of("<all><p>" + "<a/>" * 1000), Person))
 
 
 def test_too_many_columns_are_refused():

@@ -97,8 +97,8 @@ def test_a_layout_that_does_not_fit_the_record_is_the_developers_mistake(widths)
 
 
 @pytest.mark.parametrize("pattern", [r"(\w+) in (\w+)", r"(?P<name>\w+)( in )(?P<code>\w+)"])
-def test_a_pattern_must_match_the_whole_line(pattern):
-    reader = RegexReader(file_of("Bonn in NW\nUlm in BW!\n"), Town, pattern)
+def test_a_pattern_must_match_the_whole_line_but_for_trailing_spaces(pattern):
+    reader = RegexReader(file_of("Bonn in NW  \nUlm in BW!\n"), Town, pattern)
     assert records(reader) == [Town("Bonn", "NW"), Bad("Line does not match")]
 
 
