@@ -3,9 +3,12 @@
 import re
 from typing import Any
 
-from django.conf import settings
-from django.core.checks import CheckMessage, Error, register
+from django.apps import apps
+from django.conf import global_settings, settings
+from django.contrib.auth import get_user_model
+from django.core.checks import CheckMessage, Error, Tags, register
 from django.db import connection
+from django.urls import NoReverseMatch, reverse
 
 from jobs import conf
 from jobs.definition import registry
@@ -34,7 +37,7 @@ def check_settings(**_: Any) -> list[CheckMessage]:
     days = getattr(settings, "BATCHADMIN_RETENTION_DAYS", None)
     if days is not None and not (type(days) is int and 1 <= days <= conf.MOST_DAYS):
         message = f"BATCHADMIN_RETENTION_DAYS must be a whole number from 1 to {conf.MOST_DAYS:,}."
-        errors.append(Error(message, "None keeps all history.", id="batch.E005"))
+        errors.append(Error(message, "None keeps all history.", id="batch.E021"))
     for name, url in (("BATCHADMIN_URL", conf.console_url()), ("BATCHADMIN_HEARTBEAT_URL", conf.heartbeat_url())):
         if url and not re.fullmatch(r"https?://[!-~]+", url):
             errors.append(Error(f"{name} is not a web address.", "Write it like https://host/.", id="batch.E010"))
@@ -42,3 +45,37 @@ def check_settings(**_: Any) -> list[CheckMessage]:
         hint = "Separate its URLs with spaces, and write a space inside one as %20."
         errors.append(Error("BATCHADMIN_ALERT_URLS holds something that is not a URL.", hint, id="batch.E011"))
     return errors
+
+
+@register("batch")
+def check_host(**_: Any) -> list[CheckMessage]:
+    errors: list[CheckMessage] = []
+    is_served = settings.MEDIA_URL.strip("/") != ""
+    is_nowhere = not settings.MEDIA_ROOT and settings.STORAGES.get("default") == global_settings.STORAGES["default"]
+    if "batchadmin" not in settings.STORAGES and (is_served or is_nowhere):
+        where = "be served at MEDIA_URL, to anyone" if is_served else "land in whichever folder a process starts in"
+        hint = 'Add a private storage named "batchadmin" to STORAGES.'
+        errors.append(Error(f"Jobs' files would {where}.", hint, id="batch.E022"))
+    if not all(hasattr(get_user_model(), name) for name in ("has_perm", "groups", "is_superuser")):
+        errors.append(Error("The user model has no permissions.", "Derive it from PermissionsMixin.", id="batch.E023"))
+    return errors
+
+
+@register(Tags.urls)  # Not "batch": a worker runs those, and should not have to import the pages.
+def check_pages(**_: Any) -> list[CheckMessage]:
+    errors: list[CheckMessage] = []
+    if _is_routed("batch:overview"):
+        from jobs.console.checks import check_console
+
+        errors += check_console()
+    if _is_routed("batch-api:openapi-view") and not apps.is_installed("ninja"):
+        message = "The API's reference page would load its script from another site."
+        errors.append(Error(message, 'Add "ninja" to INSTALLED_APPS.', id="batch.E020"))
+    return errors
+
+
+def _is_routed(name: str) -> bool:
+    try:
+        return bool(getattr(settings, "ROOT_URLCONF", None) and reverse(name))
+    except NoReverseMatch:
+        return False

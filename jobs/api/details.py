@@ -4,19 +4,20 @@ import logging
 from datetime import datetime
 from typing import Any
 
-from django.http import FileResponse
 from ninja import Query
 from pydantic import Field
 
 from jobs.api.auth import Request
 from jobs.api.documents import Counts
-from jobs.api.routes import Document, Number, Page, Paging, Routes, Text, download
-from jobs.engine import storage
+from jobs.api.routes import Document, Given, Number, Page, Paging, Routes, Text, download, one_of
+from jobs.console.views.downloads import stored_file
+from jobs.engine import arguments
 from jobs.models import ChunkEntry, LogLine, Output, Status, StepExecution
 from jobs.operations.access import Permission
 from jobs.operations.refusals import NotFound
 
 routes = Routes("Inside an execution")
+BYTES = "application/octet-stream"
 
 
 class Step(Counts):
@@ -56,7 +57,7 @@ class StepState(Document):
 class Chunk(Counts):
     id: int
     number: int
-    outcome: ChunkEntry.Outcome
+    outcome: str = one_of(ChunkEntry.Outcome)
     source: str
     first_line: int | None
     last_line: int | None
@@ -83,6 +84,10 @@ class FailureInFull(Document):
     occurred_at: datetime
     acknowledged_by: str
     note: str
+
+
+class LogFilter(Given):
+    search: Text = ""
 
 
 class Line(Document):
@@ -131,26 +136,35 @@ def list_failures(request: Request, execution: Number, paging: Query[Paging]) ->
 
 
 @routes.reads("/executions/{execution}/log", Page[Line], Permission.VIEW_RECORDS)
-def read_log(request: Request, execution: Number, paging: Query[Paging], search: Query[Text] = "") -> Any:
+def read_log(request: Request, execution: Number, paging: Query[Paging], wanted: Query[LogFilter]) -> Any:
     """To follow a running step, ask again with the last line's id as `after`."""
     lines = request.auth.execution(execution).log_lines.all()
-    return paging.page(lines.filter(message__icontains=search) if search else lines, _line)
+    return paging.page(lines.filter(message__icontains=wanted.search) if wanted.search else lines, _line)
 
 
 @routes.reads(
     "/executions/{execution}/outputs/{name}",
     None,
     Permission.VIEW_RECORDS,
-    openapi=download("application/octet-stream"),
+    openapi=download(BYTES),
 )
 def download_output(request: Request, execution: Number, name: str) -> Any:
     run = request.auth.execution(execution)
     output = Output.objects.filter(instance=run.instance_id, name=name).select_related("file").first()
     if output is None:
         raise NotFound(f'{run} has no output named "{name}". Its document lists those that it has.')
-    request.auth.audit("download", run, name)
-    content = storage.open_file(output.file.path)
-    return FileResponse(content, as_attachment=True, filename=name, content_type="application/octet-stream")
+    return stored_file(output.file.path, name)
+
+
+@routes.reads(
+    "/executions/{execution}/inputs/{parameter}/{index}", None, Permission.VIEW_RECORDS, openapi=download(BYTES)
+)
+def download_input(request: Request, execution: Number, parameter: str, index: Number) -> Any:
+    """A parameter's file, as it was at launch. A folder's files are numbered from 0, and a single file is 0."""
+    files = arguments.files_in(request.auth.execution(execution).parameters.get(parameter))
+    if index >= len(files):
+        raise NotFound(f"Execution #{execution} has no such file.")
+    return stored_file(files[index]["path"], files[index]["name"])
 
 
 def _step(request: Request, execution: int, number: int) -> StepExecution:

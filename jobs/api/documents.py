@@ -1,5 +1,6 @@
 """The schemas of the documents that `jobs.operations.reports` makes, which several endpoints answer with."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -73,9 +74,13 @@ class NotDone(Document):
 
 
 class Several(Document):
-    done: list[int] = Field(description="The executions that were acted on; for a restart, the new ones.")
+    done: int
     refused: list[NotDone]
     left: int = Field(description="How many were not come to. Ask again for those.")
+
+
+def several(done: int, refused: Sequence[tuple[JobExecution, object]], left: int) -> dict[str, Any]:
+    return {"done": done, "refused": [{"execution": run.pk, "message": str(why)} for run, why in refused], "left": left}
 
 
 def document_of(request: Request, execution: JobExecution) -> dict[str, Any]:

@@ -1,19 +1,25 @@
 """The history, and restarting, stopping and abandoning."""
 
+from datetime import date
 from typing import Any, Literal
+from urllib.parse import urlencode
 
 from django.db.models import QuerySet
+from django.http import QueryDict
 from ninja import Query
-from pydantic import AwareDatetime, Field
+from pydantic import Field
 
 from jobs.api import values
 from jobs.api.auth import Request
-from jobs.api.documents import Execution, ExecutionSummary, document_of
+from jobs.api.documents import Execution, ExecutionSummary, Several, document_of, several
 from jobs.api.routes import Document, Given, Number, Page, Paging, Routes, Text
-from jobs.models import JobExecution, Status
-from jobs.operations import control, identity
+from jobs.console.filters import STATUSES, HistoryFilter
+from jobs.models import JobExecution
+from jobs.operations import bulk, control
 from jobs.operations import restart as restarting
 from jobs.operations.access import Permission
+from jobs.operations.health import health
+from jobs.operations.refusals import BadParameters
 from jobs.operations.reports import summaries_of
 
 routes = Routes("Executions")
@@ -21,12 +27,27 @@ routes = Routes("Executions")
 
 class History(Given):
     job: Text = ""
-    status: Status | None = None
+    status: Text = Field(
+        "",
+        description=", ".join(
+            f"`{value}`: {label.lower()}" if value.islower() else f"`{value}`" for value, label in STATUSES
+        ),
+    )
     instance: Number | None = None
-    launched_by: Text = ""
+    by: Text = Field("", description="Who launched it.")
     value: Text = Field("", description="A parameter's value, alone or as `name=value`.")
-    since: AwareDatetime | None = Field(None, description="Launched at or after this time.")
-    until: AwareDatetime | None = Field(None, description="Launched before this time.")
+    since: date | None = Field(None, description="The first day, in the server's time zone.")
+    until: date | None = Field(None, description="The last day.")
+
+
+class Bulk(Given):
+    action: Literal["stop", "restart", "abandon"]
+    where: History = Field(description="`{}` means every execution that the action applies to.")
+
+
+class Delay(Document):
+    reason: str | None = Field(description="None unless it is live and no worker is working on it.")
+    is_stuck: bool = Field(description="Waiting will not help.")
 
 
 class Restarting(Given):
@@ -56,9 +77,23 @@ def list_executions(request: Request, wanted: Query[History], paging: Query[Pagi
     return {"items": summaries_of(executions), "next": following}
 
 
+@routes.acts("/executions", Several, Permission.OPERATE)
+def act_on_executions(request: Request, body: Bulk) -> Any:
+    """Stop, restart or abandon all that match, up to 200 a request. Each may be refused by itself."""
+    outcome = bulk.apply(request.auth, body.action, _matching(request, body.where))
+    return several(outcome.done, outcome.refused, outcome.left)
+
+
 @routes.reads("/executions/{execution}", Execution)
 def get_execution(request: Request, execution: Number) -> Any:
     return document_of(request, request.auth.execution(execution))
+
+
+@routes.reads("/executions/{execution}/delay", Delay)
+def explain_delay(request: Request, execution: Number) -> Any:
+    """Why it waits."""
+    delays = health(request.auth).delays([request.auth.execution(execution)])
+    return delays.get(execution) or {"reason": None, "is_stuck": False}
 
 
 @routes.reads("/executions/{execution}/restart", list[StepPlan], Permission.OPERATE)
@@ -99,13 +134,9 @@ def abandon(request: Request, execution: Number, body: Abandoning = Abandoning()
 
 
 def _matching(request: Request, wanted: History) -> QuerySet[JobExecution]:
-    filters = {
-        "job_name": wanted.job,
-        "status": wanted.status,
-        "instance": wanted.instance,
-        "launched_by": wanted.launched_by,
-        "terms__contains": wanted.value and [identity.term(wanted.value)],
-        "created_at__gte": wanted.since,
-        "created_at__lt": wanted.until,
-    }
-    return request.auth.executions().filter(**{key: value for key, value in filters.items() if value not in (None, "")})
+    """By the console's own filter, so that the two always find the same."""
+    given = QueryDict(urlencode(wanted.model_dump(exclude_none=True)))
+    search = HistoryFilter(given, request.auth.executions(), actor=request.auth)
+    if not search.form.is_valid():
+        raise BadParameters({name: f"{name}: {' '.join(errors)}" for name, errors in search.form.errors.items()})
+    return search.rows if wanted.instance is None else search.rows.filter(instance=wanted.instance)

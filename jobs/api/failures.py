@@ -1,14 +1,14 @@
 """Failures, grouped by their cause."""
 
 from datetime import datetime, timedelta
-from typing import Annotated, Any
+from typing import Any
 
 from django.utils import timezone
 from ninja import Query
 from pydantic import Field
 
 from jobs.api.auth import Request
-from jobs.api.documents import Several
+from jobs.api.documents import Several, several
 from jobs.api.routes import Count, Document, Given, Number, Routes, Text
 from jobs.operations import failures
 from jobs.operations.access import Permission
@@ -33,6 +33,10 @@ class FailureGroup(Document):
     note: str | None
 
 
+class Period(Given):
+    days: int | None = Field(None, ge=1, le=366, description="All the failures of these last days, resolved or not.")
+
+
 class Seen(Given):
     up_to: Number | None = Field(None, description="The `newest_failure` that you saw. Later ones are left alone.")
 
@@ -42,17 +46,14 @@ class Acknowledgement(Seen):
 
 
 @routes.reads("/failures", list[FailureGroup])
-def list_failure_groups(
-    request: Request,
-    days: Query[Annotated[int | None, Field(ge=1, le=366, description="All of these last days, resolved too.")]] = None,
-) -> Any:
+def list_failure_groups(request: Request, period: Query[Period]) -> Any:
     """The causes of the executions that wait for a restart. Those that nobody has acknowledged come first."""
     visible = failures.visible_failures(request.auth)
-    if days:
-        wanted = visible.filter(occurred_at__gte=timezone.now() - timedelta(days=days))
+    if period.days:
+        wanted = visible.filter(occurred_at__gte=timezone.now() - timedelta(days=period.days))
     else:
         wanted = visible.filter(failures.UNRESOLVED)
-    return [_document(group) for group in failures.groups_of(wanted, MOST_GROUPS)]
+    return [_document(group) for group in failures.groups_of(wanted, MOST_GROUPS)[0]]
 
 
 @routes.acts("/failures/{fingerprint}/acknowledge", Count, Permission.OPERATE)
@@ -63,11 +64,7 @@ def acknowledge_failures(request: Request, fingerprint: str, body: Acknowledgeme
 @routes.acts("/failures/{fingerprint}/restart", Several, Permission.OPERATE)
 def restart_failures(request: Request, fingerprint: str, body: Seen = Seen()) -> Any:
     outcome = failures.restart_group(request.auth, fingerprint, up_to=body.up_to)
-    return {
-        "done": [execution.pk for execution in outcome.started],
-        "refused": [{"execution": execution.pk, "message": why} for execution, why in outcome.refused],
-        "left": outcome.left,
-    }
+    return several(len(outcome.started), outcome.refused, outcome.left)
 
 
 def _document(group: failures.Group) -> dict[str, Any]:

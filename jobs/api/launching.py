@@ -9,6 +9,7 @@ from jobs.api import values
 from jobs.api.auth import Request
 from jobs.api.documents import Counts, Execution, document_of
 from jobs.api.routes import Document, Given, Number, Refused, Routes
+from jobs.console.previews import opening_table
 from jobs.definition.blueprint import Blueprint
 from jobs.operations import files
 from jobs.operations import launch as launching
@@ -47,6 +48,7 @@ class LaunchPlan(Document):
     action: Literal["launch", "restart", "refuse"]
     restarts: int | None
     refusal: Refused | None
+    first_records: list[dict[Any, Any]] = Field(description="As they are read, for a caller who may see records.")
 
 
 class BadRecord(Document):
@@ -86,7 +88,17 @@ def launch(request: Request, job: str, how: Query[Launching]) -> Any:
 def plan_launch(request: Request, job: str, how: Query[Launching]) -> Any:
     """Say what a launch would do, and change nothing."""
     plan = launching.plan_launch(request.auth, job, _values(request, how), new=how.new)
+    shown = plan.openings[:1] if request.auth.may(Permission.VIEW_RECORDS) else []
     return {
+        "first_records": [
+            {
+                "line": row.line,
+                "fields": dict(zip(table.columns, (text for text, _ in row.cells), strict=True)),
+                "problem": row.problem or None,
+            }
+            for table in map(opening_table, shown)
+            for row in table.rows
+        ],
         "action": "refuse" if plan.refusal else "restart" if plan.restarts else "launch",
         "restarts": plan.restarts and plan.restarts.pk,
         "refusal": plan.refusal and plan.refusal.document(),

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Annotated, Any, Generic, TypeVar
 
-from django.db.models import Model, QuerySet
+from django.db.models import Choices, Model, QuerySet
 from ninja import Router, Status, params
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -122,6 +122,11 @@ class Routes:
             return view
 
         return decorate
+
+
+def one_of(choices: type[Choices]) -> Any:
+    """Lists the values in place. As named schemas, two models' enums of one name would replace each other."""
+    return Field(json_schema_extra={"enum": choices.values})
 
 
 def download(media_type: str) -> dict[str, Any]:

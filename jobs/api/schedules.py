@@ -8,7 +8,7 @@ from pydantic import Field
 
 from jobs.api.auth import Request
 from jobs.api.documents import Execution, Time, document_of
-from jobs.api.routes import Count, Document, Given, Number, Page, Paging, Routes, Text
+from jobs.api.routes import Count, Document, Given, Number, Page, Paging, Routes, Text, one_of
 from jobs.models import Firing
 from jobs.models.schedules import Launcher
 from jobs.operations import schedules
@@ -53,7 +53,7 @@ class FiringRow(Document):
     due_at: datetime
     times: int
     file_name: str
-    outcome: Firing.Outcome
+    outcome: str = one_of(Firing.Outcome)
     reason: str
     execution_id: int | None
     needs_attention: bool
@@ -90,9 +90,8 @@ class Retried(Document):
 
 
 @routes.reads("/schedules", Page[Schedule])
-def list_schedules(request: Request, paging: Query[Paging], job: Query[Text] = "") -> Any:
-    visible = schedules.visible_schedules(request.auth)
-    return paging.page(visible.filter(job_name=job) if job else visible, schedules.document)
+def list_schedules(request: Request, paging: Query[Paging]) -> Any:
+    return paging.page(schedules.visible_schedules(request.auth), schedules.document)
 
 
 @routes.acts("/schedules", Schedule, OPERATE, status=201)

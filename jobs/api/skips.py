@@ -1,7 +1,7 @@
 """Skipped records, and their repair."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
@@ -97,6 +97,12 @@ class ReplayPlan(Document):
     refusal: Refused | None = Field(description="What it would meet without `override`.")
 
 
+class Correcting(Given):
+    replay: bool = Field(False, description="Also replay the open records in the file.")
+    verbatim: bool = Field(False, description="Take even cells that look reformatted by a spreadsheet.")
+    override: bool = Field(False, description="Replay even if a newer run has updated the same rows.")
+
+
 class Corrected(Document):
     summary: str
     warnings: list[str]
@@ -135,15 +141,13 @@ def upload_corrected_rejects(
     request: Request,
     execution: Number,
     file: File[UploadedFile],
-    replay: Query[Annotated[bool, Field(description="Also replay the open records in the file.")]] = False,
-    verbatim: Query[Annotated[bool, Field(description="Take cells that look reformatted by a spreadsheet.")]] = False,
-    override: Query[bool] = False,
+    how: Query[Correcting],
 ) -> Any:
     given: Any = (request.auth, request.auth.execution(execution), file, file.name)
-    if replay:
-        found, made = corrections.replay_corrections(*given, verbatim=verbatim, override=override)
+    if how.replay:
+        found, made = corrections.replay_corrections(*given, verbatim=how.verbatim, override=how.override)
     else:
-        found, made = corrections.apply_corrections(*given, verbatim=verbatim), None
+        found, made = corrections.apply_corrections(*given, verbatim=how.verbatim), None
     return {
         "summary": found.summary,
         "warnings": list(found.warnings),

@@ -6,7 +6,7 @@ from typing import Any
 from ninja import Query
 
 from jobs.api.auth import Request
-from jobs.api.routes import Document, Given, Number, Page, Paging, Routes, Text
+from jobs.api.routes import Document, Given, Number, Page, Paging, Routes, Text, one_of
 from jobs.models import Alert, AuditEntry, Process, StepExecution
 from jobs.operations import alerts
 from jobs.operations.access import Permission
@@ -28,7 +28,7 @@ class RunningStep(Document):
 
 class Worker(Document):
     name: str
-    kind: Process.Kind
+    kind: str = one_of(Process.Kind)
     slots: int
     queues: list[str]
     draining: bool
@@ -41,7 +41,7 @@ class Worker(Document):
 class AlertRow(Document):
     id: int
     job_name: str
-    kind: Alert.Kind
+    kind: str = one_of(Alert.Kind)
     title: str
     body: str
     count: int

@@ -1,10 +1,10 @@
-"""Names the settings that the console needs and a host project lacks. Including the console's URLs turns this on."""
+"""Names the settings that the console needs and a host project lacks."""
 
 from typing import Any
 
 from django.apps import apps
 from django.conf import settings
-from django.core.checks import CheckMessage, Error, register
+from django.core.checks import CheckMessage, Error
 from django.shortcuts import resolve_url
 from django.urls import NoReverseMatch
 from django.utils.module_loading import import_string
@@ -30,7 +30,6 @@ CONTEXT_PROCESSORS = (
 )
 
 
-@register("batch")
 def check_console(**_: Any) -> list[CheckMessage]:
     cures = [f'Add "{app}" to INSTALLED_APPS.' for app in APPS if not apps.is_installed(app)]
     installed = [each for each in map(import_string, settings.MIDDLEWARE) if isinstance(each, type)]

@@ -1,6 +1,5 @@
 from django.urls import include, path
 
-from jobs.console import checks  # noqa: F401 - registers them
 from jobs.console.views import (
     audit,
     catalog,
