@@ -135,7 +135,9 @@ class Firing(models.Model):
     schedule = models.ForeignKey(
         StoredSchedule, models.CASCADE, null=True, blank=True, related_name="firings", db_index=False
     )
-    trigger = models.ForeignKey(StoredTrigger, models.CASCADE, null=True, blank=True, related_name="firings")
+    trigger = models.ForeignKey(
+        StoredTrigger, models.CASCADE, null=True, blank=True, related_name="firings", db_index=False
+    )
     job_name = models.CharField(max_length=100)
     due_at = models.DateTimeField()
     times = models.PositiveIntegerField(default=1, help_text="A long row of missed times is kept as its first.")
@@ -153,6 +155,8 @@ class Firing(models.Model):
         default_permissions = ()
         constraints = (models.UniqueConstraint(fields=["schedule", "due_at"], name="batch_one_firing_per_time"),)
         indexes = (
+            models.Index(fields=["schedule", "-id"], name="batch_firings_by_schedule"),
+            models.Index(fields=["trigger", "-id"], name="batch_firings_by_trigger"),
             models.Index(fields=["-id"], condition=Q(needs_attention=True), name="batch_firings_to_attend"),
             models.Index(fields=["id"], condition=Q(reviewed=False), name="batch_firings_to_review"),
         )
