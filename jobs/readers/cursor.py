@@ -8,7 +8,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from jobs.definition.errors import BadRecord
 from jobs.readers import limits
 from jobs.readers.source import Source
-from jobs.records import WHOLE_TEXT
 from jobs.records.conversion import Cells
 from jobs.records.schema import Schema, schema_of_names
 
@@ -121,5 +120,5 @@ class Cursor(ABC, Generic[Raw]):
 
     def row_of(self, fields: Mapping[str, str]) -> Row:
         """The reverse of `fields_of`."""
-        schema = self.schema or schema_of_names(tuple(name for name in fields if name != WHOLE_TEXT))
+        schema = self.schema or schema_of_names(tuple(fields))
         return schema, [fields.get(each.name) for each in schema.fields]

@@ -189,11 +189,9 @@ class Reading:
     def _row_of(self, skipped: Skipped) -> Row | Unsplit:
         fields = skipped.corrected
         try:
-            return (
-                self.cursor.split_text(fields[WHOLE_TEXT])
-                if WHOLE_TEXT in skipped.fields
-                else self.cursor.row_of(fields)
-            )
+            if list(fields) == [WHOLE_TEXT]:
+                return self.cursor.split_text(fields[WHOLE_TEXT])
+            return self.cursor.row_of(fields)
         except BadRecord as error:
             return Unsplit("", error)
 

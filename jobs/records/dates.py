@@ -101,8 +101,8 @@ def _zone(text: str | None) -> tzinfo | None:
 
 def _shape(texts: Sequence[str]) -> bytes:
     """The form that all the texts share, with 0 for each digit, or nothing if they differ."""
-    shape = texts[0].encode().translate(ZEROS)
-    same = ("\n".join(texts) + "\n").encode().translate(ZEROS) == (shape + b"\n") * len(texts)
+    shape = texts[0].encode("ascii", "replace").translate(ZEROS)
+    same = ("\n".join(texts) + "\n").encode("ascii", "replace").translate(ZEROS) == (shape + b"\n") * len(texts)
     return shape if same else b""
 
 
@@ -130,6 +130,8 @@ class Dated(Kind):
         return either
 
     def evidence(self, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
+        if not texts or _shape(texts).startswith(b"0000"):
+            return
         for text in texts:
             day_first, month_first = readings(_day_and_clock(text)[0])
             if (day_first is None) != (month_first is None):

@@ -296,6 +296,11 @@ def test_a_corrected_field_or_line_is_converted_as_the_file_was():
     assert revived(reader, [bad_line], {WHOLE_TEXT: "2;03/04/2024"})[0].value == date(2024, 4, 3)
 
 
+def test_a_correction_may_bring_fields_for_a_line_that_did_not_split():
+    reader = people(HEADER + "Ann,31\n")
+    assert revived(reader, entries(reader), {"first_name": "Ann", "age": "31", "email": "a@x.org"}) == [ANN]
+
+
 def test_an_unclear_correction_fails_only_its_own_record():
     reader = column(date, "soon")
     [error] = revived(reader, entries(reader), {"value": "01/02/2024"})
