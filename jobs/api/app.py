@@ -55,7 +55,7 @@ api = NinjaAPI(
     urls_namespace="batch-api",
     auth=CALLERS,
     docs=Swagger({"validatorUrl": None, "defaultModelsExpandDepth": 0}),
-    docs_decorator=_closed,  # type: ignore[arg-type]
+    docs_decorator=_closed,
 )
 for module in (launching, executions, details, skips, failures, schedules, system):
     api.add_router("", module.routes.router)

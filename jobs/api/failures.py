@@ -38,7 +38,9 @@ class Period(Given):
 
 
 class Seen(Given):
-    up_to: Number | None = Field(None, description="The `newest_failure` that you saw. Later ones are left alone.")
+    up_to: Number | None = Field(
+        default=None, description="The `newest_failure` that you saw. Later ones are left alone."
+    )
 
 
 class Acknowledgement(Seen):

@@ -81,8 +81,8 @@ def list_workers(request: Request) -> Any:
     )
     return [
         {
-            **process,
-            "reaches_broker": not process.pop("broker_error"),
+            **{name: value for name, value in process.items() if name in Worker.model_fields},
+            "reaches_broker": not process["broker_error"],
             "steps": [step for step in steps if step["worker"] == process["name"]],
         }
         for process in Process.objects.alive().order_by("kind", "name").values()

@@ -1,9 +1,9 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from django.contrib.auth.decorators import login_not_required
 from django.db.transaction import non_atomic_requests
-from django.urls import path, re_path
+from django.urls import URLPattern, path, re_path
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.generic import RedirectView
@@ -18,7 +18,7 @@ def _on_its_own(view: Callable[..., Any]) -> Any:
 
 
 endpoints, app_name_of_api, namespace = api.urls
-for endpoint in endpoints:
+for endpoint in cast("list[URLPattern]", endpoints):
     is_root = endpoint.name == "api-root"
     endpoint.callback = _on_its_own(RedirectView.as_view(url="docs") if is_root else endpoint.callback)
 

@@ -103,7 +103,7 @@ class Binding:
         loaded = set(completed.values_list("inputs__sha256", flat=True))
         # In this order, so that an execution which is pruned in between is seen by one of the two.
         pruned = JobInstance.objects.filter(job_name=self._job.name, family=family, pruned_inputs__overlap=hashes)
-        loaded.update(*pruned.values_list("pruned_inputs", flat=True))
+        loaded.update(digest for instance in pruned for digest in instance.pruned_inputs or ())
         if loaded.issuperset(hashes):
             last = completed.order_by("id").last()
             by = f", the last by {last}" if last else ""

@@ -4,12 +4,13 @@ An instance's executions go together. Its own row stays, with the few facts that
 """
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.contrib.postgres.expressions import ArraySubquery
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
@@ -161,7 +162,7 @@ def _prune_instances(candidates: set[int], cutoff: datetime) -> int | None:
     # Whatever could bring an instance back into use takes its turn too. One that is busy is left for the next round.
     free = identity.take_free_turns({(job, family) for _, job, family in wanted})
     ours = JobInstance.objects.filter(pk__in=[pk for pk, job, family in wanted if (job, family) in free])
-    instances = list(_prunable(ours, cutoff))
+    instances = list(_prunable(ours, cutoff).values_list("id", flat=True))
     executions = list(JobExecution.objects.filter(instance__in=instances).values_list("id", flat=True))
     if not executions:
         return 0
@@ -176,7 +177,7 @@ def _prune_instances(candidates: set[int], cutoff: datetime) -> int | None:
     return len(executions)
 
 
-def _thin_out(instances: list[JobInstance], executions: list[int]) -> bool:
+def _thin_out(instances: list[int], executions: list[int]) -> bool:
     """Delete some of the rows of which there may be millions. Return whether they are all gone."""
     skips = SkippedRecord.objects.filter(instance__in=instances)
     some = list(skips.values_list("id", "cause", "state")[:ROWS_AT_ONCE])
@@ -190,32 +191,25 @@ def _thin_out(instances: list[JobInstance], executions: list[int]) -> bool:
     return all(_delete_some(rows) < ROWS_AT_ONCE for rows in (LogLine.objects.filter(execution__in=executions), chunks))
 
 
-def _remember(instances: list[JobInstance]) -> None:
+def _remember(instances: list[int]) -> None:
     """Keep what guards against loading a file twice, and against an old run's bringing back stale values."""
-    runs = JobExecution.objects.filter(instance__in=instances, series=0)
-    steps = StepExecution.objects.filter(execution__in=runs)
-    inputs = runs.filter(status=Status.COMPLETED, inputs__isnull=False).values_list("instance", "inputs__sha256")
-    completed = steps.filter(status=Status.COMPLETED, parent=None).values_list("execution__instance", "name")
-    loaded, done = _grouped(inputs), _grouped(completed)
-    for instance in instances:
-        # Only a job that cannot be restarted has no outcome yet.
-        JobInstance.objects.filter(pk=instance.pk).update(
-            outcome=instance.outcome or Status.ABANDONED,
-            pruned_inputs=sorted(loaded[instance.pk]) or None,
-            pruned_steps=sorted(done[instance.pk]),
-            has_leftovers=True,
-        )
+    inputs = StoredFile.objects.filter(
+        executions__instance=OuterRef("pk"), executions__series=0, executions__status=Status.COMPLETED
+    )
+    steps = StepExecution.objects.filter(
+        execution__instance=OuterRef("pk"), execution__series=0, status=Status.COMPLETED, parent=None
+    )
+    ours = JobInstance.objects.filter(pk__in=instances)
+    ours.update(
+        pruned_inputs=ArraySubquery(inputs.values("sha256")),
+        pruned_steps=ArraySubquery(steps.values("name").distinct()),
+        has_leftovers=True,
+    )
+    ours.filter(outcome="").update(outcome=Status.ABANDONED)  # It failed, and its job cannot be restarted.
     wrote = StepExecution.objects.filter(
         execution__instance=OuterRef("instance"), execution__series=0, name=OuterRef("step"), written__gt=0
     )
     LoadedFile.objects.filter(~Exists(wrote), instance__in=instances).delete()
-
-
-def _grouped(pairs: Any) -> defaultdict[int, set[str]]:
-    groups = defaultdict(set)
-    for instance, value in pairs:
-        groups[instance].add(value)
-    return groups
 
 
 def _delete_all(rows: QuerySet[Any]) -> Iterator[None]:
