@@ -6,6 +6,7 @@
 """
 
 import pytest
+from django.db import connection
 
 from jobs.definition.job import declared
 
@@ -14,6 +15,21 @@ pytest_plugins = [
     "tests.support.installation",
     "tests.support.servers",
 ]
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(django_db_modify_db_settings, django_db_blocker):
+    """Only speed. The real processes of `install` have servers of their own, with every commit durable."""
+
+    def delete_everything(style, tables, **_):
+        # Between tests. TRUNCATE would make a new file for each table and index.
+        deletions = "".join(f"DELETE FROM {connection.ops.quote_name(table)};" for table in tables)
+        return [f"SET LOCAL session_replication_role = replica; {deletions}"]
+
+    connection.ops.sql_flush = delete_everything
+    with django_db_blocker.unblock(), connection._nodb_cursor() as cursor:
+        cursor.execute("ALTER SYSTEM SET fsync = off")
+        cursor.execute("SELECT pg_reload_conf()")
 
 
 @pytest.fixture(autouse=True)
