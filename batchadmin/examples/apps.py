@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models.signals import post_migrate
 
@@ -12,10 +12,10 @@ class ExamplesConfig(AppConfig):
         post_migrate.connect(add_suppliers, sender=self)
 
 
-def add_suppliers(app_config: AppConfig, using: str, **options: Any) -> None:
+def add_suppliers(using: str, **options: Any) -> None:
     """The suppliers whose codes are in the samples of `sync_prices`."""
     try:
-        supplier = options.get("apps", app_config.apps).get_model("examples", "Supplier")
+        supplier = options.get("apps", apps).get_model("examples", "Supplier")
     except LookupError:  # The app's tables have been migrated away.
         return
     if using == DEFAULT_DB_ALIAS:

@@ -32,7 +32,7 @@ LOOKS = {
     "alert_failed": Look("Failure", "x-lg", "bad"),
     "alert_skips": Look("Skips", "exclamation-triangle-fill", "warn"),
     "alert_overdue": Look("Overdue", "hourglass-split", "warn"),
-    "alert_missed": Look("Missed", "clock", "bad"),
+    "alert_missed": Look("Not run", "clock", "bad"),
     "alert_recovered": Look("Recovery", "check-lg", "good"),
     "alert_test": Look("Test", "info-circle", "plain"),
     "open": Look("Open", "exclamation-triangle-fill", "warn"),

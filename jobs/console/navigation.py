@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from django.urls import reverse
 
+from jobs.console.unattended import summaries
 from jobs.models import Status
 from jobs.operations import attention
 from jobs.operations.access import Permission
@@ -14,7 +15,7 @@ SECTIONS = (
     ("history", "History", "clock-history", Permission.VIEW_RUNS),
     ("failures", "Failures", "bug", Permission.VIEW_RUNS),
     ("skips", "Skipped records", "wrench", Permission.VIEW_RECORDS),
-    ("schedules", "Schedules", "clock", Permission.VIEW_RUNS),
+    ("schedules", "Schedules", "arrow-repeat", Permission.VIEW_RUNS),
     ("workers", "Workers", "cpu", Permission.VIEW_RUNS),
     ("audit", "Audit", "journal-text", Permission.ADMINISTER),
 )
@@ -41,6 +42,7 @@ def links(request: Any, section: str = "") -> list[Link]:
     name = request.resolver_match.url_name
     section = section or SECTION_OF_PAGE.get(name, name)
     badges = {"failures": (attention.unfinished(actor).filter(status=Status.FAILED).count(), "bad")}
+    badges["schedules"] = (summaries.needing_attention(actor).count(), "bad")
     if actor.may(Permission.VIEW_RECORDS):
         badges["skips"] = (attention.open_skips(actor), "warn")
     return [

@@ -10,7 +10,7 @@ from datetime import timedelta
 from django.db import connection, transaction
 from django.db.models import F, Q, QuerySet, Sum
 from django.db.models.functions import Now
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from jobs.models import Alert, Delivery, Firing, JobExecution, SkipCause, Status
 from jobs.operations import outbox, overdue
@@ -152,5 +152,5 @@ def _tell_once(job: str, kind: Kind, title: str, body: str, page: str) -> None:
 def _page(name: str, *arguments: int) -> str:
     try:
         return reverse(f"batch:{name}", args=arguments)
-    except NoReverseMatch:  # A host project need not mount the console.
+    except Exception:  # noqa: BLE001 - the console may not be mounted, or be broken, and the alert must still go
         return ""

@@ -15,7 +15,7 @@ from jobs.definition.errors import JobError
 from jobs.engine import secrets
 from jobs.models import Firing
 from jobs.models.schedules import Launcher
-from jobs.operations.refusals import BadParameters, Refusal
+from jobs.operations.refusals import BadParameters, NotFound, Refusal
 
 L = TypeVar("L", bound=Launcher)
 
@@ -55,8 +55,11 @@ def recording_refusal(firing: Firing) -> Iterator[None]:
         firing.outcome, firing.needs_attention, firing.execution = Firing.Outcome.REFUSED, True, None
         if isinstance(error, BadParameters):
             is_unreadable = error.code == "bad_file"
-            firing.reason = "The file cannot be read." if is_unreadable else f"Not accepted: {', '.join(error.errors)}."
+            unusable = f"Its value for {' and '.join(error.errors)} cannot be used."
+            firing.reason = "The file cannot be read." if is_unreadable else unusable
             firing.detail = str(error)
+        elif isinstance(error, NotFound):  # Its message lists the jobs that the author sees, which others may not.
+            firing.reason = f"{firing.job_name} is not installed, or the schedule's author may no longer see it."
         elif isinstance(error, Refusal):
             firing.reason = str(error)
         else:

@@ -106,6 +106,11 @@ def _launch(schedule: StoredSchedule, firing: Firing, now: datetime) -> None:
         if refusal.code not in ("already_complete", "already_running"):
             raise
         firing.reason = f"There was nothing new to load. {refusal.execution or 'An earlier run'} had the same input."
+        since = schedule.firings.filter(execution__gt=refusal.execution.pk if refusal.execution else 0)
+        if since.exists():
+            # A feed that has gone back to an older content would otherwise be left at the newer one, unnoticed.
+            firing.reason += " Another was loaded since. To go back to this one, launch it as a new instance."
+            firing.needs_attention = True
         return
     firing.outcome = Firing.Outcome.LAUNCHED
     firing.reason = "Caught up." if now - firing.due_at > GRACE else ""

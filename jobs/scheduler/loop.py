@@ -12,6 +12,7 @@ from functools import partial
 
 from celery import current_app
 from django.db import Error, connection
+from django.urls import get_script_prefix, set_script_prefix
 
 from jobs import conf
 from jobs.engine import dispatch, presence, recovery
@@ -43,7 +44,10 @@ def run_scheduler(stop: threading.Event) -> None:
         Duty(presence.forget_the_departed, 600),
     ]
     _perform_due(upkeep)
-    threads = [threading.Thread(target=_keep_doing, args=(lane, stop), daemon=True) for lane in _slow_lanes(name)]
+    inherited = (current_app.set_current, get_script_prefix())
+    threads = [
+        threading.Thread(target=_run_lane, args=(lane, stop, *inherited), daemon=True) for lane in _slow_lanes(name)
+    ]
     for thread in threads:
         thread.start()
     _keep_doing(upkeep, stop)
@@ -68,6 +72,13 @@ def _slow_lanes(name: str) -> list[list[Duty]]:
     if conf.heartbeat_url():
         lanes.append([Duty(partial(heartbeat.ping, name), heartbeat.EVERY_SECONDS)])
     return lanes
+
+
+def _run_lane(duties: list[Duty], stop: threading.Event, adopt_celery: Callable[[], None], script_prefix: str) -> None:
+    # A new thread knows neither a host project's Celery app, and so its broker, nor the prefix of its links.
+    adopt_celery()
+    set_script_prefix(script_prefix)
+    _keep_doing(duties, stop)
 
 
 def _keep_doing(duties: list[Duty], stop: threading.Event) -> None:

@@ -10,6 +10,7 @@ from jobs import InputFile, Job, Pipeline, Trigger, chunked, param, tasklet
 from jobs.models import Firing, JobExecution, StoredSchedule, StoredTrigger
 from jobs.operations import alerts, schedules
 from jobs.readers import CsvReader
+from jobs.testing import run_job
 from jobs.writers import ModelWriter
 from tests.support.defining import OPERATOR, Line
 from tests.testapp.models.engine import Row
@@ -138,3 +139,14 @@ def test_the_number_of_queries_does_not_grow_with_the_schedules(scheduler, signe
         counts.append(len(queries))
 
     assert counts[0] == counts[1]
+
+
+def test_a_held_run_says_so_and_an_operator_can_override_it(signed_in):
+    client = signed_in("Operator")
+    url = f"/executions/{run_job('sync_prices', {'source': 'sample:prices_short.csv'}).execution.pk}/"
+
+    assert "Held before writing. prices_short.csv has 8 records" in client.get(url).text
+    assert "Override and restart" in client.get(f"{url}restart/").text
+    client.post(f"{url}restart/", {"_override": ""})
+
+    assert JobExecution.objects.get(attempt=2).waived == ["load"]

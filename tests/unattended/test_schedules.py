@@ -93,6 +93,15 @@ def test_a_file_that_has_not_changed_is_not_loaded_again_and_one_that_is_absent_
     assert "No such file" in Firing.objects.latest("id").detail
 
 
+def test_a_file_that_goes_back_to_an_older_content_needs_attention(scheduler, drop):
+    daily(values={"source": str(drop("rows.csv", []))})
+    for day, content in enumerate(([1], [2], [1]), 1):
+        drop("rows.csv", content)
+        scheduler.tick(jan(day))
+
+    assert outcomes()[-1] == (3, "passed_over", True)
+
+
 @pytest.mark.parametrize(("values", "needs_attention"), [({}, False), ({"day": "{today}"}, True)])
 def test_a_firing_is_passed_over_while_the_previous_run_is_live(scheduler, values, needs_attention):
     daily(values=values)

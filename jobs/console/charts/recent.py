@@ -1,7 +1,7 @@
 """Each job's last runs, as bars."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import median
@@ -41,6 +41,7 @@ class Recent:
     job: Blueprint
     runs: list[Past]
     """The oldest first."""
+    next_run: datetime | str | None = None
 
     @property
     def last(self) -> Past | None:
@@ -78,7 +79,9 @@ class Recent:
         ]
 
 
-def recent_runs(jobs: Sequence[Blueprint], most: int) -> list[Recent]:
+def recent_runs(
+    jobs: Sequence[Blueprint], most: int, next_runs: Mapping[str, datetime | str] | None = None
+) -> list[Recent]:
     """The jobs whose last run went worst come first."""
     last = RawSQL(LAST_OF_EACH, [[job.name for job in jobs], most])  # noqa: S611
     skips = Exists(SkipCause.objects.filter(instance=OuterRef("instance"), open__gt=0))
@@ -89,5 +92,5 @@ def recent_runs(jobs: Sequence[Blueprint], most: int) -> list[Recent]:
         seconds = ((row.ended_at or now) - row.started_at).total_seconds() if row.started_at else 0
         status = shown_status(row.status, has_skips=row.has_skips)
         runs[row.job_name].append(Past(row.id, status, row.created_at, seconds, row.attempt))
-    recents = [Recent(job, runs[job.name]) for job in jobs]
+    recents = [Recent(job, runs[job.name], (next_runs or {}).get(job.name)) for job in jobs]
     return sorted(recents, key=lambda each: (WORST_FIRST.index(each.last.status if each.last else ""), each.job.name))

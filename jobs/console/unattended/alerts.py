@@ -3,12 +3,11 @@
 from django.contrib import messages
 from django.db.models import Prefetch
 from django.http import HttpResponse
-from django.shortcuts import render
 from django.urls import reverse
 
 from jobs import conf
 from jobs.console import paging
-from jobs.console.pages import Request, go, page
+from jobs.console.pages import Request, go, page, render_live
 from jobs.console.unattended.schedules import has_scheduler
 from jobs.models import Delivery
 from jobs.operations import alerts, outbox
@@ -26,7 +25,7 @@ def index(request: Request, actor: Actor) -> HttpResponse:
         "has_heartbeat": bool(conf.heartbeat_url()),
         "has_scheduler": has_scheduler(),
     }
-    return render(request, "batch/unattended/alerts.html", context)
+    return render_live(request, "batch/unattended/alerts.html", context, every=3)
 
 
 @page(Permission.ADMINISTER, methods=["POST"])

@@ -3,11 +3,10 @@
 from typing import Any
 
 from django.http import HttpResponse
-from django.shortcuts import render
 
 from jobs import conf
 from jobs.console import paging
-from jobs.console.pages import Request, page
+from jobs.console.pages import Request, page, render_live
 from jobs.console.unattended import summaries
 from jobs.models import Process, WatchedFile
 from jobs.models.schedules import Launcher
@@ -32,7 +31,7 @@ def index(request: Request, actor: Actor) -> HttpResponse:
         "undelivered": alerts.undelivered(actor).exists(),
         "has_scheduler": has_scheduler(),
     }
-    return render(request, "batch/unattended/schedules.html", context)
+    return render_live(request, "batch/unattended/schedules.html", context, every=3)
 
 
 @page(Permission.VIEW_RUNS)
@@ -63,4 +62,4 @@ def _detail(request: Request, actor: Actor, launcher: Launcher, **context: Any) 
         "newest_trouble": firings.filter(needs_attention=True).values_list("id", flat=True).first(),
         "has_scheduler": has_scheduler(),
     }
-    return render(request, f"batch/unattended/{entry.noun}.html", context)
+    return render_live(request, f"batch/unattended/{entry.noun}.html", context, every=3)

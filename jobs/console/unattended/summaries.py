@@ -49,7 +49,7 @@ class Trouble:
 
 def entries(launchers: QuerySet[Any]) -> list[Entry]:
     noun = str(launchers.model._meta.verbose_name)
-    newest = Firing.objects.filter(**{noun: OuterRef("pk")}).order_by("-due_at").values("pk")[:1]
+    newest = Firing.objects.filter(**{noun: OuterRef("pk")}).order_by("-id").values("pk")[:1]
     rows = list(launchers.annotate(last=Subquery(newest)))
     firings = with_runs(Firing.objects.all()).in_bulk([row.last for row in rows if row.last])
     return [Entry(row, firings.get(row.last)) for row in rows]

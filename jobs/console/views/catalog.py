@@ -13,6 +13,7 @@ from jobs.console.charts.marks import Mark, numbered_url
 from jobs.console.charts.recent import Recent, recent_runs
 from jobs.console.pages import Request, page, render_live
 from jobs.console.runs import BULKY, runs_of, shown_status
+from jobs.console.unattended import summaries
 from jobs.models import StepExecution
 from jobs.operations.access import Actor, Permission
 
@@ -23,7 +24,7 @@ MOST_CELLS = 800
 def jobs(request: Request, actor: Actor) -> HttpResponse:
     wanted = request.GET.get("q", "").strip()
     matching = [job for job in actor.jobs() if wanted.casefold() in f"{job.name} {job.summary}".casefold()]
-    recents = sorted(recent_runs(matching, 20), key=lambda recent: recent.job.name)
+    recents = sorted(recent_runs(matching, 20, summaries.next_runs(actor)), key=lambda recent: recent.job.name)
     return render(request, "batch/jobs.html", {"jobs": recents, "wanted": wanted})
 
 
@@ -46,6 +47,7 @@ def job(request: Request, actor: Actor, name: str) -> HttpResponse:
         "grid": [(vertex.name, list(_cells(recent, steps, vertex.name))) for vertex in blueprint.graph.steps],
         "flow": draw_flow(blueprint.graph, {}),
         "runs": runs,
+        "entries": summaries.of_job(actor, name),
     }
     is_live = any(run.execution.is_live for run in runs)
     return render_live(request, "batch/job.html", context, every=2 if is_live else None)

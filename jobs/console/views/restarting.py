@@ -16,6 +16,7 @@ from jobs.definition.steps import StepKind
 from jobs.models import JobExecution, Status
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import BadParameters, Forbidden, Refusal
+from jobs.operations.reports import report
 from jobs.operations.restart import StepPlan, plan_restart
 from jobs.operations.restart import restart as restart_execution
 
@@ -29,7 +30,8 @@ class LimitForm(forms.Form):
 def restart(request: Request, actor: Actor, number: int) -> HttpResponse:
     execution = actor.execution(number)
     job = actor.job(execution.job_name)
-    context: dict[str, Any] = {"execution": execution, "job": job}
+    is_held = report(actor, execution).is_held
+    context: dict[str, Any] = {"execution": execution, "job": job, "is_held": is_held}
     try:
         plans = plan_restart(actor, execution)
         form = _form(request, job, execution)
@@ -91,7 +93,7 @@ def _restart(
 ) -> JobExecution | None:
     """None if the forms have mistakes, which are then marked in them."""
     override = "_override" in request.POST
-    if override:
+    if override and not report(request.actor, execution).is_held:
         request.actor.require(Permission.ADMINISTER)
     if limit and not limit.is_valid():
         return None
