@@ -20,6 +20,7 @@ from jobs.definition.job import declared
 from jobs.models import (
     Alert,
     Answer,
+    AuditEntry,
     ChunkEntry,
     Firing,
     JobExecution,
@@ -130,12 +131,13 @@ def _prunable(instances: QuerySet[JobInstance], cutoff: datetime) -> QuerySet[Jo
     one_shot = [job._options.name for job in declared if not job._options.restartable]
     theirs = JobExecution.objects.filter(instance=OuterRef("pk"))
     restartable = Q(is_latest=True, status__in=UNFINISHED) & ~Q(series=0, job_name__in=one_shot)
-    skips = SkippedRecord.objects.filter(instance=OuterRef("pk"))
+    # A record that was dismissed yesterday can still be reopened, however old its run is.
+    acted_on = AuditEntry.objects.filter(execution_number=OuterRef("pk"), at__gte=cutoff)
     return instances.filter(
         Exists(theirs),
         ~Exists(theirs.filter(Q(ended_at=None) | Q(ended_at__gte=cutoff) | restartable)),
         ~Exists(SkipCause.objects.filter(instance=OuterRef("pk"), open__gt=0)),
-        ~Exists(skips.filter(closed_at__gte=cutoff)),
+        ~Exists(theirs.filter(Exists(acted_on))),
     ).exclude(pk__in=_last_good_runs(instances))
 
 

@@ -71,7 +71,7 @@ def _jobs(fuse):
 def let_pass(days):
     gone = timedelta(days=days)
     JobExecution.objects.update(created_at=F("created_at") - gone, ended_at=F("ended_at") - gone)
-    SkippedRecord.objects.update(closed_at=F("closed_at") - gone)
+    AuditEntry.objects.update(at=F("at") - gone)
     StoredFile.objects.update(created_at=F("created_at") - gone)
 
 
