@@ -86,7 +86,11 @@ class Order:
         return Q(*(self.terms[place].at(value) for place, value in zip(self.identity, identity, strict=True)))
 
     def after(self, key: Sequence[Any]) -> Q:
-        return self._beyond(key, backwards=False)
+        first, beyond = self.terms[0], self._beyond(key, backwards=False)
+        if len(self.terms) == 1 or first.nullable:
+            return beyond
+        # It follows from the rest, but only a plain bound lets an index scan start in the middle.
+        return beyond & Q((f"{first.alias}__{'lte' if first.descending else 'gte'}", key[0]))
 
     def up_to(self, key: Sequence[Any]) -> Q:
         if len(self.terms) == 1 and not self.terms[0].nullable:

@@ -113,6 +113,10 @@ class SqlReader(PagedReader):
         where, values = _joined("OR", [self._beyond(last, backwards=True), self._at(last)])
         if after:
             where, values = _joined("AND", [(where, values), self._beyond(after, backwards=False)])
+        if after and after[0] is not None and last[0] is not None:
+            # It follows from the rest, but only a plain range lets an index scan start in the middle.
+            ends = [last[0], after[0]] if self._descending[0] else [after[0], last[0]]
+            where, values = _joined("AND", [(where, values), (f"{self._columns[0]} BETWEEN %s AND %s", ends)])
         order = self._order(backwards=False)
         page = f"SELECT * {self._locking_from} WHERE {where} ORDER BY {order} LIMIT {limit} {self._lock_clause}"
         # The database numbers the keys, since it may call two texts equal that Python does not.

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from jobs.definition.errors import BadRecord
+from jobs.records.text import quoted
 
 Faults = dict[int, BadRecord]
-
-LONGEST_QUOTE = 60
 
 
 def bad_value(field: str, value: Any, problem: str) -> BadRecord:
@@ -20,8 +19,8 @@ def bad_key(fields: Sequence[str], values: Sequence[Any], problem: str) -> BadRe
     if len(fields) == 1:
         return bad_value(fields[0], values[0], problem)
     name = f"({', '.join(fields)})"
-    quoted = ", ".join(map(shown, values))
-    return BadRecord(f"{name} is ({quoted}), which {problem}.", field=fields[0], cause=f"{name} {problem}")
+    given = ", ".join(map(shown, values))
+    return BadRecord(f"{name} is ({given}), which {problem}.", field=fields[0], cause=f"{name} {problem}")
 
 
 def empty(field: str) -> BadRecord:
@@ -38,6 +37,4 @@ def shown(value: Any) -> str:
         text = str(value)
     except ValueError:  # Python does not print integers of thousands of digits.
         return "a very long number"
-    cut = text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}…"
-    printable = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in cut)
-    return f'"{printable}"' if isinstance(value, str) else printable
+    return quoted(text) if isinstance(value, str) else quoted(text)[1:-1]

@@ -53,7 +53,7 @@ class FileWriter(Writer):
     def write(self, chunk: Chunk) -> Refusals:
         groups = by_shape(chunk, self.fields)
         faults: Faults = {}
-        amounts = {name: self._amounts(name, chunk, faults) for name in self.totals}
+        amounts = {name: self._amounts(name, groups, faults) for name in self.totals}
         data = self._encode(groups, faults)
         if faults:
             # Without them the chunk may have fewer columns, and a refused record leaves no trace in the file.
@@ -84,6 +84,8 @@ class FileWriter(Writer):
                 for name in self.totals
             },
         )
+        if summary.fields and (missing := [name for name in self.totals if name not in summary.fields]):
+            raise DefinitionError(f"There is no field {missing[0]} to total. The fields are {listed(summary.fields)}.")
         self._assemble(parts, summary, file)
 
     def _names(self, groups: Sequence[Group]) -> Names:
@@ -92,6 +94,8 @@ class FileWriter(Writer):
     def _columns(self, groups: Sequence[Group]) -> Columns:
         """The chunk as one table, with None where a record lacks a field."""
         names = self._names(groups)
+        if not names:
+            raise DefinitionError("The records have no fields, so they cannot be rows. Name some with fields=[…].")
         if len(groups) == 1 and groups[0].names == names:
             return {name: groups[0].column(name) for name in names}
         size = sum(len(group.records) for group in groups)
@@ -102,17 +106,10 @@ class FileWriter(Writer):
                     columns[name][index] = value
         return columns
 
-    def _amounts(self, name: str, chunk: Chunk, faults: Faults) -> list[Decimal]:
+    def _amounts(self, name: str, groups: Sequence[Group], faults: Faults) -> list[Decimal]:
         amounts = []
-        groups = by_shape(chunk, self.fields)
-        if self.fields and name not in self.fields:
-            raise DefinitionError(f"There is no field {name} to total. The fields are {listed(self.fields)}.")
         for group in groups:
-            if name not in group.names and isinstance(group.records[0], Mapping) and (self.fields or len(groups) > 1):
-                continue
-            if name not in group.names:
-                raise DefinitionError(f"There is no field {name} to total. The fields are {listed(group.names)}.")
-            for index, value in zip(group.indexes, group.column(name), strict=True):
+            for index, value in zip(group.indexes, group.column_or_nulls(name), strict=True):
                 if (amount := _amount(value)) is None:
                     faults.setdefault(index, bad_value(name, value, "is not a number"))
                 else:

@@ -16,6 +16,7 @@ from jobs.records import fields_of
 from jobs.writers import Chunk, ModelWriter
 from tests.support.defining import at_once
 from tests.testapp.models.writers import Article, Entry, Seat, Vendor
+from tests.writers.support import sql
 
 pytestmark = pytest.mark.django_db
 
@@ -173,6 +174,25 @@ def test_a_large_grouped_query_is_not_run_once_per_chunk():
 
     assert found == [{"number": n, "n": 1} for n in range(3000)]
     assert len(queries) < 10
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [QueryReader(Seat.objects.all()), SqlReader("SELECT * FROM testapp_seat", key=["row", "place"])],
+    ids=["query", "sql"],
+)
+def test_a_late_page_does_not_go_through_the_rows_before_it(reader):
+    def rows_touched():
+        counts = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'testapp_seat'"
+        return sql(counts)[0][0]
+
+    sql("INSERT INTO testapp_seat SELECT n / 4, n % 4, false FROM generate_series(1, 20000) n; ANALYZE testapp_seat")
+    reader.open(None, Setting(updates=[Update("default", "testapp_seat", frozenset({"taken"}))]))
+    reader.read(5000)
+    before = rows_touched()
+
+    assert len(reader.read(10).records) == 10
+    assert rows_touched() - before < 100
 
 
 def test_related_rows_are_prefetched_for_each_chunk(django_assert_num_queries):

@@ -36,8 +36,10 @@ class Payment:
 
 
 def sheets(content):
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
-    return {name: workbook.get_sheet_by_name(name).to_python() for name in workbook.sheet_names}
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    return {
+        name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in workbook.sheet_names
+    }
 
 
 def payments(letters, *, padded=False):

@@ -12,7 +12,8 @@ from jobs.writers.shapes import Names
 from jobs.writers.tables.columns import TYPES, Column, json_text
 
 TABLE = """
-SELECT oid, oid::regclass::text AS name, relkind IN ('r', 'p', 'f') AND NOT row_security_active(oid) AS takes_copy
+SELECT oid, oid::regclass::text AS name, relkind IN ('r', 'p', 'f') AND NOT row_security_active(oid) AS takes_copy,
+       EXISTS (SELECT FROM pg_trigger WHERE tgrelid = pg_class.oid AND tgtype & 3 = 3) AS rewrites_rows
 FROM pg_class WHERE oid = coalesce(to_regclass(%s), to_regclass(%s))
 """
 # A domain is described by its base type, since a cast to the domain would cut text that is too long for it.
@@ -67,6 +68,8 @@ class Catalog:
     name: str
     """Quoted, and with its schema where it needs one."""
     takes_copy: bool
+    rewrites_rows: bool
+    """It has a trigger that runs before each row, and may change it."""
     attributes: dict[str, Any]
     unique_indexes: list[Any]
     constraints: list[Any]
@@ -90,6 +93,7 @@ def look_up(connection: psycopg.Connection[Any], table: str) -> Catalog | None:
         return Catalog(
             found.name,
             found.takes_copy,
+            found.rewrites_rows,
             {attribute.name: attribute for attribute in attributes},
             cursor.execute(UNIQUE_INDEXES, [found.oid]).fetchall(),
             cursor.execute(CONSTRAINTS, [found.oid]).fetchall(),

@@ -63,6 +63,8 @@ class PostgresTable(Target):
                 with self._savepoint():
                     return self._store(rows, meanwhile)
             except IntegrityError:
+                if self.catalog.rewrites_rows:
+                    raise
                 self._wary = True
         with self._savepoint():
             faults = self._screen(rows, meanwhile)
