@@ -172,7 +172,7 @@ def _chunks(reader: Reader, checkpoint: Any, size: int) -> Iterator[tuple[list[A
     try:
         reader.open(checkpoint, Setting())
         while True:
-            with nullcontext() if reader.reads_ahead else transaction.atomic():
+            with transaction.atomic() if reader.reads_in_transaction else nullcontext():
                 batch = reader.read(size)
             if batch is None or not batch.records:
                 return

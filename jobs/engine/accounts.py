@@ -61,6 +61,7 @@ class Accounts:
             self._after_chunk(self._row.name, result.counts)
         with during(Phase.FINISH):
             runtime.outputs.publish()
+            runtime.outputs.forget_finished()
             vars(self._row).update(runtime.state())
         self._receipts.settle()
         entry = self._count(result)

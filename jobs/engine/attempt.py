@@ -115,5 +115,6 @@ class Attempt:
         execution = lock(self.row.execution_id)
         if not self.claim.row.select_for_update(no_key=True).exists():
             raise LostClaim
+        self.claim.releasing = True
         yield execution
         advance(execution)

@@ -68,6 +68,7 @@ def _resumed(last: StepExecution, execution: JobExecution, status: Status) -> St
     for name in ("exit_code", "worker", "request", "takeovers", "queued_at", "sent_at", "started_at", "ended_at"):
         setattr(step, name, StepExecution._meta.get_field(name).get_default())  # type: ignore[union-attr]
     step.exactly_once, step.fanned_out = True, False
+    step.progress = last.progress if last.read else None  # An atomic step showed progress that it did not keep.
     return step
 
 

@@ -31,6 +31,8 @@ class Claim:
         self.request = step.request
         self.uncommitted_progress: dict[str, Any] = {}
         """Fields for the lease's next renewal to save, since an atomic step can show nothing by itself."""
+        self.releasing = False
+        """The holder is giving the claim up, so its going is no loss."""
         self._drain = drain
         self._labelled = False
 
@@ -87,7 +89,7 @@ class Claim:
         if step is None:
             raise LostClaim
         step.execution, step.parent = self.step.execution, self.step.parent
-        self.step, self.request, self.uncommitted_progress = step, step.request, {}
+        self.step, self.request, self.uncommitted_progress, self.releasing = step, step.request, {}, False
 
     def heed_requests(self) -> None:
         if self.request or self._drain.is_set():

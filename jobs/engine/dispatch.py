@@ -1,15 +1,19 @@
 """Tells workers about queued steps. A message holds only an id, so losing or doubling one does no harm."""
 
 import logging
+from collections import Counter
+from datetime import timedelta
 from functools import partial
 
 from django.db import transaction
 from django.db.models.functions import Now
 
-from jobs.models import Status, StepExecution
+from jobs.models import Process, Status, StepExecution
 from jobs.models.steps import StepQuerySet
 
 TASK = "jobs.run_step"
+MOST_RESENT = 200
+RESEND_ANYWAY_AFTER = timedelta(minutes=10)
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +24,34 @@ def announce(steps: StepQuerySet) -> None:
     if queued:
         StepExecution.objects.filter(pk__in=[pk for pk, _ in queued]).update(sent_at=Now())
         transaction.on_commit(partial(_send, sorted(queued)))
+
+
+class Resender:
+    """Makes up for messages that were lost, or that wait behind a busy worker while another idles.
+
+    A long queue that is moving needs no help. The sign of trouble is a worker that has a free slot in two rounds
+    running, while the same step stays first in its line.
+    """
+
+    def __init__(self) -> None:
+        self._first_in_line: dict[str, int] = {}
+
+    def __call__(self) -> None:
+        queued = StepExecution.objects.filter(status=Status.QUEUED, execution__inline=False).order_by("sent_at", "id")
+        ids = queued.values_list("id", flat=True)
+        busy = Counter(
+            StepExecution.objects.live().filter(lease_expires_at__gte=Now()).values_list("worker", flat=True)
+        )
+        chosen = set(ids.filter(sent_at__lt=Now() - RESEND_ANYWAY_AFTER)[:10])
+        before, self._first_in_line = self._first_in_line, {}
+        for worker in Process.objects.alive().filter(kind=Process.Kind.WORKER, draining=False):
+            if worker.slots > busy[worker.name] and (line := list(ids.filter(queue__in=worker.queues)[:MOST_RESENT])):
+                if before.get(worker.name) == line[0]:
+                    chosen.update(line)
+                else:
+                    self._first_in_line[worker.name] = line[0]
+        if chosen:
+            announce(StepExecution.objects.filter(pk__in=chosen))
 
 
 def _send(steps: list[tuple[int, str]]) -> None:

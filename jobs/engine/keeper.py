@@ -60,17 +60,13 @@ class Keeper:
     def _tick(self) -> None:
         claim = self._claim
         self._log.save()
-        if self._lost:
-            # Not when the loss is first seen: a step that has just given up its claim needs a moment to leave.
-            if self._can_interrupt:
-                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
-        elif self.timeout and time.monotonic() - self._began > self.timeout:
+        if self.timeout and time.monotonic() - self._began > self.timeout and not claim.releasing:
             recovery.time_out(claim.step, claim.token, self.timeout)
-            self._lost = True
-        elif claim.row.update(lease_expires_at=Now() + conf.lease(), **claim.uncommitted_progress):
+        if claim.row.update(lease_expires_at=Now() + conf.lease(), **claim.uncommitted_progress):
             claim.request = claim.row.values_list("request", flat=True).first() or claim.request
-        else:
+        elif self._can_interrupt and not claim.releasing:
             self._lost = True
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
 
     def _interrupt(self, *_: object) -> None:
         """Free the worker from code that is stuck, or that would go on having effects, in a step that it has lost."""

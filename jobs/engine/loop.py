@@ -29,7 +29,7 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
         feed, pace = Feed(pipeline.reader), Pace(step, attempt.row)
         work = _work(attempt, pipeline, feed, retries, stack)
         stack.enter_context(_quiet_collector())
-        reads_database = not pipeline.reader.reads_ahead
+        reads_database = pipeline.reader.reads_in_transaction
         if step.atomic:
             stack.enter_context(during(Phase.FINISH))
             stack.enter_context(claim.transaction())
@@ -37,6 +37,7 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
         while True:
             claim.heed_requests()
             began = time.perf_counter()
+            feed.prepare(pace.size)
             # A transaction begins with its first statement, so a slow processor that has none holds none open.
             with during(Phase.WRITE), nullcontext() if step.atomic else claim.transaction(labelled=reads_database):
                 batch = feed.take(pace.size)

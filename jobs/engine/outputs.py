@@ -83,8 +83,9 @@ class Outputs:
                 file=file,
                 out_of_date=self._step.out_of_date,
             )
-        if self._finished:
-            transaction.on_commit(self._finished.clear)
+
+    def forget_finished(self) -> None:
+        self._finished.clear()
 
     def drop_parts(self) -> None:
         """Forget the parts, and delete them along with those of chunks that were rolled back."""

@@ -89,6 +89,12 @@ class Feed:
                 raise batch
         return batch if batch and batch.records else None
 
+    def prepare(self, size: int) -> None:
+        """Read now, if the reader does not need the transaction that is about to begin."""
+        self._size = size
+        if not self._ahead and not self._reader.reads_in_transaction:
+            self._ahead.append(self._read())
+
     def read_ahead(self) -> None:
         if self._reads_ahead and not self._ahead:
             self._ahead.append(self._read())

@@ -1,36 +1,31 @@
-"""Takes steps away from workers that are lost, stuck or out of time, and makes up for lost messages."""
+"""Takes steps away from workers that are lost, stuck or out of time."""
 
 import logging
 import uuid
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 
 from django.db import OperationalError, connection, transaction
-from django.db.models import F, Q
+from django.db.models import F
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from jobs import conf
-from jobs.engine import dispatch
 from jobs.engine.advance import advance, end_steps, lock, requeue
 from jobs.engine.claim import end_session
 from jobs.engine.errors import EngineError, StepError
 from jobs.engine.failures import failure_of, store_failure
 from jobs.engine.secrets import Redactor
-from jobs.models import JobExecution, LogLine, Phase, Process, Status, StepExecution
+from jobs.models import JobExecution, LogLine, Phase, Status, StepExecution
 from jobs.models.steps import StepQuerySet
 
 MOST_TAKEOVERS = 3
-RESEND_TO_IDLE_AFTER = timedelta(seconds=2)
-RESEND_ANYWAY_AFTER = timedelta(minutes=10)
 
 logger = logging.getLogger(__name__)
 
 
 def sweep() -> None:
-    """One round of the scheduler's upkeep."""
+    """Take over every expired lease."""
     expired = StepExecution.objects.filter(status=Status.RUNNING, lease_expires_at__lt=Now())
     silent = JobExecution.objects.live().filter(inline=True, advanced_at__lt=Now() - conf.lease())
     for execution_id in sorted({*expired.values_list("execution", flat=True), *silent.values_list("id", flat=True)}):
@@ -38,7 +33,6 @@ def sweep() -> None:
             take_over(execution_id)
         except OperationalError as error:
             logger.warning("Execution %s could not be taken over yet: %s", execution_id, error)
-    resend()
 
 
 def take_over(execution_id: int, *, resume: bool = True) -> None:
@@ -78,24 +72,6 @@ def time_out(step: StepExecution, token: uuid.UUID, seconds: float) -> None:
             message = f"The step ran for longer than its timeout of {seconds:g} s."
             _fail(execution, step, message, "Find what held it up, or allow it more time, and restart.", "Timed out")
             advance(execution)
-
-
-def resend() -> None:
-    """Send queued steps again when a worker that could run them is idle: the message is lost, or stuck behind work.
-
-    Sending no more than there are idle slots keeps a long queue from flooding the broker.
-    """
-    queued = StepExecution.objects.filter(status=Status.QUEUED, execution__inline=False)
-    overdue = queued.filter(Q(sent_at=None) | Q(sent_at__lt=Now() - RESEND_TO_IDLE_AFTER)).order_by("sent_at", "id")
-    claimed = StepExecution.objects.filter(status=Status.RUNNING, lease_expires_at__gte=Now())
-    busy = Counter(claimed.values_list("worker", flat=True))
-    chosen = set(overdue.filter(sent_at__lt=Now() - RESEND_ANYWAY_AFTER).values_list("id", flat=True)[:10])
-    for worker in Process.objects.alive().filter(kind=Process.Kind.WORKER, draining=False):
-        if (idle := worker.slots - busy[worker.name]) > 0:
-            suitable = overdue.filter(queue__in=worker.queues).exclude(pk__in=chosen)
-            chosen.update(suitable.values_list("id", flat=True)[:idle])
-    if chosen:
-        dispatch.announce(StepExecution.objects.filter(pk__in=chosen))
 
 
 def end_sessions(steps: StepQuerySet) -> None:

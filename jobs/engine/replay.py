@@ -1,10 +1,11 @@
 """Sends skipped records through their step again. A record is marked repaired in the transaction that writes it."""
 
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice, takewhile
 from typing import Any
 
 from django.db import transaction
@@ -28,7 +29,6 @@ from jobs.readers.base import Batch, Reader
 from jobs.records import WHOLE_TEXT
 
 State = SkippedRecord.State
-COLUMNS = ("id", "cause_id", "source", "line", "fields", "phase", "field", "message", "key", "edits")
 FILTERED = "The processor filtered it out."
 
 
@@ -49,28 +49,28 @@ class ReplayReader(Reader):
         self._done = step.read
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
-        self._after = checkpoint or 0
-        self._total = self._done + self._chosen.filter(pk__gt=self._after).count()
+        waiting = self._chosen.filter(pk__gt=checkpoint or 0).order_by("id")
+        self._waiting = deque(waiting.values_list("id", flat=True))
+        self._total = self._done + len(self._waiting)
 
     def read(self, size: int) -> Batch | None:
-        rows = list(self._chosen.filter(pk__gt=self._after).order_by("id").values_list(*COLUMNS)[:size])
-        if not rows:
+        if not self._waiting:
             return None
-        skipped = [Skipped(*row[2:]) for row in rows]
-        source = skipped[0].source
-        size = next((index for index, each in enumerate(skipped) if each.source != source), len(skipped))
-        del rows[size:], skipped[size:]
-        self._after, self._done = rows[-1][0], self._done + size
+        rows = SkippedRecord.objects.among(islice(self._waiting, size)).as_skipped()
+        source = rows[0][2].source
+        ids, causes, skipped = zip(*takewhile(lambda row: row[2].source == source, rows), strict=True)
+        for _ in ids:
+            self._waiting.popleft()
         batch = ReplayBatch(
             self._revive(skipped),
-            self._after,
-            progress=self._done / self._total,
+            ids[-1],
+            progress=1 - len(self._waiting) / self._total,
             source=source,
             lines=[each.line or 0 for each in skipped],
             fields=lambda index: skipped[index].corrected,
             keys=lambda index: skipped[index].key,
         )
-        batch.ids, batch.causes, batch.skipped = [row[0] for row in rows], [row[1] for row in rows], skipped
+        batch.ids, batch.causes, batch.skipped = ids, causes, skipped
         return batch
 
     def _revive(self, skipped: Sequence[Skipped]) -> list[Any]:

@@ -51,6 +51,7 @@ class StepRuntime:
     def roll_back(self) -> None:
         """Forget what the job has set since the last chunk."""
         self._exit_code = self._claim.step.chosen_exit_code
+        self.outputs.forget_finished()
         if "context" in vars(self):
             self.context.reset(self._claim.step.context)
 

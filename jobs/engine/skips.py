@@ -69,13 +69,10 @@ def lock_causes(step: StepExecution) -> None:
 def causes_for(step: StepExecution, wanted: set[tuple[str, str]]) -> dict[tuple[str, str], int]:
     """The ids of these causes, each a text and a field, which are made if they are new."""
     lock_causes(step)
-    rows = SkipCause.objects.bulk_create(
-        [
-            SkipCause(instance_id=step.execution.instance_id, step=step.name, text=text, field=field)
-            for text, field in sorted(wanted)
-        ],
-        update_conflicts=True,
-        unique_fields=["instance", "step", "text", "field"],
-        update_fields=["step"],
-    )
-    return {(row.text, row.field): row.pk for row in rows}
+    owner = {"instance_id": step.execution.instance_id, "step": step.name}
+    rows = SkipCause.objects.filter(**owner, text__in={text for text, _ in wanted}).values_list("text", "field", "id")
+    if new := wanted - {(text, field) for text, field, _ in rows}:
+        causes = [SkipCause(**owner, text=text, field=field) for text, field in sorted(new)]
+        SkipCause.objects.bulk_create(causes, ignore_conflicts=True)
+        rows = rows.all()
+    return {(text, field): cause_id for text, field, cause_id in rows}

@@ -36,6 +36,11 @@ class Reader(ABC):
     reads_ahead = False
     """True if `read` never uses a database, so that it may run while the last chunk is being written."""
 
+    @property
+    def reads_in_transaction(self) -> bool:
+        """Whether `read` is called in the chunk's transaction, and so may lock rows for it, or before that begins."""
+        return not self.reads_ahead
+
     @abstractmethod
     def open(self, checkpoint: Any, setting: Setting) -> None:
         """Get ready to read from `checkpoint`, which is None at the start."""
@@ -44,8 +49,7 @@ class Reader(ABC):
     def read(self, size: int) -> Batch | None:
         """The next `size` records, or None at the end.
 
-        A batch is shorter, but never empty, at the end of a file or where its records are very large. Unless the
-        reader reads ahead, this is called in the chunk's transaction.
+        A batch is shorter, but never empty, at the end of a file or where its records are very large.
         """
 
     def revive(self, skipped: Sequence[Skipped]) -> list[Any]:

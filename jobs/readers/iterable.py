@@ -1,20 +1,28 @@
 """Any iterable, as a reader."""
 
 import dataclasses
+import hashlib
 import typing
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from copy import copy
 from itertools import islice
+from pathlib import PurePath
 from typing import Any
+from uuid import UUID
 
 from jobs.definition.errors import BadRecord, JobError
 from jobs.definition.runtime import Setting, Skipped
 from jobs.readers.base import Batch, Reader
 from jobs.records import fields_of, parse_value
 
+GONE = object()
+
 
 class IterableReader(Reader):
     """Resumes by count, so the iterable has to give the same records in the same order each time."""
+
+    # A generator may hold a database cursor, which would die with the first chunk's transaction.
+    reads_in_transaction = False
 
     def __init__(self, records: Iterable[Any]) -> None:
         if isinstance(records, set | frozenset):
@@ -25,11 +33,12 @@ class IterableReader(Reader):
         self._taken = 0
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
-        self._start = checkpoint or 0
+        self._start, self._last_name = checkpoint or (0, None)
         self._time_zone = setting.time_zone
 
     def read(self, size: int) -> Batch | None:
-        self._pass_to(self._start)
+        if self._taken < self._start:
+            self._resume()
         records = list(islice(self._records, size))
         if not records:
             return None
@@ -38,7 +47,7 @@ class IterableReader(Reader):
         originals = [record if isinstance(record, str | int | BadRecord) else _snapshot(record) for record in records]
         return Batch(
             records,
-            self._taken,
+            [self._taken, _name_of(records[-1])],
             progress=self._taken / self._total if self._total else None,
             fields=lambda index: _fields(originals[index]),
         )
@@ -50,24 +59,27 @@ class IterableReader(Reader):
         if close := getattr(self._records, "close", None):
             close()
 
-    def _pass_to(self, position: int) -> None:
-        if position > self._taken:
-            self._taken += sum(1 for _ in islice(self._records, position - self._taken))
-        if position > self._taken:
+    def _resume(self) -> None:
+        last = self._take_at(self._start - 1)
+        if last is GONE or _name_of(last) != self._last_name:
             raise JobError(
-                f"The input now has only {self._taken:,} records, but {position:,} were read from it before. "
-                "Put it back as it was, or abandon this execution and launch a new one."
+                f"The input has changed: its first {self._start:,} records are not the ones that were read before, so "
+                "going on by count would lose or repeat some. Put it back as it was, or abandon this execution and "
+                "launch a new one. For database rows, use the queryset itself as the reader: that goes on by key."
             )
+
+    def _take_at(self, position: int) -> Any:
+        record = next(islice(self._records, position - self._taken, None), GONE)
+        self._taken = position + 1
+        return record
 
     def _revive(self, skipped: Skipped) -> Any:
         """Take the record from the iterable again, since text alone does not give its type."""
-        self._pass_to(int(skipped.key))
-        record = next(self._records, BadRecord("The input no longer has this record.", cause="No longer in the input"))
-        self._taken += 1
+        record = self._take_at(int(skipped.key))
         if isinstance(record, BadRecord):
             return record
-        if skipped.fields and _fields(record) not in (skipped.fields, skipped.corrected):
-            return BadRecord("The input now has another record in this place.", cause="No longer in the input")
+        if record is GONE or (skipped.fields and _fields(record) not in (skipped.fields, skipped.corrected)):
+            return BadRecord("The input no longer has this record in its place.", cause="No longer in the input")
         try:
             return self._edited(record, skipped.edits or {})
         except BadRecord as error:
@@ -90,6 +102,14 @@ class IterableReader(Reader):
 
     def _parse(self, name: str, edits: Mapping[str, str], kind: Any) -> Any:
         return parse_value(edits[name], str if kind is type(None) else kind, time_zone=self._time_zone, name=name)
+
+
+def _name_of(record: Any) -> str | None:
+    """A hash of what names the record, where that is plain. Its other values may rightly differ between attempts."""
+    name = record.get("id") if isinstance(record, Mapping) else getattr(record, "pk", getattr(record, "id", record))
+    return (
+        hashlib.sha256(ascii(name).encode()).hexdigest()[:16] if isinstance(name, str | int | UUID | PurePath) else None
+    )
 
 
 def _snapshot(record: Any) -> Any:

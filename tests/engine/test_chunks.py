@@ -299,3 +299,29 @@ def test_a_queryset_as_the_reader_loses_no_row_when_the_step_changes_what_it_mat
     run = run_job(Mark, crash_after=2).restart()
 
     assert (run.steps["mark"].written, Row.objects.filter(text="done").count()) == (7, 7)
+
+
+def test_an_iterator_over_a_database_cursor_outlives_the_first_commit():
+    Row.objects.bulk_create(Row(number=number) for number in range(5))
+    seen = []
+
+    class Read(Job, name="read"):
+        @chunked(size=2)
+        def read(self):
+            rows = Row.objects.order_by("id").values_list("number", flat=True).iterator(chunk_size=1)
+            return Pipeline(reader=rows, writer=seen.extend)
+
+    assert (run_job(Read).status, seen) == ("COMPLETED", [0, 1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("later", [[3, 4, 5], [1], [0, 1, 2, 3, 4, 5]])
+@pytest.mark.parametrize("record", [int, lambda key: {"id": key}, lambda key: Row(id=key)])
+def test_an_iterable_that_has_shifted_fails_a_restart_instead_of_losing_records(record, later):
+    inputs = iter([[1, 2, 3, 4, 5], later])
+
+    class Read(Job, name="read"):
+        @chunked(size=2)
+        def read(self):
+            return Pipeline(reader=map(record, next(inputs)), writer=len)
+
+    assert "The input has changed" in run_job(Read, stop_after=1).restart().error

@@ -2,8 +2,8 @@ import logging
 from pathlib import Path
 
 import pytest
-from django.core import serializers
 from django.apps import apps
+from django.core import serializers
 
 from jobs import BadRecord, Job, Pipeline, Skip, chunked, param, tasklet
 from jobs.operations.reports import report
@@ -132,3 +132,15 @@ def test_an_output_cannot_replace_another_steps_or_leave_its_folder(name, proble
     run = run_job(Write)
 
     assert (problem in run.error, run.output("a.txt")) == (True, b"first")
+
+
+@pytest.mark.parametrize("atomic", [False, True])
+def test_a_processor_may_publish_a_file_for_each_record(atomic):
+    class Write(Job, name="write"):
+        @chunked(size=1, atomic=atomic)
+        def write(self):
+            return Pipeline(reader=["a", "b", "c"], processor=lambda name: self.output(name).write(name), writer=len)
+
+    run = run_job(Write, crash_after=1).restart()
+
+    assert [run.output(name) for name in "abc"] == [b"a", b"b", b"c"]

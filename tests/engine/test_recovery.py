@@ -1,6 +1,7 @@
 """Leases and messages, with workers played by threads. tests/crashes does the same to real processes."""
 
 import threading
+import time
 from datetime import timedelta
 from functools import partial
 
@@ -11,6 +12,7 @@ from django.db.models.functions import Now
 from jobs import Job, Pipeline, chunked, tasklet
 from jobs.engine import recovery
 from jobs.engine.claim import Claim
+from jobs.engine.dispatch import Resender
 from jobs.engine.runner import run_step
 from jobs.models import JobExecution, Process, StepExecution
 from jobs.operations import control
@@ -268,19 +270,34 @@ def test_a_long_tasklet_may_stop_when_asked_and_keeps_its_context(settings):
     assert (run.status, run.restart().status) == ("STOPPED", "COMPLETED")
 
 
-def test_lost_messages_are_sent_again_but_no_more_than_idle_workers_can_take(sent):
+def test_messages_are_sent_again_only_when_an_idle_workers_queue_stands_still(sent):
     simple_job()
-    steps = [launch(OPERATOR, "load", {"batch": number}).steps.get().pk for number in range(5)]
-    StepExecution.objects.update(sent_at=Now() - timedelta(seconds=30))
+    steps = [launch(OPERATOR, "load", {"batch": number}).steps.get().pk for number in range(4)]
+    resend = Resender()
     sent.clear()
     Process.objects.create(name="elsewhere", kind="worker", slots=9, queues=["other"])
-    recovery.sweep()
+    resend(), resend()
+    Process.objects.create(name="idle", kind="worker", slots=2, queues=[""])
+    for step in steps[:2]:
+        resend()
+        run_step(step, "idle")
+    resend()
     assert sent == []
 
-    Process.objects.create(name="idle", kind="worker", slots=2, queues=[""])
-    recovery.sweep()
+    resend()
 
-    assert sent == [(steps[0], ""), (steps[1], "")]
+    assert sent == [(steps[2], ""), (steps[3], "")]
+
+
+def test_a_step_that_is_slow_to_send_its_messages_is_not_taken_for_lost(monkeypatch, settings):
+    settings.BATCHADMIN_LEASE_SECONDS, sent = 2, []
+    simple_job(partitions=lambda job: [1, 2])
+    step = launch(OPERATOR, "load").steps.get()
+    monkeypatch.setattr("jobs.engine.dispatch._send", lambda steps: time.sleep(1.5) or sent.extend(steps))
+
+    run_step(step.pk, "worker")
+
+    assert len(sent) == 2
 
 
 def test_a_writers_keys_are_the_same_when_a_chunk_is_repeated():

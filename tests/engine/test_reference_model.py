@@ -1,4 +1,4 @@
-"""Whatever the records, chunk size, faults and interruptions, the engine ends where a plain loop over the records does."""
+"""Whatever the records, chunk size, faults and interruptions, the engine ends where a plain loop does."""
 
 import csv
 import io

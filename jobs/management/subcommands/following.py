@@ -77,11 +77,19 @@ def _run(terminal: Terminal, execution: JobExecution) -> None:
 
 def _follow(terminal: Terminal, execution: JobExecution) -> None:
     try:
-        while JobExecution.objects.live().filter(pk=execution.pk).exists():
+        while _may_be_live(execution):
             time.sleep(POLL_SECONDS)
     except KeyboardInterrupt:
         terminal.note(f"{execution} goes on without this command. To stop it: job stop {execution.pk}")
         raise
+
+
+def _may_be_live(execution: JobExecution) -> bool:
+    try:
+        return JobExecution.objects.live().filter(pk=execution.pk).exists()
+    except Error:  # The run outlasts a restart of the database, so its follower does too.
+        connection.close()
+        return True
 
 
 @contextmanager
