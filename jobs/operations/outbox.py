@@ -84,7 +84,7 @@ def _send(receiver: Receiver, delivery: Delivery) -> str:
     import apprise
 
     # In this thread, since the process could not exit while one of apprise's own waited for a receiver.
-    sender = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+    sender = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, service_timeout=0))
     if not sender.add(receiver.url):
         return "apprise does not understand its URL. Correct it in BATCHADMIN_ALERT_URLS."
     tone = TONES.get(delivery.alert.kind, "warning")
