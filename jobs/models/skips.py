@@ -1,12 +1,11 @@
 """Records that were set aside, and running totals of them by cause."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from django.db import connection, models
-from django.db.models import F, Q
-from django.db.models.expressions import RawSQL
+from django.db.models import F, Func, Q, Value
 from django.db.models.functions import Now
 
 from jobs.definition.errors import place
@@ -48,6 +47,12 @@ class SkipCause(models.Model):
             cls.objects.filter(pk=cause).update(**totals)
 
 
+class _IsAmong(Func):
+    template = "%(expressions)s::bigint[])"
+    arg_joiner = " = ANY("
+    output_field = models.BooleanField()
+
+
 class SkipQuerySet(models.QuerySet["SkippedRecord"]):
     def open(self) -> "SkipQuerySet":
         return self.filter(state=SkippedRecord.State.OPEN)
@@ -63,7 +68,17 @@ class SkipQuerySet(models.QuerySet["SkippedRecord"]):
     def among(self, ids: Iterable[int]) -> "SkipQuerySet":
         """As `pk__in`, but with one parameter. The ORM takes longer to list many ids than the server to find them."""
         array = "{" + ",".join(map(str, ids)) + "}"
-        return self.filter(pk__in=RawSQL("SELECT unnest(%s::bigint[])", [array]))
+        return self.filter(_IsAmong(F("pk"), Value(array)))
+
+    def id_pages(self, size: int) -> Iterator[Sequence[int]]:
+        """The ids are listed once. Paging by key would depend on statistics, which a fresh mass of skips lacks."""
+        ids = list(self.order_by("id").values_list("id", flat=True))
+        return (ids[start : start + size] for start in range(0, len(ids), size))
+
+    def as_skipped(self) -> list[tuple[int, int, Skipped]]:
+        """Each record, in order, after its own id and its cause's. Model instances take longer to make."""
+        columns = ("source", "line", "fields", "phase", "field", "message", "key", "edits")
+        return [(row[0], row[1], Skipped(*row[2:])) for row in self.order_by("id").values_list("id", "cause", *columns)]
 
     def _move(self, old: str, new: str, **changes: Any) -> int:
         locked = self.filter(state=old).order_by("id").select_for_update(no_key=True, of=["self"])

@@ -95,8 +95,8 @@ class Merger:
         self._filled: set[int] = set()
 
     def merge(self, rows: list[Row]) -> None:
-        ours = SkippedRecord.objects.filter(instance=self._execution.instance_id)
-        found = {record.pk: record for record in ours.among(row.id for row in rows)}
+        named = SkippedRecord.objects.among(row.id for row in rows)
+        found = {record.pk: record for record in named if record.instance_id == self._execution.instance_id}
         changed = []
         for row in rows:
             record = self._record_of(row, found.get(row.id))
@@ -106,7 +106,7 @@ class Merger:
             self._result.open.append(record.pk)
             if self._take(row, record):
                 changed.append(record)
-        refuse_if_being_replayed(self._execution, ours.among(record.pk for record in changed))
+        refuse_if_being_replayed(self._execution, SkippedRecord.objects.among(record.pk for record in changed))
         SkippedRecord.save_each(changed, ["edits"])
         self._result.changed += len(changed)
 
@@ -122,7 +122,7 @@ class Merger:
             problem = f"{name} is not a skipped record of {self._execution}. Is this file from another execution?"
         elif (earlier := self._seen.setdefault(row.id, row.line)) != row.line:
             problem = f"{name} is also on line {earlier:,}. Keep one row for each record."
-        elif self._line_at is not None and _digits(row.cells[self._line_at]) not in ("", _digits(str(record.line))):
+        elif self._line_at is not None and _is_another_line(row.cells[self._line_at], record.line):
             problem = (
                 f"{name} does not belong with this row's {LINE}. If only some columns were sorted, or the file is "
                 "from another installation, download the rejects again."
@@ -132,7 +132,7 @@ class Merger:
         raise self._sheet.fault(problem, row.line)
 
     def _take(self, row: Row, record: SkippedRecord) -> bool:
-        fields = editable_fields(record)
+        fields = editable_fields(record.as_skipped())
         columns = {name: at for name in fields if (at := self._column_for(name)) is not None}
         changes = {
             name: new
@@ -168,6 +168,7 @@ class Merger:
         return False
 
 
-def _digits(number: str) -> str:
-    """The same however a spreadsheet has formatted it."""
-    return re.sub(r"\D", "", number).strip("0")
+def _is_another_line(cell: str, line: int | None) -> bool:
+    """It may have gained separators or decimals. In any other format it tells nothing."""
+    digits = re.sub(r"[.,' \xa0]", "", cell)
+    return digits.isascii() and digits.isdigit() and digits.strip("0") != str(line).strip("0")

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
+from unicodedata import normalize
 
 LONGEST_CELL = 32_767
 BOOLEANS = ({"true", "wahr", "vrai", "verdadero", "waar"}, {"false", "falsch", "faux", "falso", "onwaar"})
@@ -27,6 +28,8 @@ _MONTH = r"[^\W\d]{3,5}\.?"
 _DATE = rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?[-. ]+{_MONTH}(?:[- ]\d{{2,4}})?|{_MONTH}[- ]\d{{2,4}}"
 _TIME = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d)?(?: [AP]M)?"
 SAVED_MOMENT = re.compile(rf"(?:{_DATE})(?: {_TIME})?|{_TIME}")
+SERIAL_DATE = r"\d{5}(?:[.,]\d+)?"
+"""A date that has lost its format shows as a count of days."""
 PLAIN_DATE = re.compile(r"\d{4}-\d\d-\d\d|(?:1[3-9]|[23]\d)\W\d\d?\W\d{4}|\d\d?\W(?:1[3-9]|[23]\d)\W\d{4}")
 """A whole date in which the day cannot be taken for the month."""
 
@@ -48,6 +51,7 @@ def _is_damaged(old: str, new: str) -> bool:
         or (_same_moment(old, new) and not PLAIN_DATE.fullmatch(new))
         or (len(new) in (LONGEST_CELL - 1, LONGEST_CELL) and old.startswith(new))
         or _lost_characters(old, new)
+        or bool(re.match(r"\d{4}-\d\d-\d\d", old) and re.fullmatch(SERIAL_DATE, new))
     )
 
 
@@ -60,7 +64,8 @@ def _is_respelled(old: str, new: str) -> bool:
 
 
 def _visible(text: str) -> str:
-    return re.sub(r"[\0\x81\x8d\x8f\x90\x9d]", "", re.sub(r"\r\n?", "\n", text)).strip()
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+    return (text if text.isascii() else normalize("NFC", re.sub(r"[\x81\x8d\x8f\x90\x9d]", "", text))).strip()
 
 
 def _lost_characters(old: str, new: str) -> bool:
@@ -101,7 +106,7 @@ def _lost_digits(old: str, new: str, was: Decimal, now: Decimal) -> bool:
 
 def _same_moment(old: str, new: str) -> bool:
     """A date or a time in another layout, with nothing in it but the old one's numbers and what gets filled in."""
-    if len(old) > 40 or _shape(old) == _shape(new) or not SAVED_MOMENT.fullmatch(new):
+    if len(old) > 40 or not SAVED_MOMENT.fullmatch(new) or _shape(old) == _shape(new):
         return False
     was, now = _numbers_in(old), _numbers_in(re.sub(r"(:\d\d)[.,]\d$", r"\1", new))
     if len(was) < 2 or not now:

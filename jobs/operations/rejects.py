@@ -4,9 +4,10 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 
+from jobs.definition.runtime import Skipped
 from jobs.models import SkippedRecord
 from jobs.operations.access import Actor, Permission
-from jobs.operations.repair import editable_fields, in_pages
+from jobs.operations.repair import PAGE, editable_fields
 from jobs.operations.selection import Selection
 from jobs.writers.spreadsheet import protect
 
@@ -40,22 +41,22 @@ def as_cell(text: str) -> str:
 def _stream(selection: Selection) -> Iterator[bytes]:
     # Without this mark, Excel takes the file for a legacy encoding.
     yield "\ufeff".encode()
-    steps = dict(selection.causes().values_list("id", "step"))
+    pages = list(selection.records().id_pages(PAGE))
+    steps = dict(Selection(selection.execution).causes().values_list("id", "step"))
     fields: dict[str, str] = {}
-    last = 0
-    for page in in_pages(selection.records()):
-        for record in page:
+    for ids in pages:
+        for _, _, record in SkippedRecord.objects.among(ids).as_skipped():
             fields.update(editable_fields(record))
-        last = page[-1].pk
     yield _lines([[ID, *map(column_of, fields), *EXPLANATION]])
-    for page in in_pages(selection.records().filter(pk__lte=last, cause__in=steps)):
-        yield _lines(_row(record, list(fields), steps[record.cause_id]) for record in page)
+    for ids in pages:
+        records = SkippedRecord.objects.among(ids).as_skipped()
+        yield _lines(_row(pk, record, fields, steps.get(cause, "")) for pk, cause, record in records)
 
 
-def _row(record: SkippedRecord, columns: Sequence[str], step: str) -> list[str]:
+def _row(pk: int, record: Skipped, columns: Iterable[str], step: str) -> list[str]:
     fields = editable_fields(record)
     explanation = (step, record.source, str(record.line or ""), record.field, record.message)
-    return [f"{ID_PREFIX}{record.pk}", *(fields.get(name, "") for name in columns), *explanation]
+    return [f"{ID_PREFIX}{pk}", *(fields.get(name, "") for name in columns), *explanation]
 
 
 def _lines(rows: Iterable[Sequence[str]]) -> bytes:

@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import Count, Max
 
 from jobs.definition.errors import BadRecord, JobError
+from jobs.definition.runtime import Skipped
 from jobs.engine import arguments
 from jobs.engine.attempts import last_attempts
 from jobs.engine.errors import StepError, describe
@@ -43,7 +44,7 @@ def edit(actor: Actor, record: SkippedRecord, changes: Mapping[str, str]) -> Non
             by = f" by {record.closed_by}" if record.closed_by else ""
             raise Refusal(f"This record was already {record.state}{by}.", code="closed")
         refuse_if_being_replayed(execution, SkippedRecord.objects.filter(pk=record.pk))
-        if unknown := changes.keys() - editable_fields(record).keys():
+        if unknown := changes.keys() - editable_fields(record.as_skipped()).keys():
             raise Refusal(f"This record has no field named {min(unknown)}.", code="no_such_field")
         if correct(record, changes):
             record.save(update_fields=["edits"])
@@ -56,8 +57,9 @@ def set_field(actor: Actor, selection: Selection, field: str, value: str, *, exp
         matching = confirmed(selection.in_state(State.OPEN), expected)
         refuse_if_being_replayed(selection.execution, matching)
         having = changed = 0
-        for page in in_pages(matching):
-            suitable = [record for record in page if field in editable_fields(record)]
+        for ids in matching.id_pages(PAGE):
+            page = SkippedRecord.objects.among(ids)
+            suitable = [record for record in page if field in editable_fields(record.as_skipped())]
             corrected = [record for record in suitable if correct(record, {field: value})]
             SkippedRecord.save_each(corrected, ["edits"])
             having, changed = having + len(suitable), changed + len(corrected)
@@ -124,9 +126,9 @@ def check(actor: Actor, record: SkippedRecord, changes: Mapping[str, str]) -> Ba
     return True
 
 
-def editable_fields(record: SkippedRecord) -> dict[str, str]:
+def editable_fields(record: Skipped) -> dict[str, str]:
     """The record as it would be replayed, with an empty place for a field whose absence is its fault."""
-    fields = record.as_skipped().corrected
+    fields = record.corrected
     if record.phase == Phase.READ and record.field and WHOLE_TEXT not in fields:
         fields.setdefault(record.field, "")
     return fields
@@ -176,10 +178,3 @@ def refuse_if_being_replayed(execution: JobExecution, matching: SkipQuerySet) ->
             code="being_replayed",
             execution=live,
         )
-
-
-def in_pages(matching: SkipQuerySet) -> Iterator[list[SkippedRecord]]:
-    """The ids are listed once, so that no page has to search or sort the whole selection again."""
-    ids = list(matching.order_by("id").values_list("id", flat=True))
-    for start in range(0, len(ids), PAGE):
-        yield list(SkippedRecord.objects.among(ids[start : start + PAGE]).order_by("id"))

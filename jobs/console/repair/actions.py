@@ -52,7 +52,7 @@ def set_field(request: Request, actor: Actor) -> HttpResponse:
 
     def describe() -> dict[str, Any]:
         sample = selection.records().order_by("id")[:RECORDS_SAMPLED]
-        names = {name: None for record in sample for name in repair.editable_fields(record)}
+        names = {name: None for record in sample for name in repair.editable_fields(record.as_skipped())}
         return {"names": list(names), "chosen": request.POST.get("name") or sample[0].field}
 
     return _confirm(request, selection, "set_field", act, describe)

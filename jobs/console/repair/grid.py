@@ -44,7 +44,7 @@ class Grid:
     """The columns at fault come first, where they are seen without scrolling. Of a wide record, few others follow."""
 
     def __init__(self, records: Sequence[SkippedRecord]) -> None:
-        fields = [editable_fields(record) for record in records]
+        fields = [editable_fields(record.as_skipped()) for record in records]
         names = [name for name in {name: None for each in fields for name in each} if name != WHOLE_TEXT]
         faulty = {record.field for record in records}
         edited = {name for record in records for name in record.edits or ()}

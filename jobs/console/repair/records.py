@@ -19,7 +19,7 @@ from jobs.operations.refusals import Forbidden, Refusal
 @page(Permission.VIEW_RECORDS)
 def record(request: Request, actor: Actor, number: int) -> HttpResponse:
     found = repair.skipped_record(actor, number)
-    fields = enumerate(repair.editable_fields(found).items())
+    fields = enumerate(repair.editable_fields(found.as_skipped()).items())
     entries = found.step.chunk_entries.filter(number=found.chunk).exclude(outcome=ChunkEntry.Outcome.ROLLED_BACK)
     context = {
         **standing_of(found.step.execution),
@@ -64,7 +64,7 @@ def check(request: Request, actor: Actor, number: int, at: int) -> HttpResponse:
 
 
 def _field(found: SkippedRecord, at: int) -> tuple[str, str]:
-    fields = list(repair.editable_fields(found).items())
+    fields = list(repair.editable_fields(found.as_skipped()).items())
     if at >= len(fields):
         raise Http404
     return fields[at]
