@@ -131,7 +131,7 @@ class SkippedRecord(models.Model):
             models.Index(fields=["cause", "state", "id"], name="batch_skips_by_cause"),
             models.Index(fields=["step", "chunk"], name="batch_skips_by_chunk"),
             models.Index(fields=["replay", "id"], condition=Q(replay__isnull=False), name="batch_skips_by_replay"),
-            models.Index(fields=["cause"], condition=Q(state="open", edits__isnull=False), name="batch_skips_edited"),
+            models.Index(fields=["cause", "state", "id"], condition=Q(edits__isnull=False), name="batch_skips_edited"),
         )
 
     def __str__(self) -> str:

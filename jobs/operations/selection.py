@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from django.db.models import Q, QuerySet, Sum
+from django.db import connection
+from django.db.models import Q, QuerySet
 
 from jobs.models import JobExecution, SkipCause, SkippedRecord, StepExecution
 from jobs.models.skips import SkipQuerySet
@@ -13,6 +14,16 @@ from jobs.models.steps import StepQuerySet
 from jobs.models.text import storable
 
 State = SkippedRecord.State
+
+# Only the index by cause gives this order. Asked for an order by id, the planner may walk the primary key instead,
+# past every record of every earlier run.
+NEAREST = """
+    SELECT found.id FROM unnest(%s::bigint[], %s::varchar[]) wanted (cause_id, state), LATERAL (
+        SELECT id, cause_id, state FROM batch_skippedrecord
+        WHERE (cause_id, state, id) {sign} (wanted.cause_id, wanted.state, %s) {also}
+        ORDER BY cause_id {order}, state {order}, id {order} LIMIT %s
+    ) found WHERE (found.cause_id, found.state) = (wanted.cause_id, wanted.state)
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +64,18 @@ class Selection:
             records = records.filter(self._holds_text())
         return records if self.ids is None else records.among(self.ids)
 
+    def nearest(self, size: int, *, after: int | None = None, before: int | None = None) -> SkipQuerySet:
+        """Few records, among which are the `size` that come next by id. Sorting these costs the same at any scale."""
+        if not replace(self, corrected=False)._is_by_cause():
+            return self.records()
+        states = [self.state] if self.state else State.values
+        pairs = [(cause.pk, state) for cause in self.causes() for state in states if getattr(cause, state)]
+        sign, order, edge = (">", "ASC", after or 0) if before is None else ("<", "DESC", before)
+        query = NEAREST.format(sign=sign, order=order, also="AND edits IS NOT NULL" if self.corrected else "")
+        with connection.cursor() as cursor:
+            cursor.execute(query, [[pair[0] for pair in pairs], [pair[1] for pair in pairs], edge, size])
+            return SkippedRecord.objects.among(pk for (pk,) in cursor.fetchall())
+
     def step_rows(self) -> StepQuerySet:
         rows = StepExecution.objects.filter(execution__instance=self.execution.instance_id)
         if self.step:
@@ -61,9 +84,12 @@ class Selection:
 
     def count(self) -> int:
         """From the running totals, wherever they can tell."""
-        if replace(self, step="", cause=None, field="") != Selection(self.execution, self.state) or not self.state:
+        if not self._is_by_cause():
             return self.records().count()
-        return int(self.causes().aggregate(total=Sum(self.state, default=0))["total"])
+        return sum(map(sum, self.causes().values_list(*([self.state] if self.state else State.values))))
+
+    def _is_by_cause(self) -> bool:
+        return replace(self, step="", cause=None, field="") == Selection(self.execution, self.state)
 
     def _holds_text(self) -> Q:
         """Records are stored as JSON. The plain match is quick, and the pattern then leaves out the fields' names."""

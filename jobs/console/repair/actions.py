@@ -51,7 +51,7 @@ def set_field(request: Request, actor: Actor) -> HttpResponse:
         messages.success(request, f"{field} is set in {counted(count, 'record')}. Replay to load them.")
 
     def describe() -> dict[str, Any]:
-        sample = selection.records().order_by("id")[:RECORDS_SAMPLED]
+        sample = selection.nearest(RECORDS_SAMPLED).order_by("id")[:RECORDS_SAMPLED]
         names = {name: None for record in sample for name in repair.editable_fields(record.as_skipped())}
         return {"names": list(names), "chosen": request.POST.get("name") or sample[0].field}
 

@@ -1,5 +1,6 @@
 """Skipped records: which rows, why, and can I fix them?"""
 
+from bisect import bisect
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from jobs.console.pages import Request, page
-from jobs.console.paging import paginate
+from jobs.console.paging import number, paginate
 from jobs.console.repair.facets import CHUNK_KINDS, chunks_with_skips, facets_of, total_of
 from jobs.console.repair.filters import address, filters_of, selection_of
 from jobs.console.repair.grid import Grid
@@ -52,14 +53,15 @@ def skips(request: Request, actor: Actor) -> HttpResponse:
 
 def listing_of(request: Request, selection: Selection) -> dict[str, Any]:
     """What batch/repair/records.html takes."""
-    matching = selection.records()
+    after, before, size = number(request, "after"), number(request, "before"), RECORDS_ON_A_PAGE + 1
     if selection.search:
         # One pass gives the count and the page.
-        ids = list(matching.values_list("id", flat=True))
-        matching, count = SkippedRecord.objects.among(ids), len(ids)
+        ids = sorted(selection.records().values_list("id", flat=True))
+        edge = bisect(ids, before or after or 0)
+        near, count = SkippedRecord.objects.among(ids[max(edge - size - 1, 0) : edge + size]), len(ids)
     else:
-        count = selection.count()
-    records = paginate(request, matching if count else matching.none(), size=RECORDS_ON_A_PAGE, newest_first=False)
+        near, count = selection.nearest(size, after=after, before=before), selection.count()
+    records = paginate(request, near, size=RECORDS_ON_A_PAGE, newest_first=False)
     grid = Grid(records.rows)
     return {
         "selection": selection,

@@ -103,10 +103,13 @@ def test_filters_come_from_the_address(operator, query, filters, found):
     assert lines(operator.get(f"/skips/{query}{filters}")) == list(found)
 
 
-def test_a_long_list_is_paged_with_no_more_queries_than_a_short_one(operator, run, query, csv_file):
-    long = run_job("load", {"source": csv_file([f"x{n},t" for n in range(60)], "long.csv")}).execution
+@pytest.mark.parametrize("filters", ["", "&state=all", "&q=a", "&corrected=1"])
+def test_a_long_list_is_paged_both_ways_with_no_more_queries_than_a_short_one(operator, run, query, csv_file, filters):
+    long = run_job("load", {"source": csv_file(["x,t", "-1,t", "-1,t"] * 20, "long.csv")}).execution
+    for execution in (run.execution, long):
+        repair.set_field(OPERATOR, Selection(execution), "text", "bad")
     counts = []
-    for url in (f"/skips/{query}", f"/skips/?execution={long.pk}"):
+    for url in (f"/skips/{query}{filters}", f"/skips/?execution={long.pk}{filters}"):
         with CaptureQueriesContext(connection) as queries:
             response = operator.get(url)
         counts.append(len(queries))
@@ -116,6 +119,10 @@ def test_a_long_list_is_paged_with_no_more_queries_than_a_short_one(operator, ru
         seen += lines(response := operator.get(following[0]))
 
     assert (seen, counts[1]) == ([str(line) for line in range(2, 62)], counts[0])
+    for start in (25, 0):
+        response = operator.get(document(response).xpath("//a[@rel='prev']/@href")[0])
+        assert lines(response) == seen[start : start + 25]
+    assert not document(response).xpath("//a[@rel='prev']")
 
 
 def test_of_a_wide_record_the_list_shows_the_field_at_fault_and_its_own_page_shows_all(operator, tmp_path):
