@@ -1,6 +1,7 @@
 """Lets a restart go on in a corrected file, once it is known to agree with all that was committed from the old one."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any, BinaryIO, NamedTuple
@@ -10,10 +11,12 @@ from jobs.definition.errors import BadFile, BadRecord
 from jobs.definition.files import InputFile, InputFolder
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments
+from jobs.engine.errors import StepError
 from jobs.engine.faults import fields_in
+from jobs.engine.pace import LARGEST_SIZE
 from jobs.engine.pipeline import Feed
 from jobs.engine.rehearsal import rehearse
-from jobs.models import SkippedRecord, Status, StepExecution
+from jobs.models import Phase, SkippedRecord, Status, StepExecution
 from jobs.readers.base import Batch, Reader
 from jobs.records import fields_of
 
@@ -52,7 +55,7 @@ def compare(
         if not definition or step.kind != StepKind.CHUNKED or (definition.always and step.status == Status.COMPLETED):
             continue
         for row in step.partitions.select_related("execution") if definition.partitions else [step]:
-            if row.read or row.status == Status.COMPLETED:
+            if row.read or row.status == Status.COMPLETED or not row.exactly_once:
                 comparison = Comparison(blueprint, row, {**context, **row.context})
                 rebases.extend(comparison.run(before, after))
     return rebases
@@ -74,6 +77,8 @@ class Comparison:
             return []
         with self._rehearse(before) as old, self._rehearse(after) as new:
             self._compare(old.reader, new.reader)
+            if self._may_have_sent_more():
+                self._refuse_moves(old.reader, new.reader)
         return [self._rebase]
 
     def _rehearse(self, values: Mapping[str, Any]) -> Any:
@@ -118,6 +123,29 @@ class Comparison:
             )
             raise BadFile(extra.batch.source, problem, line=extra.line, cause=CAUSE)
 
+    def _may_have_sent_more(self) -> bool:
+        """Whether a writer that cannot be rolled back may have had the chunk after the checkpoint."""
+        step = self._step
+        attempts = step.attempts().filter(partition_number=step.partition_number, read=step.read, exactly_once=False)
+        return (
+            attempts.exclude(status=Status.COMPLETED).exclude(failure__phase__in=[Phase.READ, Phase.PROCESS]).exists()
+        )
+
+    def _refuse_moves(self, old: Reader, new: Reader) -> None:
+        """Receivers know a record by its position. One that took another's place would be dropped as a repeat."""
+        size = self._blueprint.steps[self._step.name].size or LARGEST_SIZE
+        sent: list[str] = []
+        with suppress(StepError):  # What could not be read was not sent.
+            sent.extend(_text(each.record) for each in _records(old, size))
+        known = set(sent)
+        for was, now in zip(sent, _records(new, len(sent)), strict=False):
+            if (text := _text(now.record)) != was and text in known:
+                problem = (
+                    "This record has moved, in a chunk that may already have been sent, so records would be lost or "
+                    "sent twice. Correct lines in their places, and add or remove none. To pass over one, allow skips."
+                )
+                raise BadFile(now.batch.source, problem, line=now.line, cause=CAUSE)
+
     def _note_correction(self, record_id: int, old: Mapping[str, str], new: Mapping[str, str]) -> None:
         if old != new:
             edits = {name: text for name, text in new.items() if old.keys() != new.keys() or text != old[name]}
@@ -151,6 +179,10 @@ def _records(reader: Reader, count: int) -> Iterator[Located]:
 
 def _same(old: Any, new: Any) -> bool:
     return bool(old == new) or (not isinstance(new, BadRecord) and fields_of(old) == fields_of(new))
+
+
+def _text(record: Any) -> str:
+    return str(record) if isinstance(record, BadRecord) else repr(fields_of(record))
 
 
 def _too_short(file: str, found: int, committed: int) -> BadFile:

@@ -13,7 +13,7 @@ from jobs.definition.steps import StepKind
 from jobs.engine import arguments, correction, expectations
 from jobs.engine.attempts import is_passed_over, last_attempts, starts_used
 from jobs.engine.errors import StepError, describe
-from jobs.models import JobExecution, JobInstance, Status, StepExecution
+from jobs.models import JobExecution, JobInstance, Receipt, Status, StepExecution
 from jobs.operations import control, identity, preflight, starting
 from jobs.operations.access import Actor, Permission
 from jobs.operations.binding import Binding
@@ -83,6 +83,8 @@ def restart_with(
                 control.abandon(actor, replay, f"{last} was restarted.")
         for rebase in rebases:
             rebase.save()
+        # A record that an outside service refused may have been corrected since, so it is offered again.
+        Receipt.objects.filter(instance=last.instance_id, refusal__isnull=False).delete()
         JobExecution.objects.filter(pk=last.pk).update(is_latest=False)
         execution = starting.create_execution(
             actor,

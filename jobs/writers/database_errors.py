@@ -12,8 +12,9 @@ from jobs.writers.faults import Faults, broken_rule, empty
 DUPLICATE = "already exists"
 UNKNOWN = "does not exist"
 
-# Beside the classes for data (22) and constraints (23): one row upserted twice, and a value too big for its index.
-ROW_STATES = ("22", "23", "21000", "54000")
+# Beside the classes for data (22) and constraints (23): one row upserted twice, a value too big for its index, and a
+# trigger's plain RAISE EXCEPTION.
+ROW_STATES = ("22", "23", "21000", "54000", "P0001")
 # An exhausted sequence and a malformed COPY stream are in class 22, but no record is to blame.
 NOT_ROW_STATES = ("2200H", "22P04")
 KEY_PROBLEMS = {"23505": DUPLICATE, "23503": UNKNOWN, "23P01": "conflicts with another row"}

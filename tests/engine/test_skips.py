@@ -238,3 +238,18 @@ def test_a_job_with_skips_completes_and_later_steps_see_the_counts_and_skips():
 
     assert (run.status, seen) == ("COMPLETED", [("COMPLETED", (3, 2, 0, 1), [2])])
     assert report(OPERATOR, run.execution).open_skips == 1
+
+
+def test_a_row_that_a_trigger_refuses_is_skipped():
+    refusing = """
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE EXCEPTION 'Unlucky'; END $$;
+        CREATE TRIGGER refuse BEFORE INSERT ON testapp_owner FOR EACH ROW WHEN (NEW.id = 13) EXECUTE FUNCTION refuse()
+    """
+    with connection.cursor() as cursor:
+        cursor.execute(refusing)
+        try:
+            run = run_job(job_over([{"id": n} for n in range(20)], writer=lambda: ModelWriter(Owner), skip=Skip(1)))
+        finally:
+            cursor.execute("DROP FUNCTION refuse CASCADE")
+
+    assert (Owner.objects.count(), [(skip.line, "Unlucky" in skip.message) for skip in run.skips]) == (19, [(14, True)])

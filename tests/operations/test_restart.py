@@ -1,6 +1,6 @@
 import pytest
 
-from jobs import InputFile, InputFolder, Job, Pipeline, Skip, by_file, chunked, param, tasklet
+from jobs import BadRecord, InputFile, InputFolder, Job, Pipeline, Skip, by_file, chunked, param, tasklet
 from jobs.definition.job import declared
 from jobs.models import JobExecution
 from jobs.operations.refusals import BadParameters, Refusal
@@ -8,7 +8,7 @@ from jobs.operations.reports import report
 from jobs.operations.restart import plan_restart
 from jobs.readers import CsvReader
 from jobs.testing import run_job
-from jobs.writers import ModelWriter
+from jobs.writers import ModelWriter, PerRecordWriter
 from tests.support.defining import OPERATOR, Fuse, Line, RowWriter, counts, numbers, trace, traces
 from tests.testapp.models.engine import Row
 
@@ -235,3 +235,27 @@ def test_a_restart_follows_the_deployed_code():
     deploy(job, first=job.first, second=tasklet()(lambda job: None), third=tasklet()(lambda job: trace("third")))
 
     assert (run.restart().status, traces()) == ("COMPLETED", ["first", "third"])
+
+
+def test_a_record_that_a_service_refused_is_offered_again_and_sent_ones_may_not_move(csv_file):
+    sent = []
+
+    def send(line, key):
+        if line.text == "bad":
+            raise BadRecord("Unknown address.")
+        sent.append(line.number)
+
+    class Send(Job, name="send"):
+        source: InputFile
+
+        @chunked(size=4)
+        def send(self):
+            return Pipeline(reader=CsvReader(self.source, Line), writer=PerRecordWriter(send))
+
+    run = run_job(Send, {"source": csv_file([1, "2,bad", 3, 4, 5])})
+    with pytest.raises(BadParameters, match="line 3: This record has moved"):
+        run.restart({"source": csv_file([1, 3, 4, 5])})
+
+    run = run.restart({"source": csv_file([1, 2, 3, 4, 5])})
+
+    assert (run.status, sent) == ("COMPLETED", [1, 3, 4, 2, 5])
