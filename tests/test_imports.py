@@ -9,7 +9,19 @@ LAYERS = [
     {"models", "readers", "writers", "migrations"},
     {"engine"},
     {"operations"},
-    {"console", "templatetags", "api", "management", "scheduler", "tasks", "testing", "checks", "apps", "__init__"},
+    {
+        "console",
+        "templatetags",
+        "api",
+        "management",
+        "scheduler",
+        "tasks",
+        "testing",
+        "checks",
+        "apps",
+        "urls",
+        "__init__",
+    },
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
 
