@@ -57,9 +57,9 @@ def _steps(wide: Selection, causes: Sequence[SkipCause]) -> Iterator[Option]:
 
 
 def _states(wide: Selection, causes: Sequence[SkipCause], current: Selection | None) -> Iterator[Option]:
-    for state in State:
+    for state, label in (*State.choices, ("", "All")):
         is_current = current is not None and current.state == state and not current.corrected
-        yield Option(state.label, total_of(causes, state), address(wide.in_state(state)), is_current)
+        yield Option(str(label), total_of(causes, state), address(wide.in_state(state)), is_current)
         if state == State.OPEN:
             corrected = replace(wide, state=state, corrected=True)
             yield Option("Open, corrected", corrected.count(), address(corrected), bool(current and current.corrected))

@@ -36,7 +36,7 @@ def filters_of(selection: Selection) -> dict[str, str | int]:
     filters: dict[str, str | int | None] = {
         "execution": selection.execution.pk,
         "step": selection.step,
-        "state": "" if selection.state == State.OPEN else selection.state or "all",
+        "state": selection.state or "all",
         "cause": selection.cause,
         "field": selection.field,
         "partition": selection.partition,

@@ -32,6 +32,8 @@ def skips(request: Request, actor: Actor) -> HttpResponse:
     causes = list(Selection(selection.execution).causes().order_by("id"))
     selection = replace(selection, step=selection.step or _first_step(selection, causes), ids=None)
     own = [cause for cause in causes if cause.step == selection.step]
+    if "state" not in request.GET and not total_of(own, State.OPEN):
+        selection = selection.in_state("")  # A count of skips that are all dealt with still leads to its rows.
     chunks = kind if (kind := request.GET.get("chunks", "")) in CHUNK_KINDS else ""
     context = {
         **standing_of(selection.execution),

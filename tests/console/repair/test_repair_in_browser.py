@@ -2,15 +2,12 @@
 
 import csv
 import json
-import re
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support.processes import wait_for
-
-expect.set_options(timeout=30_000)
 
 LAUNCH_FORTY = """
 from jobs.testing import run_job
@@ -23,6 +20,7 @@ def site(install, page):
     site = install(apps=["tests.console.repair.site"])
     console = site.up()
     site.url = console.url
+    expect.set_options(timeout=30_000)
     page.goto(f"{console.url}/accounts/login/?next=/skips/")
     page.get_by_label("Username").fill("admin")
     page.get_by_label("Password").fill(console.password)
@@ -63,7 +61,7 @@ def test_an_operator_opens_a_skipped_chunk_and_sees_its_range_its_cause_and_its_
     number = load(site, "load_teams", [30] * 7 + ["forty"] + [30] * 7)
 
     page.goto(f"{site.url}/executions/{number}/steps/load/")
-    page.get_by_role("link", name=re.compile(r"^(Chunk )?2\b")).first.click()
+    page.get_by_role("link", name="Chunk 2", exact=True).click()
 
     expect(page.get_by_role("heading", level=1)).to_have_text("Chunk 2 Skipped whole")
     expect(page.get_by_text("Lines 7 to 11 of people.csv")).to_be_visible()
@@ -76,6 +74,13 @@ def test_an_operator_opens_a_skipped_chunk_and_sees_its_range_its_cause_and_its_
 
     expect(page.locator("#last-replay")).to_contain_text("It repaired 4 records; 1 failed again.")
     assert len(people(site)) == 14
+
+    # An edit that is left for the button is saved first.
+    button(page, "forty").click()
+    page.locator(".editor textarea").fill("40")
+    replay(page, "Replay all 1", 1)
+    expect(page.locator("#last-replay")).to_contain_text("It repaired 1 record.")
+    assert len(people(site)) == 15
 
 
 def test_an_operator_corrects_records_in_place_many_at_once_and_in_a_spreadsheet_and_each_is_loaded_once(site, page):
@@ -142,16 +147,6 @@ def test_an_operator_corrects_records_in_place_many_at_once_and_in_a_spreadsheet
     assert people(site) == [("001", 30), ("002", 40), ("003", 18), ("004", 18), ("005", 18), ("006", 50), ("007", 60)]
     assert site.run("job", "output", number, "ages.csv").stdout.split()[1:] == ["18,3", "30,1", "40,1", "50,1", "60,1"]
     assert site.sql("SELECT count(*) FROM batch_jobexecution") == [(4,)]
-
-
-def test_an_edit_that_is_left_for_the_replay_button_is_saved_first(site, page):
-    page.goto(f"{site.url}/skips/?execution={load(site, 'people_etl', ['forty'])}")
-    button(page, "forty").click()
-    page.locator(".editor textarea").fill("40")
-
-    button(page, "Replay all 1").click()
-
-    expect(page.get_by_role("dialog")).to_contain_text("It has a correction.")
 
 
 def test_an_operator_sees_that_forty_failures_have_one_cause_acknowledges_it_and_restarts_them_all(site, page):

@@ -3,9 +3,7 @@ import re
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
-from django.test import Client
 from django.test.utils import CaptureQueriesContext
-from lxml import html
 
 from jobs import BadRecord, Skip
 from jobs.console.repair.grid import meant, shown
@@ -15,8 +13,9 @@ from jobs.operations.replay import replay
 from jobs.operations.selection import Selection
 from jobs.testing import run_job
 from jobs.writers import ModelWriter
+from tests.console.support import HTMX, document, signed_in, texts, words
 from tests.support.defining import OPERATOR, Fuse
-from tests.support.repairing import at_line, fix, loader, member, replayed, rows_of, states
+from tests.support.repairing import at_line, fix, loader, replayed, rows_of, states
 from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -27,12 +26,6 @@ MARKUP = "<img src=x onerror=a>"
 @pytest.fixture(autouse=True)
 def _no_broker(monkeypatch):
     monkeypatch.setattr("jobs.engine.dispatch._send", lambda steps: None)
-
-
-def signed_in(*groups):
-    client = Client()
-    client.force_login(member("-".join(groups), *groups).user)
-    return client
 
 
 @pytest.fixture
@@ -50,25 +43,12 @@ def query(run):
     return f"?execution={run.execution.pk}"
 
 
-def document(response):
-    assert response.status_code == 200
-    return html.fromstring(response.content.decode())
-
-
-def texts(response, path):
-    return [" ".join(element.text_content().split()) for element in document(response).xpath(path)]
-
-
-def words(response):
-    return " ".join(document(response).text_content().split())
-
-
 def lines(response):
     return texts(response, "//table//tbody//th/a")
 
 
 def post(client, url, **data):
-    return client.post(url, data, headers={"HX-Request": "true"})
+    return client.post(url, data, headers=HTMX)
 
 
 def test_with_nothing_skipped_or_failed_each_page_says_so(operator, csv_file):
@@ -90,9 +70,17 @@ def test_the_page_accounts_for_every_record_and_each_count_leads_to_that_many_ro
     assert texts(response, "//h1") == ["2 records are still open"]
     assert "5 read = 1 written + 0 filtered + 4 skipped, of which 1 repaired and 1 dismissed" in words(response)
     options = document(response).xpath("//nav[@id='facets']//a")
-    assert [int(option[1].text) for option in options] == [2, 1, 1, 1, 1, 1, 3, 0]
+    assert [int(option[1].text) for option in options] == [2, 1, 1, 1, 4, 1, 1, 3, 0]
     for option in options:
         assert len(lines(operator.get(option.get("href")))) == int(option[1].text)
+
+
+def test_once_none_is_open_the_page_shows_what_became_of_them(operator, run, query):
+    repair.dismiss(OPERATOR, Selection(run.execution), "Test data")
+
+    response = operator.get(f"/skips/{query}")
+
+    assert (texts(response, "//h1"), lines(response)) == (["Every skipped record is dealt with"], list("3456"))
 
 
 @pytest.mark.parametrize(
@@ -271,6 +259,7 @@ def test_markup_in_a_record_an_error_a_file_name_or_a_note_stays_text(operator, 
 
     pages = [operator.get(url) for url in [*lists, *urls_with(execution), f"/skips/{at_line(3).pk}/1/"]]
 
+    assert {page.status_code for page in pages} == {200}
     assert all(MARKUP in words(page) for page in pages[:4])
     assert not [page.request for page in pages if document(page).xpath("//*[@onerror]")]
 
