@@ -25,6 +25,7 @@ Files = InputFile | Iterable[InputFile]
 
 PROBE = 100
 """If none of a file's first records splits, the file is at fault and not the records."""
+LONGEST_BAD_RUN = 10_000
 
 
 class Options(TypedDict, total=False):
@@ -131,7 +132,7 @@ class Reading:
             def start() -> Cursor[Any]:
                 return reader.cursor(Source(file, self.options, self._closing))
 
-            self._closing = closing
+            self._closing, self._start, self._at_start = closing, start, not saved
             self.cursor = start()
             self.survey = Survey(start, dict(saved["inferred"]) if saved else {})
             if saved:
@@ -148,6 +149,9 @@ class Reading:
         if UnclearRecord in map(type, records):
             index, error = next((at, each) for at, each in enumerate(records) if type(each) is UnclearRecord)
             raise BadFile(self.cursor.name, error.remedy, line=rows.lines[index], cause=error.cause)
+        if self._at_start and isinstance(records[0], BadRecord) and records[0].field:
+            self._refuse_a_wholly_bad_column(records[0], rows.lines[0])
+        self._at_start = False
         self.progress = 1.0 if self.cursor.finished else max(self.progress, self.cursor.progress())
         return Batch(
             records,
@@ -210,3 +214,17 @@ class Reading:
             which = "The only record cannot" if count == 1 else f"None of the first {count} records can"
             problem = f"{which} be read. {error} {cursor.cure}"
             raise BadFile(cursor.name, problem, line=rows.lines[0], cause=error.cause)
+
+    def _refuse_a_wholly_bad_column(self, first: BadRecord, line: int) -> None:
+        """A column in a style that cannot be read, such as two-digit years, is the fault of the file."""
+        cursor, count = self._start(), 0
+        while count < LONGEST_BAD_RUN and (rows := cursor.take(PROBE)).lines:
+            if not all(isinstance(each, BadRecord) and each.cause == first.cause for each in self.convert(rows)):
+                return
+            count += len(rows.lines)
+        if count >= PROBE:
+            problem = (
+                f"{first} So it is with {'all' if cursor.finished else 'the first'} {count:,} records. "
+                f"Save the file again with {first.field} in a form that the job reads."
+            )
+            raise BadFile(cursor.name, problem, line=line, cause=first.cause)

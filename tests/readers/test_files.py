@@ -8,7 +8,7 @@ from datetime import date
 
 import pytest
 
-from jobs import InputFile, InputFolder
+from jobs import BadFile, InputFile, InputFolder
 from jobs.definition.errors import DefinitionError
 from jobs.readers import CsvReader, JsonLinesReader, JsonReader, XmlReader
 from tests.readers.support import ANN, BO, CY, Person, batches, entries, file_of, records, refusal, revived
@@ -121,3 +121,11 @@ def test_a_reader_reads_ahead_only_if_it_runs_none_of_the_jobs_code():
 
     assert CsvReader([], Person).reads_ahead
     assert not CsvReader([], Checked).reads_ahead
+
+
+def test_a_column_that_no_record_can_be_read_in_is_one_fault_of_the_file_and_not_many_skips():
+    text = "first_name,age,email\n" + "Ann,31 years,a@x.org\n" * 150
+
+    with pytest.raises(BadFile, match=r'line 2: age is "31 years".* So it is with all 150 records'):
+        records(CsvReader(file_of(text), Person))
+    assert records(CsvReader(file_of(text + "Ann,31,a@x.org\n"), Person))[-1] == ANN
