@@ -1,9 +1,14 @@
 """What the benchmarks share: a throw-away installation, the customer feed, and timing."""
 
+import hashlib
 import io
 import json
 import os
+import platform
 import random
+import re
+import secrets
+import signal
 import statistics
 import subprocess
 import sys
@@ -14,19 +19,53 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
+import psutil
+import psycopg
+from psycopg.pq import PGconn, Ping
+
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+from batchadmin.local.cluster import DATABASE, USER, Cluster
 from tests.support.installation import Installation
+from tests.support.processes import free_port, wait_for
 
+WORKLOADS = "benchmarks.workloads"
+CUSTOMERS = "examples_customer"
 CUSTOMER_COLUMNS = "id,first_name,last_name,email,gender,contact_no,country,dob"
 COUNTRIES = ["Brazil", "Canada", "China", "France", "Germany", "India", "Japan", "Kenya", "Mexico", "United States"]
+
+
+class LoopbackCluster(Cluster):
+    def listen(self, port):
+        options = ["-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=", "-p", str(port)]
+        return self._spawn(self.data, int((self.data / "PG_VERSION").read_text()), "postgres", *options)
+
+
+class Site(Installation):
+    def listen_on_loopback(self):
+        """Restart the same server on TCP, and use it by DATABASE_URL. There is then no queue for workers."""
+        self.port, self.password = free_port(), secrets.token_hex()
+        self.sql(f"ALTER ROLE {USER} PASSWORD '{self.password}'")
+        self.postgres.leave()
+        (self.postgres.cluster.data / "pg_hba.conf").write_text("host all all 127.0.0.1/32 scram-sha-256\n")
+        self.server = LoopbackCluster(self.postgres.cluster.folder).listen(self.port)
+        self.env["DATABASE_URL"] = url = f"postgres://{USER}:{self.password}@127.0.0.1:{self.port}/{DATABASE}"
+        wait_for(lambda: PGconn.ping(url.encode()) == Ping.OK, "PostgreSQL to listen")
+
+    def connect(self, database=DATABASE):
+        if url := self.env.get("DATABASE_URL"):
+            return psycopg.connect(url, dbname=database, autocommit=True)
+        return super().connect(database)
 
 
 @contextmanager
 def installation(**options):
     """A fresh home, with a private PostgreSQL at its default settings: every commit is durable."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it is cleaned up, as after Ctrl-C.
     with tempfile.TemporaryDirectory(prefix="batchadmin-benchmark-") as folder:
-        site = Installation(Path(folder, "home"), folder, **options)
+        site = Site(Path(folder, "home"), folder, **options)
+        for name in ("DATABASE_URL", "BROKER_URL"):  # The benchmarks empty tables, so never those of a real database.
+            site.env.pop(name, None)
         try:
             site.run("migrate")
             site.sql("SELECT 1")
@@ -64,16 +103,30 @@ class Timing:
     document: dict
 
 
-def time_job(site, *arguments):
+def time_process(command, **options):
+    """Its output, its seconds, and its peak resident memory in megabytes."""
     began = time.perf_counter()
-    command = [*site.command, "job", *map(str, arguments), "--json"]
-    with subprocess.Popen(command, env=site.env, cwd=site.cwd, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         output = process.stdout.read()
         _, _, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - began
+    return output, time.perf_counter() - began, usage.ru_maxrss / 1024
+
+
+def time_job(site, *arguments):
+    command = [*site.command, "job", *map(str, arguments), "--json"]
+    output, seconds, megabytes = time_process(command, env=site.env, cwd=site.cwd)
     document = json.loads(output)
     assert document.get("status") == "COMPLETED", document
-    return Timing(between(document["started_at"], document["ended_at"]), seconds, usage.ru_maxrss / 1024, document)
+    return Timing(between(document["started_at"], document["ended_at"]), seconds, megabytes, document)
+
+
+def output_digest(site, timing, name):
+    """The SHA-256 of a file that the job produced."""
+    command = [*site.command, "job", "output", str(timing.document["id"]), name]
+    with subprocess.Popen(command, env=site.env, cwd=site.cwd, stdout=subprocess.PIPE) as process:
+        digest = hashlib.file_digest(process.stdout, "sha256").hexdigest()
+    assert process.returncode == 0, f"There is no output {name}."
+    return digest
 
 
 def between(start, end):
@@ -86,7 +139,7 @@ def empty(site, table):
     site.sql("CHECKPOINT")
 
 
-def time_raw_copy(site, path, table="examples_customer"):
+def time_raw_copy(site, path, table=CUSTOMERS):
     began = time.perf_counter()
     statement = f"COPY {table} ({CUSTOMER_COLUMNS}) FROM STDIN (FORMAT csv, HEADER)"
     with site.connect() as connection, connection.cursor().copy(statement) as copy, path.open("rb") as file:
@@ -97,3 +150,33 @@ def time_raw_copy(site, path, table="examples_customer"):
 
 def median(timings, name):
     return statistics.median(getattr(timing, name) for timing in timings)
+
+
+def describe_machine(site):
+    cpuinfo = Path("/proc/cpuinfo")
+    models = re.findall(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else []
+    ((postgres,),) = site.sql("SHOW server_version")
+    return (
+        f"{models[0] if models else platform.machine()}, {os.cpu_count()} cores, "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GB, {platform.system()}; load average {os.getloadavg()[0]:.1f} "
+        f"at the start. Python {platform.python_version()}, PostgreSQL {postgres.split()[0]}."
+    )
+
+
+def add_only_option(parser, names):
+    def chosen(text):
+        if unknown := set(text.split(",")) - set(names):
+            parser.error(f"There is no {', '.join(sorted(unknown))}. Choose from {', '.join(names)}.")
+        return [name for name in names if name in text.split(",")]
+
+    parser.add_argument("--only", type=chosen, metavar="NAMES", help=f"some of {','.join(names)}")
+
+
+def print_row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_heading(*cells):
+    print()
+    print_row(*cells)
+    print("|" + "---|" * len(cells), flush=True)

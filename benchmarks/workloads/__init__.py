@@ -1,0 +1,1 @@
+"""Jobs for the benchmarks, where the examples have none that fits."""
