@@ -28,6 +28,7 @@ urlpatterns = [
 if settings.OIDC_ISSUER:
     urlpatterns += [path("", include("batchadmin.oidc"))]
 
+handler400 = "jobs.console.errors.bad_request"
 handler403 = "jobs.console.errors.forbidden"
 handler404 = "jobs.console.errors.not_found"
 handler500 = "jobs.console.errors.server_error"

@@ -1,9 +1,19 @@
 """The project's error pages, in the console's look."""
 
+from django.conf import settings
+from django.core.exceptions import TooManyFilesSent
 from django.http import HttpRequest, HttpResponse, HttpResponseServerError
 from django.template.loader import render_to_string
 
 from jobs.console.pages import problem
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    message = "It is malformed or too large, or it names a host that this server does not answer to."
+    if isinstance(exception, TooManyFilesSent):
+        most = settings.DATA_UPLOAD_MAX_NUMBER_FILES
+        message = f"One upload may hold up to {most:,} files. Put more than that in one of the server's input folders."
+    return problem(request, 400, "This request cannot be read", message)
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:

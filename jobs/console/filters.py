@@ -65,7 +65,7 @@ class HistoryFilter(Search):
     value = CharFilter(
         label="Parameter value",
         method="by_value",
-        widget=forms.SearchInput({"placeholder": "A whole value, or name=value"}),
+        widget=forms.SearchInput({"placeholder": "value, or name=value"}),
     )
     job = CharFilter("job_name", label="Job")
     status = ChoiceFilter(label="Status", choices=STATUSES, empty_label="Any", method="by_status")

@@ -74,11 +74,10 @@ def is_about_an_option(message: str) -> bool:
 
 
 def default_texts(job: Blueprint) -> dict[str, str]:
-    defaults = {each: job.parameters[each] for each in job.parameters if not job.parameters[each].required}
     return {
         name: text_of(arguments.encode(parameter, default))
-        for name, parameter in defaults.items()
-        if not parameter.secret and (default := parameter.default_value()) is not None
+        for name, parameter in job.parameters.items()
+        if not (parameter.required or parameter.secret) and (default := parameter.default_value()) is not None
     }
 
 
@@ -93,7 +92,9 @@ def text_of(stored: Any) -> str:
 
 def _field(job: Blueprint, parameter: Parameter, text: str) -> forms.Field:
     hints = [parameter.help]
-    if parameter.many:
+    if parameter.secret:
+        hints.append("A secret, so it is never filled in for you. A restart keeps it if this is left empty.")
+    elif parameter.many:
         hints.append(f"A {parameter.expects}: one on each line, or with commas between them.")
     elif parameter.kind == Kind.DATETIME:
         hints.append(f"In the time zone {job.time_zone}.")

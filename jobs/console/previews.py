@@ -23,7 +23,7 @@ class Row(NamedTuple):
 class Table:
     columns: list[str]
     rows: list[Row]
-    source: str = ""
+    source: str
 
 
 def opening_table(opening: Opening) -> Table:
@@ -41,10 +41,11 @@ def opening_table(opening: Opening) -> Table:
 
 
 def skipped_table(records: Sequence[Skipped]) -> Table:
-    return table_of((each.line, each.fields, each.field, each.message) for each in records[:MOST_BAD_ROWS])
+    rows = ((each.line, each.fields, each.field, each.message) for each in records[:MOST_BAD_ROWS])
+    return table_of(rows, records[0].source if records else "")
 
 
-def table_of(records: Iterable[tuple[int | None, Mapping[str, str], str, str]], source: str = "") -> Table:
+def table_of(records: Iterable[tuple[int | None, Mapping[str, str], str, str]], source: str) -> Table:
     """A record is its line, its fields, the field at fault and what is wrong with it."""
     listed = list(records)
     columns = list(dict.fromkeys(name for _, fields, _, _ in listed for name in fields))

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from django.db.models import Sum
+from django.db.models import Count, Min, QuerySet, Sum
 
 from jobs.console.progress import Progress
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments
 from jobs.models import Failure, JobExecution, SkipCause, Status, StepExecution
 
+MOST_CAUSES = 10
 BULKY = ("terms", "stored_graph", "skip_limits")
 """What lists leave out when they fetch executions."""
 
@@ -58,6 +59,14 @@ def runs_of(executions: Iterable[JobExecution]) -> list[Run]:
     failed = Failure.objects.filter(execution__in=[each.pk for each in listed]).defer("traceback", "fields")
     failures = {failure.execution_id: failure for failure in failed.order_by("execution", "id").distinct("execution")}
     return [Run(each, steps[each.pk], skips.get(each.instance_id, 0), failures.get(each.pk)) for each in listed]
+
+
+def failures_in_brief(failures: QuerySet[Failure]) -> list[tuple[Failure, int]]:
+    """The first failure of each cause in each step, and how many more of its partitions failed the same way."""
+    groups = failures.values("fingerprint", "step__name").annotate(first=Min("id"), count=Count("id"))
+    counts = dict(groups.order_by("first").values_list("first", "count")[:MOST_CAUSES])
+    firsts = Failure.objects.filter(pk__in=list(counts)).select_related("step").order_by("id")
+    return [(failure, counts[failure.pk] - 1) for failure in firsts]
 
 
 def shown_status(status: str, *, has_skips: bool) -> str:

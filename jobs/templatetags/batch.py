@@ -7,6 +7,7 @@ from typing import Any
 
 from django import template
 from django.template import RequestContext
+from django.urls import reverse
 from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
@@ -99,7 +100,15 @@ def with_code(text: str) -> str:
 
 @register.filter
 def record_of(failure: Failure) -> previews.Table:
-    return previews.table_of([(failure.line, failure.fields or {}, failure.field, failure.message)])
+    return previews.table_of([(failure.line, failure.fields or {}, failure.field, failure.message)], failure.source)
+
+
+@register.filter
+def skips_url(step: StepExecution, state: str = "all") -> str:
+    partition = {"partition": step.partition_number} if step.partition_number else {}
+    return reverse(
+        "batch:skips", query={"execution": step.execution_id, "step": step.name, **partition, "state": state}
+    )
 
 
 @register.filter

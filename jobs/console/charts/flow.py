@@ -9,9 +9,9 @@ from jobs.console.runs import step_status
 from jobs.definition.graph import COMPLETED, Edge, Graph, Vertex
 from jobs.models import StepExecution
 
-WIDTH, HEIGHT = 164, 54
-GAP, LABELLED_GAP, ROW_GAP = 38, 104, 14
-LONGEST_LABEL = 12
+HEIGHT = 54  # Also in charts.css.
+NARROWEST, WIDEST, LETTER, PADDING = 132, 270, 9, 38
+GAP, LABELLED_GAP, ROW_GAP = 34, 96, 14
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +25,7 @@ class Link:
 class Box:
     vertex: Vertex
     step: StepExecution | None
-    x: int
-    y: int
+    style: str
 
     @property
     def status(self) -> str:
@@ -37,9 +36,7 @@ class Box:
 class Arrow:
     path: str
     label: str
-    x: int
-    y: int
-    """Where it points."""
+    label_style: str
     is_taken: bool
 
 
@@ -55,25 +52,32 @@ def draw_flow(graph: Graph, steps: Mapping[str, StepExecution]) -> Drawing:
     columns = {name: depth for name, depth in graph.depths().items() if not graph.vertices[name].branches}
     links = list(dict.fromkeys(_links(graph)))
     rows = _rows(columns, links)
-    lefts = _lefts(columns, links)
+    spans = _spans(columns, links)
+    width = spans[-1][1]
 
     def top(row: int) -> int:
         return row * (HEIGHT + ROW_GAP)
+
+    def place(left: int, right: int, y: int) -> str:
+        """In shares of the width, so that a drawing which is a little too wide can shrink."""
+        return f"left:{100 * left / width:.2f}%;width:{100 * (right - left) / width:.2f}%;top:{y}px"
 
     arrows = []
     for link in links:
         first, last = columns[link.source], columns[link.target]
         cells = [(link.source, first), *((link, column) for column in range(first + 1, last)), (link.target, last)]
-        points = [(lefts[column], top(rows[key, column]) + HEIGHT // 2) for key, column in cells]
+        points = [(*spans[column], top(rows[key, column]) + HEIGHT // 2) for key, column in cells]
         label = "" if link.on == COMPLETED else "otherwise" if link.on == "*" else link.on
-        short = label if len(label) <= LONGEST_LABEL else f"{label[: LONGEST_LABEL - 1]}…"
-        arrows.append(Arrow(_path(points), short, *points[-1], _is_taken(graph, link, steps)))
+        # The label of an arrow that passes a column has room there. Any other stands before its target.
+        left, right, y = points[1]
+        spot = place(left, right, y) if len(points) > 2 else place(left - LABELLED_GAP + 18, left - 6, y)
+        arrows.append(Arrow(_path(points), label, spot, _is_taken(graph, link, steps)))
     boxes = [
-        Box(vertex, steps.get(vertex.name), lefts[column], top(rows[vertex.name, column]))
+        Box(vertex, steps.get(vertex.name), place(*spans[column], top(rows[vertex.name, column])))
         for vertex in graph.steps
         if (column := columns.get(vertex.name)) is not None
     ]
-    return Drawing(boxes, arrows, lefts[-1] + WIDTH, top(max(rows.values())) + HEIGHT)
+    return Drawing(boxes, arrows, width, top(max(rows.values())) + HEIGHT)
 
 
 def _links(graph: Graph) -> Iterator[Link]:
@@ -123,19 +127,26 @@ def _rows(columns: Mapping[str, int], links: list[Link]) -> dict[tuple[object, i
     return rows
 
 
-def _lefts(columns: Mapping[str, int], links: list[Link]) -> list[int]:
-    labelled = {columns[link.target] for link in links if link.on != COMPLETED}
-    lefts = [0]
-    for column in range(1, max(columns.values()) + 1):
-        lefts.append(lefts[-1] + WIDTH + (LABELLED_GAP if column in labelled else GAP))
-    return lefts
+def _spans(columns: Mapping[str, int], links: list[Link]) -> list[tuple[int, int]]:
+    """Each column's left and right edge."""
+    labelled = {
+        columns[link.target]
+        for link in links
+        if link.on != COMPLETED and columns[link.target] == columns[link.source] + 1
+    }
+    spans: list[tuple[int, int]] = []
+    for column in range(max(columns.values()) + 1):
+        letters = max((len(name) for name, at in columns.items() if at == column), default=0)
+        left = spans[-1][1] + (LABELLED_GAP if column in labelled else GAP) if spans else 0
+        spans.append((left, left + min(max(letters * LETTER + PADDING, NARROWEST), WIDEST)))
+    return spans
 
 
-def _path(points: list[tuple[int, int]]) -> str:
-    path = f"M{points[0][0] + WIDTH} {points[0][1]}"
-    for (left, y), (next_left, next_y) in pairwise(points):
-        x = left + WIDTH
-        path += f"H{x}C{x + 18} {y} {x + 10} {next_y} {x + 28} {next_y}H{next_left}"
+def _path(points: list[tuple[int, int, int]]) -> str:
+    """Through the cells of these left edges, right edges and heights, and ending in an arrowhead."""
+    path = f"M{points[0][1]} {points[0][2]}"
+    for (_, x, y), (next_left, _, next_y) in pairwise(points):
+        path += f"H{x}C{x + 16} {y} {x + 8} {next_y} {x + 24} {next_y}H{next_left}"
     return f"{path}m-6 -4l5 4l-5 4"
 
 

@@ -113,4 +113,6 @@ def _partitions(step: StepExecution) -> Strip:
         for status in reversed(PARTITIONS_WORST_FIRST)
         if tally[status]
     ]
+    if skipping := sum(status == Status.COMPLETED and skipped > 0 for _, status, skipped in rows):
+        legend.insert(1, Mark("warn", f"{skipping:,} of them with skips", f"{url}?show=all#chunks"))
     return Strip("partition", cells, legend, per_cell)

@@ -15,7 +15,7 @@ from jobs.console.charts.marks import numbered_url
 from jobs.console.charts.strips import strip_of
 from jobs.console.charts.timeline import draw_timeline
 from jobs.console.pages import Request, go_back, page, render_live
-from jobs.console.runs import BULKY, reads_records, shown_status
+from jobs.console.runs import BULKY, failures_in_brief, reads_records, shown_status
 from jobs.console.views.logs import tail
 from jobs.definition import registry
 from jobs.engine import arguments
@@ -45,6 +45,7 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
         "status": shown_status(shown.status, has_skips=account.open_skips > 0 and not shown.is_replay),
         "job_exists": shown.job_name in {job.name for job in registry.all_jobs()},
         "delay": health(actor).delays([shown]).get(shown.pk) if shown.is_live else None,
+        "failures": failures_in_brief(shown.failures.all()) if account.failures else [],
         "same_cause": _same_cause(actor, account.failures[0]) if account.failures else 0,
         "takeovers": takeovers(shown),
         "workers": sorted({step.worker for step in account.steps if step.worker and not step.passed_over}),

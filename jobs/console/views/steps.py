@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from jobs.console import paging
 from jobs.console.charts.strips import CHUNK_KINDS, chunks_of, strip_of
 from jobs.console.pages import Request, page, render_live
-from jobs.console.runs import reads_records
+from jobs.console.runs import failures_in_brief, reads_records
 from jobs.engine import arguments
 from jobs.models import ChunkEntry, Failure, JobExecution, SkipCause, SkippedRecord, StepExecution
 from jobs.models.steps import NOTABLE_CHUNKS
@@ -24,12 +24,12 @@ LONGEST_JSON = 20_000
 def step(request: Request, actor: Actor, number: int, name: str, partition: int = 0) -> HttpResponse:
     execution = actor.execution(number)
     shown = _find(execution, name, partition)
-    failures = Failure.objects.filter(execution=execution, step__name=name).select_related("step").order_by("id")
+    failures = Failure.objects.filter(execution=execution, step__name=name)
     context: dict[str, Any] = {
         "execution": execution,
         "step": shown,
         "vertex": execution.graph.vertices.get(name),
-        "failures": (failures.filter(step=shown) if partition else failures)[:3],
+        "failures": failures_in_brief(failures.filter(step=shown) if partition else failures),
     }
     if reads_records(shown):
         context |= {"strip": strip_of(shown), "kinds": CHUNK_KINDS, "chunks": _chunks(request, shown)}

@@ -1,0 +1,1 @@
+"""The jobs and the generated history that benchmarks/pages.py times the console on."""

@@ -1,0 +1,1 @@
+"""Jobs for the tests that drive the console in a browser."""
