@@ -27,7 +27,7 @@ TYPES: dict[Any, type] = {
 }
 """Any other `type=` gets text, and converts that itself."""
 
-SECRET_NAME = re.compile(r"(^|_)(password|passphrase|secret|token|(api|secret|access)_?key)$", re.IGNORECASE)
+SECRET_NAME = re.compile(r"(^|_)(pass(word|wd|phrase)|secret|token|dsn|(api|secret|access)_?key)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)

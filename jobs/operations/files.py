@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import os
+import re
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -26,6 +27,7 @@ MOST_FILES = 10_000
 SAMPLE = "sample"
 UPLOAD = "upload"
 EXECUTION = "execution"
+NOT_IN_A_PATH = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")  # The other surrogates stand for a name's odd bytes.
 
 
 class BadValue(Exception):
@@ -101,7 +103,7 @@ class Staging:
     def _find(self, parameter: Parameter, given: Any) -> Collection[Incoming | StoredFile]:
         if isinstance(given, File):
             return [Incoming(_name_of(given), partial(nullcontext, given))]
-        if not isinstance(given, str | Path) or "\0" in str(given):
+        if not isinstance(given, str | Path) or NOT_IN_A_PATH.search(str(given)):
             raise BadValue(f"{parameter.name} takes a {parameter.kind.value}. Give its path, or upload it.")
         if isinstance(given, Path) or not _is_reference(given) or (self._actor.is_trusted and os.path.lexists(given)):
             return _on_server(parameter, Path(given), None if self._actor.is_trusted else conf.input_dirs())

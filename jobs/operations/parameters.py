@@ -89,7 +89,13 @@ def _parse(job: Blueprint, parameter: Parameter, given: Any) -> Any:
     text = _checked(parameter, str(given))
     if parameter.kind == Kind.TEXT:
         return text if parameter.secret else text.strip()
-    return parse_value(text, parameter.type, time_zone=job.time_zone, name=parameter.name)
+    value = parse_value(text, parameter.type, time_zone=job.time_zone, name=parameter.name)
+    if parameter.kind == Kind.DATETIME:
+        try:
+            value.astimezone(datetime.UTC)
+        except OverflowError:
+            raise BadValue(f"{parameter.name} is outside the years 1 to 9999 in UTC. Give another time.") from None
+    return value
 
 
 def _checked(parameter: Parameter, text: str) -> str:
@@ -129,7 +135,7 @@ READ_OPTIONS: dict[str, Callable[[str], str]] = {
     "delimiter": _delimiter,
     "date_order": _one_of("DMY", "MDY"),
     "decimal_mark": _one_of(".", ","),
-    "sheet": storable,
+    "sheet": str,
 }
 
 
@@ -137,6 +143,8 @@ def bind_option(name: str, given: Any) -> str | None:
     """`name` is like `source.encoding`. An empty value clears the option."""
     if given is None or given == "":
         return None
+    if isinstance(given, list | dict) or storable(str(given)) != str(given):
+        raise BadValue(f"{name} takes one piece of plain text. Type it again.")
     try:
         return READ_OPTIONS[name.partition(".")[2]](str(given))
     except BadValue as expected:

@@ -13,8 +13,8 @@ from django.db.models import F
 
 from jobs import InputFile, InputFolder, Job, Pipeline, Skip, chunked, tasklet
 from jobs.engine import storage
-from jobs.models import AuditEntry, JobExecution, JobInstance, LogLine, SkipCause, SkippedRecord, StoredFile
-from jobs.operations import control, identity, repair, retention, sweeping
+from jobs.models import AuditEntry, Firing, JobExecution, JobInstance, LogLine, SkipCause, SkippedRecord, StoredFile
+from jobs.operations import control, identity, repair, retention, schedules, sweeping
 from jobs.operations.files import upload
 from jobs.operations.launch import launch
 from jobs.operations.refusals import Refusal
@@ -22,7 +22,7 @@ from jobs.operations.restart import restart
 from jobs.operations.retention import Pruner, prune
 from jobs.operations.selection import Selection
 from jobs.readers import CsvReader
-from jobs.testing import TESTER, run_job
+from jobs.testing import TESTER, run_execution, run_job
 from jobs.writers import CsvWriter, ModelWriter
 from tests.support.defining import OPERATOR, Fuse, Line, at_once, numbers
 from tests.testapp.models.engine import Row
@@ -316,3 +316,14 @@ def test_an_old_upload_is_not_pruned_from_under_its_launch():
         assert at_once([lambda: prune(OPERATOR, None).files]) == [0]
 
     assert storage.read_file(execution.inputs.get().path) == b"number,text\n1,t\n"
+
+
+def test_each_schedule_keeps_its_last_good_run_and_loses_its_older_firings():
+    rare, frequent = (schedules.create(OPERATOR, "tick", "0 2 * * *", name=name) for name in ("rare", "frequent"))
+    runs = [run_execution(schedules.run_now(OPERATOR, each)).execution for each in (rare, frequent, frequent)]
+    let_pass(31)
+    Firing.objects.update(created_at=F("created_at") - 2 * MONTH)
+
+    prune(OPERATOR, MONTH)
+
+    assert kept() == [firing.execution for firing in Firing.objects.order_by("id")] == [runs[0], runs[2]]
