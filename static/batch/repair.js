@@ -4,16 +4,16 @@
   const all = (selector) => [...document.querySelectorAll(selector)];
 
   function showChoice() {
-    const chosen = all(".choice:checked").length;
+    const chosen = all(".pick:checked").length;
     for (const label of all("[data-chosen]")) label.textContent = chosen ? `${chosen} chosen` : label.dataset.chosen;
     const every = document.getElementById("choose-all");
     if (!every) return;
-    every.checked = chosen > 0 && chosen === all(".choice").length;
+    every.checked = chosen > 0 && chosen === all(".pick").length;
     every.indeterminate = chosen > 0 && !every.checked;
   }
   on("change", ({ target }) => {
-    if (target.id === "choose-all") for (const box of all(".choice")) box.checked = target.checked;
-    if (target.matches("#choose-all, .choice")) showChoice();
+    if (target.id === "choose-all") for (const box of all(".pick")) box.checked = target.checked;
+    if (target.matches("#choose-all, .pick")) showChoice();
   });
   addEventListener("pageshow", showChoice);
 

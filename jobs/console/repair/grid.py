@@ -26,7 +26,8 @@ class Cell:
     was: str | None
     at_fault: bool
     error: str
-    span: int = 1
+    span: int
+    """How many columns a line that could not be split takes up."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +64,7 @@ class Grid:
         return [cell_of(record, places[name], name, fields[name]) if name in fields else None for name in self._columns]
 
 
-def cell_of(record: SkippedRecord, at: int, name: str, value: str, *, span: int = 1, cut: bool = True) -> Cell:
+def cell_of(record: SkippedRecord, at: int, name: str, value: str, *, span: int = 0, cut: bool = True) -> Cell:
     original = record.fields.get(name, "")
     show = _shortened if cut else shown
     was = None if value == original else show(original)
