@@ -8,13 +8,16 @@ from tests.support.processes import wait_for
 
 
 class Ordeal:
-    """One worker and a scheduler on an installation that has the app `tests.crashes.app`."""
+    """One worker and a scheduler on an installation that has the app `tests.crashes.app`.
 
-    def __init__(self, site, lose_messages=None, patience=90):
-        self.site, self.patience = site, patience
+    `database` is an `OutsidePostgres`, if the installation has no private one.
+    """
+
+    def __init__(self, site, lose_messages=None, patience=90, database=None):
+        self.site, self.patience, self.database = site, patience, database or site
         self.brake = site.cwd / "brake"
         self.lose_messages = lose_messages or self._empty_the_built_in_queue
-        site.sql("CREATE TABLE entries (number integer CHECK (number % 103 <> 0))")
+        self.database.sql("CREATE TABLE entries (number integer CHECK (number % 103 <> 0))")
         self.scheduler = site.start("scheduler")
         self.worker = self.start_worker()
 
@@ -40,9 +43,9 @@ class Ordeal:
 
     def read(self):
         """What each partition has committed."""
-        latest = "SELECT max(id) FROM batch_jobexecution"
-        return self.site.sql(
-            f"SELECT partition_number, read FROM batch_stepexecution WHERE parent_id IS NOT NULL AND execution_id = ({latest})"
+        return self.database.sql(
+            "SELECT partition_number, read FROM batch_stepexecution"
+            " WHERE parent_id IS NOT NULL AND execution_id = (SELECT max(id) FROM batch_jobexecution)"
         )
 
     def await_progress(self):
@@ -57,14 +60,16 @@ class Ordeal:
         wait_for(all_moved, "more chunks", timeout=self.patience)
 
     def last_id(self):
-        return self.site.sql("SELECT max(id) FROM batch_jobexecution")[0][0]
+        return self.database.sql("SELECT max(id) FROM batch_jobexecution")[0][0]
 
     def status(self):
-        rows = self.site.sql("SELECT status FROM batch_jobexecution ORDER BY id DESC LIMIT 1")
+        rows = self.database.sql("SELECT status FROM batch_jobexecution ORDER BY id DESC LIMIT 1")
         return rows[0][0] if rows else None
 
     def tokens(self):
-        return {token for (token,) in self.site.sql("SELECT token FROM batch_stepexecution WHERE token IS NOT NULL")}
+        return {
+            token for (token,) in self.database.sql("SELECT token FROM batch_stepexecution WHERE token IS NOT NULL")
+        }
 
     def pool_children(self):
         return [child.pid for child in self.worker.pool_children()]
@@ -81,17 +86,23 @@ class Ordeal:
 
     def freeze_worker(self):
         """SIGSTOP until its steps have been taken over and have gone on elsewhere, then SIGCONT."""
-        frozen, tokens = self.worker, self.tokens()
-        pids = [frozen.pid, *self.pool_children()]
-        for pid in pids:
-            os.kill(pid, signal.SIGSTOP)
-        self.worker = self.start_worker()
-        wait_for(lambda: tokens.isdisjoint(self.tokens()), "a takeover", timeout=self.patience)
-        self.await_progress()
-        for pid in pids:
-            os.kill(pid, signal.SIGCONT)
-        frozen.wait_for_output("was taken from this worker")
-        self._terminate(frozen)
+        self._replace(self._freeze())
+
+    def freeze_worker_in_mid_write(self):
+        """Its transactions stay open, with their locks, until the takeover ends them."""
+        waiting = (
+            "SELECT DISTINCT virtualtransaction FROM pg_locks WHERE relation = 'entries'::regclass AND NOT granted"
+        )
+        with self.database.connect() as connection, connection.transaction():
+            connection.execute("LOCK entries IN SHARE MODE")
+            writers = wait_for(lambda: self.database.sql(waiting), "a write", timeout=self.patience)
+            frozen = self._freeze()
+
+        def ended():
+            return set(writers).isdisjoint(self.database.sql("SELECT virtualtransaction FROM pg_locks"))
+
+        wait_for(ended, "the end of the frozen transactions", timeout=self.patience)
+        self._replace(frozen)
 
     def terminate_worker(self):
         self._terminate(self.worker)
@@ -105,7 +116,7 @@ class Ordeal:
         self.terminate_worker()
 
     def restart_postgres(self):
-        self.site.restart_postgres()
+        self.database.restart_postgres()
 
     def lose_the_brokers_messages(self):
         self._terminate(self.worker)
@@ -127,13 +138,31 @@ class Ordeal:
         written = [n for n in self.numbers if n % 10 and n not in unusable]
         (step,) = document["steps"]
         assert (step["read"], step["written"], step["skipped"]) == (len(self.numbers), len(written), len(unusable))
-        assert [number for (number,) in self.site.sql("SELECT number FROM entries ORDER BY 1")] == written
+        assert [number for (number,) in self.database.sql("SELECT number FROM entries ORDER BY 1")] == written
         assert (
             list(map(int, self.site.run("job", "output", self.last_id(), "entries.csv").stdout.split()[1:])) == written
         )
-        stored = (json.loads(fields)["number"] for (fields,) in self.site.sql("SELECT fields FROM batch_skippedrecord"))
+        stored = (
+            json.loads(fields)["number"] for (fields,) in self.database.sql("SELECT fields FROM batch_skippedrecord")
+        )
         assert sorted(int(text.rstrip("x")) for text in stored) == sorted(unusable)
         return step
+
+    def _freeze(self):
+        processes = [self.worker.pid, *self.pool_children()]
+        for pid in processes:
+            os.kill(pid, signal.SIGSTOP)
+        return processes
+
+    def _replace(self, processes):
+        frozen, tokens = self.worker, self.tokens()
+        self.worker = self.start_worker()
+        wait_for(lambda: tokens.isdisjoint(self.tokens()), "a takeover", timeout=self.patience)
+        self.await_progress()
+        for pid in processes:
+            os.kill(pid, signal.SIGCONT)
+        frozen.wait_for_output("was taken from this worker")
+        self._terminate(frozen)
 
     def _terminate(self, worker):
         worker.send_signal(signal.SIGTERM)
@@ -147,6 +176,7 @@ FAULTS = [
     Ordeal.kill_worker,
     Ordeal.kill_pool_children,
     Ordeal.freeze_worker,
+    Ordeal.freeze_worker_in_mid_write,
     Ordeal.terminate_worker,
     Ordeal.terminate_every_process_of_the_worker,
     Ordeal.restart_postgres,
