@@ -1,12 +1,11 @@
 """Output files: a durable part per chunk, joined at the step's end and published by a token-guarded row."""
 
 import io
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
-from typing import IO, Any, BinaryIO, cast
+from typing import IO, Any, BinaryIO
 
 from django.db import transaction
 from django.db.models import Min, QuerySet
@@ -45,8 +44,8 @@ class Outputs:
             self._joined.add(name)
             rows = self._parts().filter(name=name).exclude(path="").order_by("partition_number", "id")
             parts = [Part(partial(storage.read_file, path), note) for path, note in rows.values_list("path", "summary")]
-            with tempfile.TemporaryFile() as whole:
-                assemble(parts, cast("BinaryIO", whole))
+            with storage.scratch_file() as whole:
+                assemble(parts, whole)
                 whole.flush()
                 self.finish(name, whole)
 
@@ -60,7 +59,9 @@ class Outputs:
         outputs = Output.objects.filter(instance=self._execution.instance_id)
         output = outputs.select_related("file").filter(name=name).first()
         if output is None:
-            raise JobError(f"No step has published {name} yet. An output can be read once its step has completed.")
+            raise JobError(
+                f"No step has published {name}. An output is there once the step that writes it has completed."
+            )
         return storage.open_file(output.file.path)
 
     def first_partition_of_each_file(self) -> list[int]:

@@ -1,7 +1,10 @@
 """Files, through Django's storage API, saved so that they survive a power cut."""
 
 import hashlib
+import io
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,6 +15,7 @@ from django.conf import settings
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage, Storage, storages
 
+from jobs.engine.ranges import RangeReader
 from jobs.models import StoredFile
 
 ROOT = "batchadmin"
@@ -22,7 +26,17 @@ def backend() -> Storage:
 
 
 def open_file(path: str) -> BinaryIO:
-    return cast("BinaryIO", backend().open(path, "rb").file)
+    file = backend().open(path, "rb")
+    remote = getattr(file, "obj", None)  # django-storages' name for an S3 object
+    # Only the storage itself can unpack an object that it compressed, or has the key to one that it encrypted.
+    if remote is None or remote.content_encoding or remote.sse_customer_algorithm:
+        return cast("BinaryIO", file.file)
+    return io.BufferedReader(RangeReader(remote))
+
+
+def scratch_file() -> BinaryIO:
+    """Beside the uploads, since /tmp is often small, or memory."""
+    return cast("BinaryIO", tempfile.TemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR))
 
 
 def read_file(path: str) -> bytes:
@@ -44,10 +58,17 @@ def save(folder: str, content: IO[bytes]) -> str:
 
 def store(folder: str, name: str, content: IO[bytes]) -> StoredFile:
     """Save a file, and describe the saved copy, which cannot change. The caller saves the row."""
-    path = save(folder, content)
-    with open_file(path) as copy:
-        digest = hashlib.file_digest(cast("Any", copy), "sha256").hexdigest()
-    return StoredFile(name=name, size=backend().size(path), sha256=digest, path=path)
+    if isinstance(backend(), FileSystemStorage):
+        path = save(folder, content)
+        with open_file(path) as copy:
+            return _describe(name, path, copy)
+    with scratch_file() as copy:  # What is sent and what is hashed are the same, with no download.
+        content.seek(0)
+        shutil.copyfileobj(content, copy)
+        stored = _describe(name, "", copy)
+        copy.seek(0)
+        stored.path = save(folder, copy)
+        return stored
 
 
 def delete(paths: Iterable[str]) -> None:
@@ -64,6 +85,12 @@ def delete_folder(folder: str) -> int:
         count = len(files) + sum(delete_folder(f"{folder}/{name}") for name in folders)
         storage.delete(f"{ROOT}/{folder}")
     return count
+
+
+def _describe(name: str, path: str, copy: BinaryIO) -> StoredFile:
+    copy.seek(0)
+    digest = hashlib.file_digest(cast("Any", copy), "sha256").hexdigest()
+    return StoredFile(name=name, size=copy.tell(), sha256=digest, path=path)
 
 
 def _sync(path: str) -> None:
