@@ -1,13 +1,14 @@
 """Collects what a step's code sends to `logging`, for the execution's log."""
 
 import logging
+import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from jobs.engine.secrets import Redactor
+from jobs.engine.secrets import Redactor, blanking_logs
 from jobs.models import LogLine, StepExecution
 
 FIRST_LINES = 10_000
@@ -33,16 +34,17 @@ class StepLog(logging.Handler):
         self._room = max(FIRST_LINES // (partitions or 1), FEWEST_FIRST_LINES)
         self._unsaved: deque[LogLine] = deque()
         self._last: deque[LogLine] = deque(maxlen=LAST_LINES)
+        self._saving = threading.Lock()
 
     @contextmanager
     def capture(self) -> Iterator[None]:
         root = logging.getLogger()
         token = _current.set(self)
         _capturing.append(self)
-        # First in line, so that the process's own log gets the lines with their secrets blanked too.
-        root.handlers = [self, *root.handlers]
+        root.addHandler(self)
         try:
-            yield
+            with blanking_logs(self._redact):
+                yield
         finally:
             root.removeHandler(self)
             _capturing.remove(self)
@@ -53,17 +55,19 @@ class StepLog(logging.Handler):
         if (_current.get() or (_capturing[0] if len(_capturing) == 1 else None)) is not self:
             return
         try:
-            text = self._redact(self.format(record))
+            text = self.format(record)
         except Exception:  # noqa: BLE001 - a handler must not raise
             self.handleError(record)
             return
-        if self._redact:
-            record.msg, record.args, record.exc_info, record.exc_text, record.stack_info = text, (), None, None, None
         self._room -= 1
         (self._unsaved if self._room >= 0 else self._last).append(self._line(record.levelno, text, record.created))
 
     def save(self, *, final: bool = False) -> None:
         """Store the lines so far. Any thread may call this."""
+        with self._saving:  # One at a time, since the ids are the lines' order.
+            self._save(final=final)
+
+    def _save(self, *, final: bool) -> None:
         if final and self._last:
             if left_out := -self._room - len(self._last):
                 at = self._last[0].logged_at.timestamp()

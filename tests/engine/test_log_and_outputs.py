@@ -1,4 +1,6 @@
 import logging
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -6,6 +8,7 @@ from django.apps import apps
 from django.core import serializers
 
 from jobs import BadRecord, Job, Pipeline, Skip, chunked, param, tasklet
+from jobs.models import LogLine
 from jobs.operations.reports import report
 from jobs.testing import run_job
 from jobs.writers import CsvWriter
@@ -39,6 +42,27 @@ def test_a_log_keeps_its_first_and_last_lines_and_says_how_many_it_left_out():
 
     assert (len(log), log[9_999:10_002]) == (10_101, ["9999", "401 lines are left out here.", "10401"])
     assert len(log[-1]) < 9_000
+
+
+def test_lines_keep_their_order_when_the_step_ends_while_earlier_ones_are_being_saved(monkeypatch):
+    saving, bulk_create = threading.Event(), LogLine.objects.bulk_create
+
+    def slowly_at_first(lines, **options):
+        if lines and not saving.is_set():
+            saving.set()
+            time.sleep(0.3)
+        return bulk_create(lines, **options)
+
+    class Talk(Job, name="talk"):
+        @tasklet()
+        def work(self):
+            self.log.info("first")
+            assert saving.wait(30)
+            self.log.info("second")
+
+    monkeypatch.setattr(LogLine.objects, "bulk_create", slowly_at_first)
+
+    assert run_job(Talk).log == ["first", "second"]
 
 
 def test_a_secret_reaches_the_job_and_appears_nowhere_else(caplog):
