@@ -39,7 +39,7 @@ SPRING_LARGE = 10_000
 class Comparison:
     """A contender is a function that does the work once, checks the result, and returns its `Timing`."""
 
-    ROWS = ("chunks", "best", "copy", "bulk_create", "upsert", "skips", "skip_cost", "export", "workers", "memory")
+    ROWS = ("chunks", "best", "copy", "bulk_create", "upsert", "export", "workers", "skip_cost", "skips", "memory")
 
     def __init__(self, site, spring, records, rounds):
         self.site, self.spring, self.records, self.rounds = site, spring, records, rounds
@@ -128,6 +128,7 @@ class Comparison:
 
             def score_on(count):
                 workers = [site.start("worker", "--concurrency=1") for _ in range(count)]
+                time_job(site, "run", "partitions", "count=8", "--new", "--queue")  # A worker's first step is slower.
                 timing = time_job(site, "run", "score", "--queue")
                 for worker in workers:
                     worker.terminate()

@@ -171,16 +171,17 @@ class Timings:
 
     def replay(self):
         count = self.scaled(10_000)
-        path = write_customers(self.site.cwd / "bad.csv", count)
+        path = write_customers(self.site.cwd / "bad.csv", count * 2)
         header, *lines = path.read_text().splitlines()
-        path.write_text("\n".join([header, *(f"{line}?!" for line in lines)]))
+        lines[1::2] = [f"{line}?!" for line in lines[1::2]]  # A file with no good record would be refused.
+        path.write_text("\n".join([header, *lines]))
         empty(self.site, CUSTOMERS)
-        skipping = self.time_writing(0, "run", "load_skipping", f"source={path}", "--new")
+        skipping = self.time_writing(count, "run", "load_skipping", f"source={path}", "--new")
         rejects, seconds = self.time_command("job", "skips", str(skipping.document["id"]))
         path.write_text(rejects.replace("?!", ""))
         timing = time_job(self.site, "replay", skipping.document["id"], path)
-        assert self.site.sql(f"SELECT count(*) FROM {CUSTOMERS}") == [(count,)]
-        note = f"skipping them took {skipping.in_job:.2f} s, and downloading them {seconds:.2f} s"
+        assert self.site.sql(f"SELECT count(*) FROM {CUSTOMERS}") == [(count * 2,)]
+        note = f"the load that skipped them took {skipping.in_job:.2f} s, and downloading them {seconds:.2f} s"
         report(f"Replay of {count:,} skipped records from a corrected file", timing, note)
 
     def dry_run(self):
