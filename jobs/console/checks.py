@@ -38,7 +38,8 @@ def check_console(**_: Any) -> list[CheckMessage]:
         for path in MIDDLEWARE
         if not any(issubclass(each, import_string(path)) for each in installed)
     ]
-    engines = [each for each in settings.TEMPLATES if each["BACKEND"].endswith(".DjangoTemplates")]
+    templates: list[dict[str, Any]] = settings.TEMPLATES
+    engines = [each for each in templates if each["BACKEND"].endswith(".DjangoTemplates")]
     processors = engines[0].get("OPTIONS", {}).get("context_processors", ()) if engines else ()
     cures += [
         f'Add "{path}" to the context_processors of a DjangoTemplates entry in TEMPLATES.'

@@ -13,11 +13,9 @@ from django_filters import CharFilter, ChoiceFilter, DateFilter, FilterSet, Numb
 
 from jobs.models import JobExecution, SkipCause, Status
 from jobs.models.status import LIVE
-from jobs.operations import attention, identity
+from jobs.operations import attention, search
 from jobs.operations.access import Actor
 
-SLACK = timedelta(minutes=10)
-"""Executions that were made further apart than this have their ids in the same order."""
 STATUSES = [
     ("attention", "Needs attention"),
     ("live", "Queued or running"),
@@ -34,7 +32,6 @@ class Search(FilterSet):  # type: ignore[misc]
         self.actor = actor
         names = sorted({job.name for job in actor.jobs()} | set(filter(None, [data.get("job")])))
         self.form.fields["job"].widget = forms.Select(choices=[("", "Any"), *((name, name) for name in names)])
-        self.form.is_bound = True
         for field in self.form.fields.values():
             field.widget.attrs["class"] = "form-select" if isinstance(field.widget, forms.Select) else "form-control"
 
@@ -74,7 +71,7 @@ class HistoryFilter(Search):
     by = CharFilter("launched_by", label="Launched by")
 
     def by_value(self, rows: QuerySet[JobExecution], _: str, value: str) -> QuerySet[JobExecution]:
-        return rows.filter(terms__contains=[identity.term(value)])
+        return search.with_value(rows, value)
 
     def by_status(self, rows: QuerySet[JobExecution], _: str, status: str) -> QuerySet[JobExecution]:
         if status == "attention":
@@ -84,19 +81,11 @@ class HistoryFilter(Search):
             return rows.filter(instance__in=instances, series=0, is_latest=True)
         return rows.filter(status__in=LIVE if status == "live" else [status])
 
-    # Rows are listed by id, so each date also becomes a bound on that. Otherwise the search for an old day would
-    # walk back through every newer execution.
-
     def from_day(self, rows: QuerySet[JobExecution], _: str, day: date) -> QuerySet[JobExecution]:
-        start = _midnight(day)
-        older = JobExecution.objects.filter(created_at__lt=start - SLACK).order_by("-created_at")
-        return rows.filter(created_at__gte=start, pk__gt=older.values_list("id", flat=True).first() or 0)
+        return search.made_since(rows, _midnight(day))
 
     def to_day(self, rows: QuerySet[JobExecution], _: str, day: date) -> QuerySet[JobExecution]:
-        end = _midnight(day + timedelta(days=1))
-        newer = JobExecution.objects.filter(created_at__gt=end + SLACK).order_by("created_at")
-        bound = newer.values_list("id", flat=True).first()
-        return rows.filter(created_at__lt=end, **({"pk__lt": bound} if bound else {}))
+        return search.made_before(rows, _midnight(day + timedelta(days=1)))
 
 
 class AuditFilter(Search):

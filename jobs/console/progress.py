@@ -58,6 +58,7 @@ class Progress:
         left = self.seconds_left
         parts = (
             f"{formats.counted(self.read, 'record')} read",
+            "" if self.percent is None else f"{self.percent}%",
             "not committed until the end" if self.step.read_pending else "",
             self.speed,
             "" if left is None else f"about {formats.span(max(round(left), 1))} left",

@@ -1,6 +1,6 @@
 """What waits for an operator."""
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
+from django.db.models import F, OuterRef, QuerySet, Subquery, Sum
 
 from jobs.models import Failure, JobExecution, SkipCause
 from jobs.models.status import UNFINISHED
@@ -9,12 +9,10 @@ from jobs.operations.access import Actor, Permission
 
 def unfinished(actor: Actor) -> QuerySet[JobExecution]:
     """Failed and stopped executions, except those whose failures have all been acknowledged."""
-    failures = Failure.objects.filter(execution=OuterRef("pk"))
-    return (
-        actor.executions()
-        .filter(is_latest=True, status__in=UNFINISHED)
-        .filter(Q(Exists(failures.filter(acknowledged_at=None))) | ~Q(Exists(failures)))
-    )
+    # As EXISTS, this would have the planner read every failure that there has ever been.
+    failures = Failure.objects.filter(execution=OuterRef("pk")).order_by(F("acknowledged_at").asc(nulls_first=True))
+    waiting = actor.executions().filter(is_latest=True, status__in=UNFINISHED)
+    return waiting.alias(acknowledged=Subquery(failures.values("acknowledged_at")[:1])).filter(acknowledged=None)
 
 
 def open_causes(actor: Actor) -> QuerySet[SkipCause]:

@@ -47,6 +47,12 @@ def eligible(action: str, executions: QuerySet[JobExecution]) -> QuerySet[JobExe
     return executions.filter(ACTIONS[action].applies_to)
 
 
+def possible(executions: QuerySet[JobExecution]) -> list[str]:
+    """The actions that apply to at least one of the executions."""
+    found = {rule: executions.filter(rule).exists() for rule in {each.applies_to for each in ACTIONS.values()}}
+    return [name for name, action in ACTIONS.items() if found[action.applies_to]]
+
+
 def apply(actor: Actor, action: str, executions: QuerySet[JobExecution]) -> Outcome:
     """Act on those of the executions that the action applies to, the oldest instance first."""
     actor.require(Permission.OPERATE)

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.db.models import Count, Min, Q
+from django.contrib.postgres.aggregates import ArrayAgg
+from django.db.models import Count, Min, Q, QuerySet
 from django.db.models.functions import Now
 
 from jobs.models import JobExecution, Process, Status, StepExecution
+from jobs.models.status import LIVE
 from jobs.operations.access import Actor, Permission
 
 
@@ -50,25 +52,36 @@ class Health:
             return Delay("A worker is free. If its message was lost, this waits until a scheduler is running.")
         return Delay("A worker is free, and is about to take it.")
 
+    def stuck(self, executions: QuerySet[JobExecution]) -> QuerySet[JobExecution]:
+        """Those with a step whose worker is silent, or that no worker can be given."""
+        served = {
+            queue for worker in self.workers for queue in worker.queues if not self.delay_of_queue(queue).is_stuck
+        }
+        unserved = Q(status=Status.QUEUED, execution__inline=False) & ~Q(queue__in=served)
+        steps = StepExecution.objects.live().filter(unserved | Q(lease_expires_at__lt=Now()))
+        return executions.filter(status__in=LIVE, pk__in=steps.values("execution"))
+
     def delays(self, executions: Iterable[JobExecution]) -> dict[int, Delay]:
-        """For those live executions that no worker is working on, by id."""
+        """For those live executions that are stuck, or that no worker is working on, by id."""
         live = {execution.pk: execution for execution in executions if execution.is_live}
-        queues = (
+        rows = (
             StepExecution.objects.live()
             .filter(execution__in=list(live))
             .values("execution")
             .annotate(
                 working=Count("id", filter=Q(lease_expires_at__gte=Now())),
                 lost=Min("worker", filter=Q(lease_expires_at__lt=Now())),
-                awaited=Min("queue", filter=Q(status=Status.QUEUED)),
+                awaited=ArrayAgg("queue", distinct=True, filter=Q(status=Status.QUEUED)),
             )
         )
         delays = {}
-        for row in queues:
+        for row in rows:
             if row["lost"] is not None:
                 delays[row["execution"]] = self._silence(row["lost"])
-            elif not row["working"] and row["awaited"] is not None and not live[row["execution"]].inline:
-                delays[row["execution"]] = self.delay_of_queue(row["awaited"])
+            elif row["awaited"] and not live[row["execution"]].inline:
+                worst = max(map(self.delay_of_queue, row["awaited"]), key=lambda delay: delay.is_stuck)
+                if worst.is_stuck or not row["working"]:
+                    delays[row["execution"]] = worst
         return delays
 
     def _silence(self, worker: str) -> Delay:

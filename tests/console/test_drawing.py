@@ -34,7 +34,7 @@ def test_rate_and_time_left_leave_out_what_earlier_attempts_read():
     began = timezone.now()
     times = {"started_at": began, "ended_at": began + timedelta(seconds=10)}
     step = StepExecution(status="RUNNING", read=6000, read_before=5000, progress=0.75, **times)
-    assert str(Progress(step)) == "6,000 records read · 100/s · about 20 s left"
+    assert str(Progress(step)) == "6,000 records read · 75% · 100/s · about 20 s left"
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

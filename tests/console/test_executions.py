@@ -295,3 +295,21 @@ def test_the_number_of_queries_does_not_grow_with_the_history(csv_file):
     for first in range(2, 6):
         add_runs(first)
     assert count_queries() == few
+
+
+def test_a_stuck_run_needs_attention_however_many_others_are_ahead_of_it(as_viewer):
+    class Report(Job, name="report"):
+        @tasklet(queue="reports")
+        def render(self): ...
+
+    Process.objects.create(name="s1", kind="scheduler")
+    Process.objects.create(name="w1", kind="worker", slots=1, queues=[""])
+    for number in range(12):
+        launch(OPERATOR, "uppercase_words", {"words": str(number)})
+    stuck = launch(OPERATOR, "report")
+
+    page = as_viewer.get("/")
+
+    assert texts(page, "//h1") == ["1 thing needs attention"]
+    assert f'{stuck} No worker takes steps from the queue "reports"' in texts(page, "//*[@id='attention']")[0]
+    assert "2 more queued or running" in words(page)

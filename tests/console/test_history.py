@@ -143,3 +143,12 @@ def test_the_audit_trail_says_who_did_what(as_operator, fail):
         *("operator", "Abandon", f"failing #{number}", "A duplicate.")
     ]
     assert len(texts(admin.get(f"/audit/?execution={number}"), "//tbody/tr")) == 2
+
+
+@pytest.mark.parametrize(("sample", "few"), [(100, 100), (1, 100), (1, 1)])
+def test_a_value_is_found_whether_it_is_common_rare_or_was_common_once(as_viewer, monkeypatch, sample, few):
+    monkeypatch.setattr("jobs.operations.search.SAMPLE", sample)
+    monkeypatch.setattr("jobs.operations.search.FEW", few)
+    ids = [run_job("uppercase_words", {"words": text}).execution.pk for text in ("a,b", "c", "b,d", "b", "e")]
+    assert listed(as_viewer, "value=b") == [[ids[3]], [ids[2]], [ids[0]]]
+    assert listed(as_viewer, "value=z") == []

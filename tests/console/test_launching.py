@@ -5,11 +5,14 @@ from typing import Literal
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from jobs import InputFolder, Job, param, tasklet
+from jobs import InputFile, InputFolder, Job, Pipeline, chunked, param, tasklet
 from jobs.models import JobExecution, StoredFile
+from jobs.readers import CsvReader
 from jobs.testing import run_job
+from jobs.writers import ModelWriter
 from tests.console.support import HTMX, define_loader, document, form_values, texts, words, work_off
-from tests.support.defining import numbers
+from tests.support.defining import Fuse, Line, numbers
+from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db
 
@@ -52,9 +55,15 @@ def test_a_form_that_is_sent_as_it_was_drawn_gives_the_defaults_and_the_values_i
     work_off()
     assert received == [
         {
-            "day": datetime.date(2008, 1, 31), "region": "south", "at": None, "hour": datetime.time(8, 30),
-            "limit": Decimal("1.5"), "notify": True, "names": ["Lee, Ann", 'The "A" team'],
-            "memo": None, "token": None,
+            "day": datetime.date(2008, 1, 31),
+            "region": "south",
+            "at": None,
+            "hour": datetime.time(8, 30),
+            "limit": Decimal("1.5"),
+            "notify": True,
+            "names": ["Lee, Ann", 'The "A" team'],
+            "memo": None,
+            "token": None,
         }
     ]
 
@@ -229,3 +238,45 @@ def test_a_completed_execution_cannot_be_restarted_and_its_page_offers_a_new_lau
     response = as_operator.get(f"/executions/{run_job('uppercase_words').execution.pk}/restart/")
     assert "already complete" in words(response)
     assert texts(response, "//main//*[contains(@class, 'btn')]")[-1] == "Launch again…"
+
+
+def test_a_restart_that_would_bring_back_stale_values_is_refused_until_it_is_overridden(as_operator):
+    class Upsert(Job, name="upsert"):
+        day: int
+
+        @chunked(size=1)
+        def load(self):
+            return Pipeline(reader=[{"id": 1, "number": self.day}], processor=fused, writer=ModelWriter(Row, key="id"))
+
+    def fused(row):
+        fuse()
+        return row
+
+    fuse = Fuse(1)
+    old = run_job(Upsert, {"day": 1}).execution
+    run_job(Upsert, {"day": 2})
+    url = f"/executions/{old.pk}/restart/"
+
+    assert url in document(as_operator.post("/jobs/upsert/launch/", {"day": 1})).xpath("//*[@id='plan']//a/@href")
+    assert texts(as_operator.post(url), "//main//button") == ["Restart", "Restart anyway…"]
+    assert numbers() == [2]
+    as_operator.post(url, {"_override": ""})
+    work_off()
+    assert numbers() == [1]
+
+
+def test_a_restart_opens_the_read_options_when_the_failure_was_about_one(as_operator, csv_file):
+    source = csv_file(range(3000))
+    source.write_bytes(source.read_bytes() + b"1,x\n" * 100_000 + "5,é\n".encode("cp1252"))
+
+    class Count(Job, name="count"):
+        source: InputFile
+
+        @chunked(size=50_000)
+        def load(self):
+            return Pipeline(reader=CsvReader(self.source, Line), writer=lambda lines: None)
+
+    url = f"/executions/{run_job(Count, {'source': source}).execution.pk}/restart/"
+    assert document(as_operator.get(url)).xpath("//details[@open]/summary/text()") == ["How to read it"]
+    as_operator.post(url, {"source.encoding": "cp1252"})
+    assert work_off().steps["load"].written == 103_001

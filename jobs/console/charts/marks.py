@@ -1,10 +1,11 @@
 """The bars and cells that every chart is made of."""
 
 from collections.abc import Callable, Iterable
+from html import escape
 from typing import NamedTuple
 
 from django.urls import reverse
-from django.utils.html import format_html_join
+from django.utils.safestring import mark_safe
 
 
 class Mark(NamedTuple):
@@ -19,8 +20,12 @@ def draw(marks: Iterable[Mark]) -> str:
 
     The keyboard passes them by: each chart has a table or a legend with the same links.
     """
-    rows = (("href" if mark.url else "data-href", *mark) for mark in marks)
-    return format_html_join("", '<a class="tone-{1}" title="{2}" {0}="{3}" style="{4}" tabindex="-1"></a>', rows)
+    return mark_safe("".join(map(_element, marks)))  # noqa: S308 - each value is escaped
+
+
+def _element(mark: Mark) -> str:
+    link = f' href="{escape(mark.url)}" tabindex="-1"' if mark.url else ""
+    return f'<a class="tone-{escape(mark.tone)}" title="{escape(mark.title)}" style="{escape(mark.style)}"{link}></a>'
 
 
 def numbered_url(name: str, *before: object) -> Callable[[int], str]:

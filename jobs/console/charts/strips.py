@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import Count, F, Max, Q, QuerySet
 from django.urls import reverse
@@ -75,7 +75,7 @@ def _chunks(step: StepExecution) -> Strip:
     tallies = {f"is_{name}": Count("id", filter=kind.matches) for name, kind in CHUNK_KINDS.items()}
     unclean = Count("id", filter=~CHUNK_KINDS["rolled_back"].matches)
     rows = notable.values(cell=(F("number") - 1) / per_cell).annotate(unclean=unclean, **tallies)
-    found = {row["cell"]: row for row in rows}
+    found: dict[int, Any] = {row["cell"]: row for row in rows}
 
     cells = []
     for cell in range(ceil(expected / per_cell)):

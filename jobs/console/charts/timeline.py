@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from django.db.models import QuerySet
 from django.db.models.functions import Coalesce, Now
 from django.urls import reverse
 
@@ -35,12 +36,10 @@ class Timeline:
 
 def draw_timeline(attempts: Sequence[JobExecution]) -> Timeline | None:
     """Each attempt's clock starts when it is launched. None if no step has begun."""
-    rows = list(
-        StepExecution.objects.filter(execution__in=attempts, passed_over=False, started_at__isnull=False)
-        .annotate(until=Coalesce("ended_at", Now()))
-        .order_by("partition_number", "id")
-        .values_list("execution", "name", "partition_number", "status", "started_at", "until", named=True)[:MOST_BARS]
-    )
+    begun = StepExecution.objects.filter(execution__in=attempts, passed_over=False, started_at__isnull=False)
+    timed: QuerySet[Any] = begun.order_by("partition_number", "id").annotate(until=Coalesce("ended_at", Now()))
+    fields = ("execution", "name", "partition_number", "status", "started_at", "until")
+    rows: list[Any] = list(timed.values_list(*fields, named=True)[:MOST_BARS])
     if not rows:
         return None
     origins = {attempt.pk: attempt.created_at for attempt in attempts}

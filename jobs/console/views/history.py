@@ -45,7 +45,7 @@ def history(request: Request, actor: Actor) -> HttpResponse:
         groups[run.execution.instance_id, run.execution.series].append(run)
     context = {"search": search, "page": heads, "groups": list(groups.values())}
     if actor.may(Permission.OPERATE):
-        context["offers"] = [action for action in bulk.ACTIONS if bulk.eligible(action, search.rows).exists()]
+        context["offers"] = bulk.possible(search.rows)
     is_live = any(execution.is_live for execution in heads)
     return render_live(request, "batch/history.html", context, every=3 if is_live else None)
 

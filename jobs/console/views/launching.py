@@ -48,6 +48,8 @@ def launch(request: Request, actor: Actor, name: str) -> HttpResponse:
         context |= _mistakes(request, form, refusal)
     except Refusal as refusal:
         context |= _ways_out(refusal, form)
+        if refusal.code == "stale":
+            context["overridable"] = plan_launch(actor, name, form.values()).restarts
     return render(request, "batch/parts/plan.html" if request.htmx else "batch/launch.html", context)
 
 

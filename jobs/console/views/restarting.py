@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
-from jobs.console.forms import ParameterForm, default_texts
+from jobs.console.forms import ParameterForm, default_texts, is_about_an_option
 from jobs.console.pages import Request, go, page, wording
 from jobs.console.views.launching import NEW_WOULD_HELP, parameter_form, texts_of
 from jobs.definition.blueprint import Blueprint
@@ -36,13 +36,15 @@ def restart(request: Request, actor: Actor, number: int) -> HttpResponse:
         plans = plan_restart(actor, execution)
         form = _form(request, job, execution)
         limit = _limit_form(request, execution, plans)
+        failure = execution.failures.order_by("id").first()
         context |= {
             "plans": plans,
             "resumed": next((plan for plan in plans if plan.action == "resume"), None),
             "repeating": [plan.vertex.name for plan in plans if _may_repeat(plan)],
             "form": form,
             "limit": limit,
-            "failure": execution.failures.order_by("id").first(),
+            "failure": failure,
+            "unclear": failure is not None and is_about_an_option(failure.message),
         }
         if request.method == "POST" and (restarted := _restart(request, execution, form, limit)):
             return go(request, reverse("batch:execution", args=[restarted.pk]))
@@ -93,8 +95,6 @@ def _restart(
 ) -> JobExecution | None:
     """None if the forms have mistakes, which are then marked in them."""
     override = "_override" in request.POST
-    if override and not report(request.actor, execution).is_held:
-        request.actor.require(Permission.ADMINISTER)
     if limit and not limit.is_valid():
         return None
     skip_limit = limit.cleaned_data["skip_limit"] if limit else None

@@ -88,7 +88,7 @@ def _contents(execution: JobExecution, shown: StepExecution) -> dict[str, Any]:
     first = chunks_of(shown).filter(NOTABLE_CHUNKS, skipped__gt=0).order_by("id")[:SKIPS_SHOWN] if shown.skipped else []
     if chunks := list(first):
         skips = SkippedRecord.objects.filter(
-            step__in={chunk.step_id for chunk in chunks}, chunk__in={chunk.number for chunk in chunks}
+            step__in={chunk.step_id for chunk in chunks}, chunk__lte=max(chunk.number for chunk in chunks)
         )
         contents["skips"] = skips.defer("fields", "edits").order_by("step", "chunk", "id")[:SKIPS_SHOWN]
     return contents
