@@ -9,7 +9,6 @@ from itertools import islice, takewhile
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
 from django.db.models.functions import Now
 
 from jobs.definition.errors import BadRecord
@@ -18,11 +17,12 @@ from jobs.definition.runtime import Setting, Skipped
 from jobs.definition.steps import StepKind
 from jobs.engine import secrets, storage
 from jobs.engine.accounts import Accounts
+from jobs.engine.attempts import mark_out_of_date
 from jobs.engine.chunk import ChunkResult
 from jobs.engine.errors import EngineError
 from jobs.engine.outputs import parts_folder
 from jobs.engine.skips import causes_for, describe_skips, lock_causes
-from jobs.models import JobExecution, Output, OutputPart, SkipCause, SkippedRecord, Status, StepExecution
+from jobs.models import JobExecution, OutputPart, SkipCause, SkippedRecord, StepExecution
 from jobs.models.skips import SkipQuerySet
 from jobs.models.steps import StepQuerySet
 from jobs.readers.base import Batch, Reader
@@ -115,7 +115,8 @@ class ReplayAccounts(Accounts):
         self._mark_repaired(batch, written, "")
         self._mark_repaired(batch, result.filtered, FILTERED)
         if written and not self._row.written:
-            mark_out_of_date(self._row)
+            execution = self._row.execution
+            mark_out_of_date(execution.original or execution, self._row.name)
         return self._keep_open(result, batch) if result.faults.found else []
 
     def _mark_repaired(self, batch: ReplayBatch, indexes: Sequence[int], note: str) -> None:
@@ -161,17 +162,6 @@ def partitions_to_replay(step: StepExecution) -> list[StepExecution]:
     originals = _originals(step).filter(partition_number__in=numbers).order_by("partition_number", "-id")
     kept = originals.distinct("partition_number").values("partition_number", "partition", "partition_label", "context")
     return [StepExecution(**fields) for fields in kept]
-
-
-def mark_out_of_date(step: StepExecution) -> None:
-    """Mark the later steps that have run, even in part, without the records that this one is writing."""
-    execution = step.execution
-    assert execution.original  # noqa: S101
-    later = [vertex.name for vertex in execution.original.graph.after(step.name)]
-    rows = StepExecution.objects.filter(execution__instance=execution.instance_id, name__in=later, parent=None)
-    has_run = Q(status=Status.COMPLETED) | Q(read__gt=0)
-    rows.filter(has_run, out_of_date=False).exclude(kind=StepKind.REPLAY).update(out_of_date=True)
-    Output.objects.filter(instance=execution.instance_id, step__in=later, out_of_date=False).update(out_of_date=True)
 
 
 def unpublished_steps(replay: JobExecution) -> StepQuerySet:

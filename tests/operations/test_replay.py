@@ -233,7 +233,7 @@ def test_an_iterables_record_keeps_its_type_and_its_key_for_outside_systems():
     calls = []
 
     def send(chunk):
-        calls.extend(zip(chunk.keys, chunk, strict=True))
+        calls.extend(zip(chunk.record_keys, chunk, strict=True))
         return {index: BadRecord("Refused") for index, line in enumerate(chunk) if line.number < 0}
 
     class Send(Job, name="send"):
