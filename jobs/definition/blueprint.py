@@ -3,25 +3,23 @@
 import inspect
 import re
 import typing
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import timedelta, tzinfo
+from datetime import tzinfo
 from typing import ClassVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.conf import settings
 
-from jobs.definition import flow, parameters, unattended
+from jobs.definition import flow, parameters
 from jobs.definition.commands import CommandJob
 from jobs.definition.errors import DefinitionError
 from jobs.definition.graph import AFTER_JOB, BEFORE_JOB, Graph
 from jobs.definition.job import Job
-from jobs.definition.parameters import Kind, Parameter
-from jobs.definition.partitions import ByFile
+from jobs.definition.mistakes import mistakes_in
+from jobs.definition.parameters import Parameter
 from jobs.definition.steps import Step, StepKind
 
 NAME = re.compile(r"[A-Za-z_][\w.-]{0,99}", re.ASCII)
-RESERVED = frozenset(name for name in vars(Job) if not name.startswith("_"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +51,7 @@ def read_job(job_class: type[Job]) -> Blueprint:
         raise DefinitionError("Its name must start with a letter, and hold up to 100 letters, digits, _, - or dots.")
     steps = _steps_of(job_class)
     declared = _parameters_of(job_class)
-    for mistake in _mistakes(job_class, steps, declared):
+    for mistake in mistakes_in(job_class, steps, declared):
         raise DefinitionError(mistake)
     description = job_class.__doc__ or ""
     if issubclass(job_class, CommandJob):
@@ -90,44 +88,6 @@ def _parameters_of(job_class: type[Job]) -> dict[str, Parameter]:
         if not name.startswith("_") and ClassVar not in (annotation, typing.get_origin(annotation))
         if not isinstance(getattr(job_class, name, None), Step)
     }
-
-
-def _mistakes(job_class: type[Job], steps: dict[str, Step], declared: dict[str, Parameter]) -> Iterator[str]:
-    for name in steps.keys() & typing.get_type_hints(job_class).keys():
-        yield f"The step {name} is named like a parameter. Rename one of them."
-    for name in getattr(job_class, "_overwritten", ()):
-        yield f"The step {name} is defined twice. Rename or remove one of them."
-    for name in RESERVED & {*steps, *declared}:
-        yield f"{name} is a name that every job already has. Give the step or parameter another."
-    if not steps:
-        yield "It has no steps. Mark a method with @chunked() or @tasklet()."
-    for name, step in steps.items():
-        if name != step.name:
-            yield f"The step {step.name} is assigned to {name}. A step is named by its method: use one name."
-        yield from (f"The step {name} {mistake}" for mistake in _step_mistakes(step, declared))
-    yield from unattended.mistakes(job_class.schedules, job_class.triggers, declared)
-    if not isinstance(job_class.overdue_after, timedelta | None):
-        yield "Its overdue_after must be a timedelta, as in `overdue_after = timedelta(hours=2)`."
-
-
-def _step_mistakes(step: Step, declared: dict[str, Parameter]) -> Iterator[str]:
-    for option in ("size", "threads", "max_parallel", "rate", "start_limit", "timeout"):
-        if (value := getattr(step, option)) is not None and value <= 0:
-            yield f"has {option}={value}. Make it more than 0, or leave it out."
-    if step.skip and step.skip.limit < 0:
-        yield "has a negative skip limit. Make it 0 or more."
-    if step.skip and step.skip.whole_chunk and step.size is None:
-        yield "skips whole chunks, so it has to say how large they are. Give it a size."
-    if step.expect and not (step.expect.at_least >= 0 and 0 <= step.expect.share <= 1):
-        yield "expects what cannot be. Give a number of records, or a share from 0 to 1: Expect(share=0.5)."
-    if step.atomic and step.partitions:
-        yield "is atomic, but partitions commit separately. Remove one of the two options."
-    if step.exactly_once and step.side_effects:
-        yield "has both exactly_once and side_effects. Remove the one that is not true."
-    if isinstance(step.partitions, ByFile):
-        folder = declared.get(step.partitions.parameter)
-        if folder is None or folder.kind != Kind.FOLDER:
-            yield f"is split by the files of {step.partitions.parameter}. Declare that as an InputFolder parameter."
 
 
 def _graph_of(job_class: type[Job], steps: dict[str, Step]) -> Graph:

@@ -1,5 +1,7 @@
 """The errors whose message is written for an operator."""
 
+from collections.abc import AsyncGenerator, Coroutine, Generator
+
 
 class JobError(Exception):
     """Fails the step with a message that says what happened and what to do next."""
@@ -41,3 +43,14 @@ def place(source: str, line: int | None) -> str:
     if line is None:
         return source
     return f"{source}, line {line:,}" if source else f"record {line:,}"
+
+
+def refuse_unrun(answer: object, function: str) -> None:
+    """A coroutine or a generator does nothing until it is driven, so its work would only seem to be done."""
+    if isinstance(answer, Coroutine | Generator | AsyncGenerator):
+        if isinstance(answer, Coroutine):
+            answer.close()
+        raise DefinitionError(
+            f"{function} returned a {type(answer).__name__}, which nothing would run. Make it a plain function, "
+            "with no yield; wrap an async one in asgiref's async_to_sync."
+        )

@@ -14,7 +14,7 @@ from jobs.definition.unattended import Schedule, Trigger
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    """The keywords of a job's `class` line."""
+    """The keywords of a job's `class` line. All but the name are inherited."""
 
     name: str
     restartable: bool
@@ -51,19 +51,27 @@ class Job(metaclass=_JobType):
     triggers: ClassVar[Sequence[Trigger]] = ()
     overdue_after: ClassVar[timedelta | None] = None
     log: ClassVar[logging.Logger] = logging.getLogger("jobs.run")
-    _options: ClassVar[Options]
+    _options: ClassVar[Options] = Options("", restartable=True, groups=(), time_zone=None)
 
     def __init_subclass__(
         cls,
         *,
         name: str | None = None,
-        restartable: bool = True,
-        groups: Sequence[str] = (),
+        restartable: bool | None = None,
+        groups: Sequence[str] | None = None,
         time_zone: str | None = None,
     ) -> None:
         super().__init_subclass__()
+        bases = [base._options for base in cls.__bases__ if issubclass(base, Job)]
+        if groups is None:
+            groups = next((base.groups for base in bases if base.groups), ())
+        cls._options = Options(
+            name=name or "",
+            restartable=all(base.restartable for base in bases) if restartable is None else restartable,
+            groups=(groups,) if isinstance(groups, str) else tuple(groups),
+            time_zone=time_zone or next((base.time_zone for base in bases if base.time_zone), None),
+        )
         if name is not None:
-            cls._options = Options(name, restartable, (groups,) if isinstance(groups, str) else (*groups,), time_zone)
             declared.append(cls)
 
     def __init__(self, runtime: Runtime, parameters: Mapping[str, Any]) -> None:

@@ -1,13 +1,14 @@
 """Ways to split a step into partitions that run side by side."""
 
-from collections.abc import Callable, Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from django.db.models import Model, QuerySet
 
 from jobs.definition.errors import DefinitionError
-from jobs.definition.files import InputFolder
+from jobs.definition.files import InputFile, InputFolder
 
 Rows = TypeVar("Rows", bound=QuerySet[Any, Any])
 J = TypeVar("J")
@@ -29,15 +30,16 @@ class Partitioner(Generic[J]):
 
 class ByFile(Partitioner[Any]):
     def __init__(self, parameter: str) -> None:
-        super().__init__(lambda job: [file.name for file in self._folder(job)])
+        super().__init__(lambda job: [file.name for file in self._files(job)])
         self.parameter = parameter
 
     def value(self, job: Any, planned: Any) -> Any:
-        return next(file for file in self._folder(job) if file.name == planned)
+        files = self._files(job)
+        return files[bisect_left(files, planned, key=lambda file: file.name)]
 
-    def _folder(self, job: Any) -> Iterable[Any]:
+    def _files(self, job: Any) -> Sequence[InputFile]:
         folder: InputFolder | None = getattr(job, self.parameter)
-        return folder or ()
+        return folder.files if folder else ()
 
 
 def by_file(parameter: str) -> Partitioner[Any]:
@@ -47,14 +49,19 @@ def by_file(parameter: str) -> Partitioner[Any]:
 
 @dataclass(frozen=True, slots=True)
 class KeyRange:
-    """The keys above `after`, up to and including `last`. The first range has no lower bound."""
+    """The keys above `after`, up to and including `last`. The first range has no lower bound.
+
+    With no rows there is one range, which has no `last` and is empty, so that the step still makes its files.
+    """
 
     field: str
     after: int | str | None
-    last: int | str
+    last: int | str | None
 
     def filter(self, rows: Rows, field: str | None = None) -> Rows:
         """Narrow `rows` to this range, on the planned field or on another that holds the same keys."""
+        if self.last is None:
+            return rows.none()
         field = field or self.field
         rows = rows.filter(**{f"{field}__lte": self.last})
         return rows if self.after is None else rows.filter(**{f"{field}__gt": self.after})
@@ -72,6 +79,8 @@ class ByRange(Partitioner[Any]):
 
     def label(self, planned: Any) -> str:
         after, last = planned
+        if last is None:
+            return "no rows"
         return f"{self.field} ≤ {last}" if after is None else f"{after} < {self.field} ≤ {last}"
 
     def _boundaries(self, job: Any) -> list[Any]:
@@ -93,7 +102,7 @@ class ByRange(Partitioner[Any]):
         if (last := remaining.last()) is not None:
             found.append(last)
         bounds = [key if isinstance(key, int) else str(key) for key in found]
-        return [[after, last] for after, last in zip([None, *bounds], bounds, strict=False)]
+        return [[after, last] for after, last in zip([None, *bounds], bounds, strict=False)] or [[None, None]]
 
 
 def by_range(

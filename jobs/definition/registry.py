@@ -47,5 +47,10 @@ def limited_jobs() -> dict[str, tuple[str, ...]]:
     return {job_class._options.name: job_class._options.groups for job_class in declared if job_class._options.groups}
 
 
+def one_shot_jobs() -> list[str]:
+    """The names of the jobs that cannot be restarted."""
+    return [job_class._options.name for job_class in declared if not job_class._options.restartable]
+
+
 def _dotted(job_class: type[Job]) -> str:
     return f"{job_class.__module__}.{job_class.__qualname__}"

@@ -27,7 +27,8 @@ class Accounts:
         self._attempt = attempt
         self._row = attempt.row
         self._receipts = receipts
-        self._guard = DoubleGuard(self._row) if pipeline.writer.appends and not self._row.execution.is_replay else None
+        guarded = pipeline.writer.appends and not self._row.execution.is_replay
+        self._guard = DoubleGuard(self._row, attempt.claim.label) if guarded else None
         self._policy = self._skip_policy()
         self._counter = "skipped_chunks" if self._policy and self._policy.whole_chunk else "skipped"
         self._used_elsewhere = self._siblings_skips()

@@ -3,10 +3,15 @@
 Everything here runs in a transaction that holds the execution's lock, which is always taken before a step's.
 """
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from django.db import connection, transaction
 from django.db.models.functions import Now
 
+from jobs import conf
 from jobs.definition.graph import AFTER_JOB, BEFORE_JOB, Vertex
 from jobs.definition.steps import StepKind
 from jobs.engine import dispatch, route
@@ -21,9 +26,21 @@ from jobs.models.steps import StepQuerySet, partition_totals
 UNCLAIMED: dict[str, Any] = {"token": None, "lease_expires_at": None, "request": "", "read_pending": 0}
 
 
+@contextmanager
+def brief_transaction() -> Iterator[None]:
+    """For a process that has no lease to lose. If it is frozen or cut off, the database takes its locks away."""
+    is_outermost = not connection.in_atomic_block
+    with transaction.atomic():
+        if is_outermost:
+            with connection.cursor() as cursor:
+                milliseconds = math.ceil(conf.lease().total_seconds() * 1000)
+                cursor.execute("SET LOCAL idle_in_transaction_session_timeout = %s", [milliseconds])
+        yield
+
+
 def lock(execution_id: int) -> JobExecution:
     # A plain FOR UPDATE would deadlock with a chunk that inserts a row which refers to this one.
-    return JobExecution.objects.select_for_update(no_key=True).get(pk=execution_id)
+    return JobExecution.objects.defer("parameters", "terms").select_for_update(no_key=True).get(pk=execution_id)
 
 
 def end_steps(steps: StepQuerySet, status: Status, exit_code: str = "", **changes: Any) -> int:
@@ -54,7 +71,7 @@ def advance(execution: JobExecution, *, halt: bool = False) -> None:
         status = position.status or worst([Status.STOPPED, *(step.status for step in steps.values())])
         if AFTER_JOB in steps:
             _end(execution, worst([status, steps[AFTER_JOB].status]), position.reason)
-        elif AFTER_JOB in execution.graph.hooks and execution.started_at and not halt:
+        elif AFTER_JOB in execution.graph.hooks and (execution.started_at or not stopping) and not halt:
             rows.create(execution=execution, name=AFTER_JOB, kind=StepKind.HOOK, partition={"status": status}, starts=1)
         else:
             _end(execution, Status(status), position.reason)

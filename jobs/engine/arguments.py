@@ -3,8 +3,9 @@
 import datetime
 import enum
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -93,7 +94,7 @@ def decode_one(parameter: Parameter, stored: Any) -> Any:
         return secrets.unseal(parameter.name, stored)
     try:
         if parameter.takes_files:
-            files = [_input_file(file, stored.get("options", {})) for file in files_in(stored)]
+            files = _InputFiles(files_in(stored), ReadOptions(**stored.get("options", {})))
             return files[0] if parameter.kind == Kind.FILE else InputFolder(stored["name"], files)
         return [_typed(parameter, each) for each in stored] if parameter.many else _typed(parameter, stored)
     except (ValueError, TypeError, ArithmeticError, LookupError, AttributeError):
@@ -112,6 +113,19 @@ def _typed(parameter: Parameter, stored: Any) -> Any:
     return parameter.type(stored)
 
 
-def _input_file(file: Mapping[str, Any], options: Mapping[str, Any]) -> InputFile:
-    opener = partial(storage.open_file, file["path"])
-    return InputFile(file["name"], file["size"], opener, file["sha256"], ReadOptions(**options))
+@dataclass(frozen=True)
+class _InputFiles(Sequence[InputFile]):
+    """Made as they are asked for, since each partition of a large folder needs only one."""
+
+    stored: Sequence[Mapping[str, Any]]
+    options: ReadOptions
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _InputFiles(self.stored[index], self.options)
+        file = self.stored[index]
+        opener = partial(storage.open_file, file["path"])
+        return InputFile(file["name"], file["size"], opener, file["sha256"], self.options)

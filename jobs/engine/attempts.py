@@ -2,12 +2,12 @@
 
 from copy import copy
 
-from django.db.models import TextField, Value
+from django.db.models import Q, TextField, Value
 from django.db.models.functions import Concat
 
 from jobs.definition.graph import Vertex
 from jobs.definition.steps import StepKind
-from jobs.models import JobExecution, SkippedRecord, Status, StepExecution
+from jobs.models import JobExecution, Output, SkippedRecord, Status, StepExecution
 
 
 def last_attempts(execution: JobExecution) -> dict[str, StepExecution]:
@@ -28,7 +28,7 @@ def is_passed_over(vertex: Vertex, last: StepExecution | None) -> bool:
         # The flow stopped on this failure and named another step to restart at.
         edge = vertex.edge_for(last.exit_code)
         return edge is not None and edge.end == Status.STOPPED
-    return last.status == Status.COMPLETED and not vertex.always
+    return last.status == Status.COMPLETED and not (vertex.always or (vertex.repeatable and last.out_of_date))
 
 
 def starts_used(last: StepExecution | None) -> int:
@@ -42,6 +42,8 @@ def begin_step(execution: JobExecution, vertex: Vertex, last: StepExecution | No
         step.passed_over = True
     elif last and last.status != Status.COMPLETED:
         step = _resumed(last, execution, Status.QUEUED)
+        if vertex.kind == StepKind.CHUNKED and vertex.edge_for(last.exit_code):
+            mark_out_of_date(execution, vertex.name)  # The flow went on without the rest of its records.
     else:
         step = StepExecution(execution=execution, name=vertex.name, kind=vertex.kind)
         if vertex.kind == StepKind.CHUNKED and (last or execution.is_replay):
@@ -52,6 +54,15 @@ def begin_step(execution: JobExecution, vertex: Vertex, last: StepExecution | No
     if last and step.partition_count:
         _resume_partitions(step, last)
     return step
+
+
+def mark_out_of_date(run: JobExecution, name: str) -> None:
+    """Mark the later steps that have run, even in part, without records that the named step is now writing."""
+    later = [vertex.name for vertex in run.graph.after(name)]
+    rows = StepExecution.objects.filter(execution__instance=run.instance_id, name__in=later, parent=None)
+    has_run = Q(status=Status.COMPLETED) | Q(read__gt=0)
+    rows.filter(has_run, out_of_date=False).exclude(kind=StepKind.REPLAY).update(out_of_date=True)
+    Output.objects.filter(instance=run.instance_id, step__in=later, out_of_date=False).update(out_of_date=True)
 
 
 def _copy(last: StepExecution, execution: JobExecution) -> StepExecution:

@@ -6,14 +6,13 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from django.db import transaction
-
 from jobs.definition.errors import BadRecord
 from jobs.definition.runtime import Counts
 from jobs.engine.errors import during
 from jobs.engine.faults import Faults, SetAside
 from jobs.engine.pipeline import Feed
 from jobs.engine.processing import Processing
+from jobs.engine.savepoints import savepoint
 from jobs.engine.writing import Writing
 from jobs.models import Phase
 from jobs.writers.base import Chunk
@@ -54,7 +53,7 @@ class ChunkWork:
         if faults.whole_chunk:
             self.before_sql()
         try:
-            with transaction.atomic() if faults.whole_chunk else nullcontext():
+            with savepoint() if faults.whole_chunk else nullcontext():
                 self._pass_through(result)
         except SetAside:
             result.set_aside, result.filtered = True, ()

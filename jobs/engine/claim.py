@@ -4,10 +4,11 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import Any, Self
 
-from django.db import connection, transaction
+from django.db import Error, connection, transaction
 from django.db.models import F
 from django.db.models.functions import Coalesce, Now
 
@@ -49,7 +50,9 @@ class Claim:
         )
         if not taken:
             return None
-        step = StepExecution.objects.select_related("execution__instance", "parent").get(pk=step_id)
+        steps = StepExecution.objects.select_related("execution__instance", "parent")
+        step = steps.defer("execution__parameters", "execution__terms").get(pk=step_id)
+        step.execution.parameters = _parameters_of(step.execution_id, step.execution.instance.key)
         if step.execution.started_at is None:
             execution = JobExecution.objects.filter(pk=step.execution_id)
             if not execution.filter(status=Status.QUEUED).move_to(Status.RUNNING, started_at=Now()):
@@ -81,6 +84,17 @@ class Claim:
             with connection.cursor() as cursor:
                 cursor.execute("SET LOCAL application_name = %s", [_session_name(self.token)])
 
+    @contextmanager
+    def labelled_session(self) -> Iterator[None]:
+        """For statements outside a transaction, which have to be ended too. PgBouncer follows this one setting."""
+        with connection.cursor() as cursor:
+            cursor.execute("SET application_name = %s", [_session_name(self.token)])
+        try:
+            yield
+        finally:
+            with suppress(Error), connection.cursor() as cursor:
+                cursor.execute("RESET application_name")
+
     def reload(self) -> None:
         """Learn what is really committed, since an error may have struck in a commit. Call it in a transaction."""
         end_session(self.token)
@@ -101,6 +115,12 @@ class Claim:
         while (left := deadline - time.monotonic()) > 0:
             self.heed_requests()
             time.sleep(min(left, 0.1))
+
+
+@lru_cache(maxsize=1)
+def _parameters_of(execution_id: int, instance_key: uuid.UUID) -> Any:
+    """They never change, and a folder's list of files is too long to load again for each of its partitions."""
+    return JobExecution.objects.values_list("parameters", flat=True).get(pk=execution_id, instance__key=instance_key)
 
 
 def end_session(token: uuid.UUID | None) -> None:

@@ -36,6 +36,8 @@ class Context(MutableMapping[str, Any]):
         return self._values[key]
 
     def __delitem__(self, key: str) -> None:
+        if key in self._inherited:
+            raise DefinitionError(f"context[{key!r}] is an earlier step's, and cannot be deleted. Set it to None.")
         del self._values[key]
 
     def __iter__(self) -> Iterator[str]:

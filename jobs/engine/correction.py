@@ -1,7 +1,7 @@
 """Lets a restart go on in a corrected file, once it is known to agree with all that was committed from the old one."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any, BinaryIO, NamedTuple
@@ -17,6 +17,7 @@ from jobs.engine.pace import LARGEST_SIZE
 from jobs.engine.pipeline import Feed
 from jobs.engine.rehearsal import rehearse
 from jobs.models import Phase, SkippedRecord, Status, StepExecution
+from jobs.readers import QueryReader, SqlReader
 from jobs.readers.base import Batch, Reader
 from jobs.records import fields_of
 
@@ -71,8 +72,12 @@ class Comparison:
 
     def run(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Rebase]:
         watched = {name: self._watch(value, after[name]) for name, value in before.items()}
-        with self._rehearse(watched) as pipeline:
-            Feed(pipeline.reader).take(1)
+        with self._until_a_changed_file(), self._rehearse(watched) as pipeline:
+            # One record more than was read, which opens the file that comes next.
+            reads_database = isinstance(pipeline.reader, QueryReader | SqlReader)
+            for _ in _records(pipeline.reader, 0 if reads_database else self._step.read + 1):
+                if self._opened_changed_file:
+                    break
         if not self._opened_changed_file:
             return []
         with self._rehearse(before) as old, self._rehearse(after) as new:
@@ -80,6 +85,15 @@ class Comparison:
             if self._may_have_sent_more():
                 self._refuse_moves(old.reader, new.reader)
         return [self._rebase]
+
+    @contextmanager
+    def _until_a_changed_file(self) -> Iterator[None]:
+        """The fault that the step failed on may lie just beyond what it read."""
+        try:
+            yield
+        except StepError as problem:
+            if not isinstance(problem.error, BadFile) and not self._opened_changed_file:
+                raise
 
     def _rehearse(self, values: Mapping[str, Any]) -> Any:
         step = self._blueprint.steps[self._step.name]
@@ -110,10 +124,11 @@ class Comparison:
             if was is None or now is None:
                 raise _too_short(last.source if last else step.source, position, step.read)
             last = now.batch
-            if position in skipped:
-                self._note_correction(skipped[position], was.fields, now.fields)
-            elif not _same(was.record, now.record):
-                raise _differs(was, now)
+            if position not in skipped:
+                if not _same(was.record, now.record):
+                    raise _differs(was, now)
+            elif was.fields != now.fields:
+                self._note_correction(skipped[position], now)
         if last:
             step.checkpoint, step.source, step.next_line = last.checkpoint, last.source, last.next_line
         if step.status == Status.COMPLETED and (extra := next(_records(new, 1), None)):
@@ -146,10 +161,14 @@ class Comparison:
                 )
                 raise BadFile(now.batch.source, problem, line=now.line, cause=CAUSE)
 
-    def _note_correction(self, record_id: int, old: Mapping[str, str], new: Mapping[str, str]) -> None:
-        if old != new:
-            edits = {name: text for name, text in new.items() if old.keys() != new.keys() or text != old[name]}
-            self._rebase.corrected.append(SkippedRecord(pk=record_id, edits=edits))
+    def _note_correction(self, record_id: int, now: "Located") -> None:
+        skip, new = SkippedRecord.objects.get(pk=record_id), now.fields
+        if skip.state == SkippedRecord.State.REPAIRED and new not in (skip.fields, skip.as_skipped().corrected):
+            problem = "This record was skipped, and has been repaired since with other values. Put it back as it was."
+            raise BadFile(now.batch.source, problem, line=now.line, cause=CAUSE)
+        reshaped = skip.fields.keys() != new.keys()
+        skip.edits = {name: text for name, text in new.items() if reshaped or text != skip.fields[name]} or None
+        self._rebase.corrected.append(skip)
 
 
 class Located(NamedTuple):

@@ -1,8 +1,10 @@
 """Recognises a file whose first records a job has already loaded, such as a corrected copy."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
+
+from django.db import connection
 
 from jobs.definition.errors import BadFile, BadRecord
 from jobs.models import JobExecution, LoadedFile, StepExecution
@@ -10,6 +12,7 @@ from jobs.readers.base import Batch
 from jobs.records import fields_of
 
 FIRST_RECORDS = 100
+RECORDS_LOCKED = 10
 
 
 class AlreadyLoaded(BadFile):
@@ -53,7 +56,8 @@ def refuse_if_loaded(
 class DoubleGuard:
     """Checks each file's first records before they are written, and remembers those that are then committed."""
 
-    def __init__(self, step: StepExecution) -> None:
+    def __init__(self, step: StepExecution, before_sql: Callable[[], None]) -> None:
+        self._before_sql = before_sql
         self._step = step
         self._source = step.source
         self._wanted = 0
@@ -70,9 +74,17 @@ class DoubleGuard:
         self._hashes = hashes_of(batch.records[: self._wanted])
         self._wanted -= len(self._hashes)
         if begins_file and not instance.forced:
+            self._before_sql()
+            self._wait_for_twins()
             refuse_if_loaded(
                 instance.job_name, instance.family, self._step.name, batch.source, self._hashes, instance.pk
             )
+
+    def _wait_for_twins(self) -> None:
+        """Of two copies that start at once, the second checks only when the first has committed."""
+        keys = sorted([each for each in self._hashes if each is not None][:RECORDS_LOCKED])
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(key) FROM unnest(%s::bigint[]) key", [keys])
 
     def after_chunk(self, at_fault: Collection[int]) -> None:
         if self._hashes:

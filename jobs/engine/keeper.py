@@ -23,7 +23,7 @@ class Keeper:
         self.timeout: float | None = None
         self._claim = claim
         self._log = log
-        self._began = time.monotonic()
+        self._began = self._renewed_at = time.monotonic()
         self._done = threading.Event()
         self._lost = False
         self._can_interrupt = threading.current_thread() is threading.main_thread()
@@ -52,6 +52,10 @@ class Keeper:
             except Error as error:
                 logger.warning("The lease of %s could not be renewed: %s", self._claim.step, error)
                 connection.close()
+                silence = time.monotonic() - self._renewed_at
+                # By now an operator may have been told that it is lost, and have restarted it.
+                if silence > conf.lease().total_seconds() and not self._claim.step.exactly_once:
+                    self._give_up()
         connection.close()
 
     def _interval(self) -> float:
@@ -63,8 +67,13 @@ class Keeper:
         if self.timeout and time.monotonic() - self._began > self.timeout and not claim.releasing:
             recovery.time_out(claim.step, claim.token, self.timeout)
         if claim.row.update(lease_expires_at=Now() + conf.lease(), **claim.uncommitted_progress):
+            self._renewed_at = time.monotonic()
             claim.request = claim.row.values_list("request", flat=True).first() or claim.request
-        elif self._can_interrupt and not claim.releasing:
+        else:
+            self._give_up()
+
+    def _give_up(self) -> None:
+        if self._can_interrupt and not self._claim.releasing:
             self._lost = True
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
 

@@ -79,7 +79,8 @@ def _work(attempt: Attempt, pipeline: OpenPipeline, feed: Feed, retries: Retries
     elif pipeline.processor:
         processing = Processing(pipeline.processor, step.retry, label)
     # In an all-or-nothing step, a record may refer to one in a later chunk.
-    writing = Writing(pipeline.writer, retries.will_retry, check_constraints=not step.atomic or step.skip is not None)
+    check_constraints = not step.atomic or step.skip is not None
+    writing = Writing(pipeline.writer, retries.will_retry, attempt.runtime.undoing, check_constraints=check_constraints)
     key_prefix = f"{row.execution.instance.key}:{row.name}:{row.partition_number}:"
     return ChunkWork(feed, processing, writing, key_prefix, before_sql=label)
 

@@ -1,5 +1,6 @@
 """Builds a step's pipeline, and opens its reader and writer."""
 
+import inspect
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -52,6 +53,8 @@ def _build(job: Job, step: Step) -> OpenPipeline:
             f"The step {step.name} is chunked, so it has to return a Pipeline(reader=..., writer=...). "
             "For a step that is one function, use @tasklet()."
         )
+    if inspect.iscoroutinefunction(pipeline.processor):
+        raise DefinitionError("The processor is async. Wrap it in asgiref's async_to_sync, or use threads= instead.")
     writer = as_writer(pipeline.writer, transactional=step.exactly_once)
     return OpenPipeline(_as_reader(pipeline.reader), pipeline.processor, writer)
 

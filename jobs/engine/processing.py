@@ -32,12 +32,12 @@ class Processing:
     def run(self, records: Sequence[Any], indexes: Sequence[int], faults: Faults) -> list[Any]:
         results: list[Any] = []
         savepoint = CallSavepoint(self._before_sql)
-        processor, add = self._processor, results.append
+        processor, add, database = self._processor, results.append, savepoint.database
         with connection.execute_wrapper(savepoint):
             for record in records:
                 try:
                     result = processor(record)
-                    if savepoint.is_open:
+                    if savepoint.is_open or database.run_on_commit:
                         savepoint.keep()
                 except Exception as error:  # noqa: BLE001
                     result = self._try_again(record, error, savepoint)
@@ -64,8 +64,7 @@ class Processing:
             time.sleep(wait)
             try:
                 result = self._processor(record)
-                if savepoint.is_open:
-                    savepoint.keep()
+                savepoint.keep()
             except Exception as again:  # noqa: BLE001
                 error = again
             else:

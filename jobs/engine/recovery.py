@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from django.db import OperationalError, connection, transaction
@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from jobs import conf
-from jobs.engine.advance import advance, end_steps, lock, requeue
+from jobs.engine.advance import advance, brief_transaction, end_steps, lock, requeue
 from jobs.engine.claim import end_session
 from jobs.engine.errors import EngineError, StepError
 from jobs.engine.failures import failure_of, store_failure
@@ -42,7 +42,7 @@ def take_over(execution_id: int, *, resume: bool = True) -> None:
     """
     steps = StepExecution.objects.filter(execution=execution_id)
     expired = steps.filter(lease_expires_at__lt=Now())
-    with _revoking(execution_id, expired) as (execution, held):
+    with revoking(execution_id, expired) as (execution, held):
         lost = held
         deserted = not steps.filter(lease_expires_at__gte=Now()).exists()
         if execution.inline and deserted and not lost and _is_silent(execution):
@@ -55,42 +55,49 @@ def take_over(execution_id: int, *, resume: bool = True) -> None:
         advance(execution, halt=halt)
 
 
-def force_stop(execution_id: int) -> None:
-    """Fence off the steps that have not heeded a request to stop."""
-    claimed = StepExecution.objects.filter(execution=execution_id, token__isnull=False)
-    with _revoking(execution_id, claimed) as (execution, steps):
-        if execution.is_live:
-            for step in steps:
-                _note(step, "The step was forced to stop.")
-            end_steps(claimed, Status.STOPPED)
-            advance(execution)
+def fence_off(steps: list[StepExecution]) -> None:
+    """Stop steps whatever their workers are doing. Call it while `revoking` them."""
+    for step in steps:
+        _note(step, "The step was forced to stop.")
+    end_steps(StepExecution.objects.filter(pk__in=[step.pk for step in steps]), Status.STOPPED)
 
 
 def time_out(step: StepExecution, token: uuid.UUID, seconds: float) -> None:
-    with _revoking(step.execution_id, StepExecution.objects.filter(pk=step.pk, token=token)) as (execution, held):
+    with revoking(step.execution_id, StepExecution.objects.filter(pk=step.pk, token=token)) as (execution, held):
         if held:
             message = f"The step ran for longer than its timeout of {seconds:g} s."
             _fail(execution, step, message, "Find what held it up, or allow it more time, and restart.", "Timed out")
             advance(execution)
 
 
-def end_sessions(steps: StepQuerySet) -> None:
-    for token in steps.values_list("token", flat=True):
-        end_session(token)
-
-
 @contextmanager
-def _revoking(execution_id: int, steps: StepQuerySet) -> Iterator[tuple[JobExecution, list[StepExecution]]]:
-    """Lock an execution and some of its claimed steps. Their holders may be frozen with those very locks."""
-    end_sessions(steps)
-    with transaction.atomic():
-        with connection.cursor() as cursor:
-            cursor.execute("SET LOCAL lock_timeout = '5s'")
-        execution = lock(execution_id)
-        held = list(steps.order_by("id").select_for_update(no_key=True))
+def revoking(execution_id: int, steps: StepQuerySet) -> Iterator[tuple[JobExecution, list[StepExecution]]]:
+    """Lock an execution and some of its claimed steps, and cut off their holders.
+
+    The locks come first if they can, so that a holder cannot report being cut off as a failure of its step.
+    """
+    with brief_transaction():
+        try:
+            with transaction.atomic():
+                execution, held = _lock(execution_id, steps, patience="200ms")
+        except OperationalError:  # A holder is frozen with those very locks.
+            _end_sessions(steps.all())
+            execution, held = _lock(execution_id, steps, patience="5s")
+        _end_sessions(held)
         yield execution, held
-    # A holder that was still awake may have begun another transaction, which can no longer commit.
-    for step in held:
+    _end_sessions(held)  # One that is awake may have begun another transaction, which can no longer commit.
+
+
+def _lock(execution_id: int, steps: StepQuerySet, patience: str) -> tuple[JobExecution, list[StepExecution]]:
+    with connection.cursor() as cursor:
+        cursor.execute("SET LOCAL lock_timeout = %s", [patience])
+        locked = lock(execution_id), list(steps.order_by("id").select_for_update(no_key=True))
+        cursor.execute("SET LOCAL lock_timeout = '5s'")
+    return locked
+
+
+def _end_sessions(steps: Iterable[StepExecution]) -> None:
+    for step in steps:
         end_session(step.token)
 
 

@@ -15,6 +15,7 @@ from jobs.definition.steps import Step
 from jobs.engine.context import Context
 from jobs.engine.errors import during
 from jobs.engine.pipeline import OpenPipeline, open_pipeline
+from jobs.engine.secrets import Redactor, blanking_logs
 from jobs.models import Phase
 
 
@@ -65,8 +66,9 @@ class Rehearsal:
 
 
 @contextmanager
-def rolled_back() -> Iterator[None]:
-    with transaction.atomic():
+def _leaving_no_trace(blueprint: Blueprint, values: Mapping[str, Any]) -> Iterator[None]:
+    redact = Redactor(values[name] for name, parameter in blueprint.parameters.items() if parameter.secret)
+    with during(Phase.START), timezone.override(blueprint.time_zone), blanking_logs(redact), transaction.atomic():
         with connection.cursor() as cursor:
             cursor.execute("SET LOCAL lock_timeout = '50ms'")
         yield
@@ -87,7 +89,7 @@ def rehearse(
     runtime = Rehearsal(context)
     job = blueprint.job_class(runtime, values)
     setting = Setting(time_zone=blueprint.time_zone, dry_run=True)
-    with during(Phase.START), timezone.override(blueprint.time_zone), rolled_back():
+    with _leaving_no_trace(blueprint, values):
         if step.partitions:
             runtime.partition = step.partitions.value(job, partition)
         with open_pipeline(job, step, setting, checkpoint) as pipeline:
@@ -98,5 +100,5 @@ def plan_of(blueprint: Blueprint, step: Step, values: Mapping[str, Any]) -> list
     """The step's partitions as they would be planned now. A step without them counts as one."""
     if step.partitions is None:
         return [None]
-    with during(Phase.START), rolled_back():
+    with _leaving_no_trace(blueprint, values):
         return list(step.partitions.plan(blueprint.job_class(Rehearsal(None), values)))

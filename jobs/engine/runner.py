@@ -150,10 +150,9 @@ class Runner:
 
     def _hand_back(self) -> None:
         """Queue the step again. If its execution is stopping, that stops it."""
-        changes = (
-            self._attempt.runtime.state()
-            if self._claim.step.kind == StepKind.TASKLET and not self._attempt.step.atomic
-            else {}
-        )
-        with self._attempt.releasing():
+        attempt, changes = self._attempt, {}
+        if attempt.row.kind == StepKind.TASKLET and not attempt.step.atomic:
+            attempt.runtime.outputs.publish()
+            changes = attempt.runtime.state()
+        with attempt.releasing():
             requeue(self._claim.row, **changes)

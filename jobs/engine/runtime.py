@@ -1,6 +1,7 @@
 """What a job sees of the engine while one of its steps runs."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -54,6 +55,17 @@ class StepRuntime:
         self.outputs.forget_finished()
         if "context" in vars(self):
             self.context.reset(self._claim.step.context)
+
+    @contextmanager
+    def undoing(self) -> Iterator[None]:
+        """If the block raises, put the context back as its savepoint does the database."""
+        before = self.state()["context"]
+        try:
+            yield
+        except Exception:
+            if "context" in vars(self):
+                self.context.reset(before)
+            raise
 
     def output(self, name: str) -> OutputFile:
         return self.outputs.file(name)

@@ -1,9 +1,13 @@
-"""Keeps the SQL of a processor's calls apart, at no cost to a processor that has none."""
+"""Savepoints around a job's own code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
+from psycopg.pq import TransactionStatus
+
+from jobs.definition.errors import DefinitionError
 
 SAVEPOINT = "batchadmin_record"
 CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
@@ -16,8 +20,25 @@ def run_unwrapped(sql: str) -> None:
         connection.connection.execute(sql, prepare=False)
 
 
+@contextmanager
+def savepoint() -> Iterator[None]:
+    """An `atomic()` that never rolls back in silence, which would lose records that count as written."""
+    with transaction.atomic():
+        yield
+        _refuse_swallowed_error()
+
+
+def _refuse_swallowed_error() -> None:
+    failed = connection.connection and connection.connection.pgconn.transaction_status == TransactionStatus.INERROR
+    if failed or connection.needs_rollback:
+        raise DefinitionError(
+            "The job's code caught the error of a database call, which had already spoiled the chunk's transaction. "
+            "Let the error through, and give the step a Skip; or put that call in a transaction.atomic() block."
+        )
+
+
 class CallSavepoint:
-    """An execute wrapper that opens a savepoint at the first statement of each call.
+    """An execute wrapper that opens a savepoint at each call's first statement, so that one with none is free.
 
     `atomic()` cannot be used: by the time a statement is seen, the processor may be inside blocks of its own.
     """
@@ -27,7 +48,8 @@ class CallSavepoint:
         self._before_sql = before_sql
         self._unreleased = False
         self._wrote = False
-        self._callbacks = 0
+        self.database = connections[DEFAULT_DB_ALIAS]
+        self._callbacks = len(self.database.run_on_commit)
 
     def __call__(self, execute: Callable[..., Any], sql: Any, *arguments: Any) -> Any:
         if not self.is_open:
@@ -37,22 +59,23 @@ class CallSavepoint:
                 f"RELEASE {SAVEPOINT}; SAVEPOINT {SAVEPOINT}" if self._unreleased else f"SAVEPOINT {SAVEPOINT}"
             )
             self._unreleased, self._wrote = True, False
-            self._callbacks = len(connection.run_on_commit)
         self._wrote = self._wrote or not str(sql).startswith("SELECT")
         return execute(sql, *arguments)
 
     def keep(self) -> None:
         """The call returned. What it wrote has to meet the deferred constraints now, while it can still be blamed."""
-        if self._wrote:
-            run_unwrapped(CHECK_CONSTRAINTS)
-        self.is_open = False
+        if self.is_open:
+            _refuse_swallowed_error()
+            if self._wrote:
+                run_unwrapped(CHECK_CONSTRAINTS)
+        self.is_open, self._callbacks = False, len(self.database.run_on_commit)
 
     def undo(self) -> None:
         if self.is_open:
             self.is_open = False
             run_unwrapped(f"ROLLBACK TO {SAVEPOINT}")
-            connection.needs_rollback = False
-            del connection.run_on_commit[self._callbacks :]
+        self.database.needs_rollback = False
+        del self.database.run_on_commit[self._callbacks :]
 
     def release(self) -> None:
         if self._unreleased:

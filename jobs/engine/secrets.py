@@ -2,8 +2,10 @@
 
 import base64
 import json
+import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus
 
@@ -59,6 +61,30 @@ class Redactor:
 
     def fields(self, fields: Mapping[str, str]) -> dict[str, str]:
         return {str(name): self(str(text)) for name, text in fields.items()}
+
+
+class _Blanking(logging.Handler):
+    """Changes each record in place, for the handlers that come after it."""
+
+    def __init__(self, redact: Redactor) -> None:
+        super().__init__()
+        self._redact = redact
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(Exception):  # The next handler reports a message that cannot be formatted.
+            text = self._redact(self.format(record))
+            record.msg, record.args, record.exc_info, record.exc_text, record.stack_info = text, (), None, None, None
+
+
+@contextmanager
+def blanking_logs(redact: Redactor) -> Iterator[None]:
+    root, handler = logging.getLogger(), _Blanking(redact)
+    if redact:
+        root.handlers.insert(0, handler)
+    try:
+        yield
+    finally:
+        root.removeHandler(handler)
 
 
 def _escaped(secret: str) -> tuple[str, ...]:

@@ -1,8 +1,6 @@
 """Runs a step that is one function: a tasklet, a decider, or a job's listener."""
 
-from collections.abc import Coroutine, Generator
-
-from jobs.definition.errors import DefinitionError
+from jobs.definition.errors import DefinitionError, refuse_unrun
 from jobs.definition.steps import Pipeline, StepKind
 from jobs.engine.attempt import Attempt
 from jobs.engine.errors import during
@@ -18,7 +16,8 @@ def run_tasklet(attempt: Attempt) -> None:
             _call(attempt)
             attempt.complete()
     else:
-        _call(attempt)
+        with claim.labelled_session():
+            _call(attempt)
         # Its work is done, so an outage now must not make an operator wonder whether to do it again.
         patiently(claim, attempt.complete)
 
@@ -31,8 +30,6 @@ def _call(attempt: Attempt) -> None:
             if not answer or not isinstance(answer, str):
                 raise DefinitionError(f"The decider {step.name} returned {answer!r:.60}. Return an exit code, as text.")
             attempt.runtime.exit_code = answer
-        elif isinstance(answer, Pipeline | Generator | Coroutine):
-            raise DefinitionError(
-                f"The tasklet {step.name} returned a {type(answer).__name__}, which nothing would run. "
-                "A tasklet is a plain function; for a Pipeline, mark the step with @chunked()."
-            )
+        elif isinstance(answer, Pipeline):
+            raise DefinitionError(f"The tasklet {step.name} returned a Pipeline. Mark it with @chunked() instead.")
+        refuse_unrun(answer, f"The step {step.name}")

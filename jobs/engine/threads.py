@@ -27,7 +27,6 @@ class ThreadedProcessing(Processing):
         self._pool = ThreadPoolExecutor(threads, "batchadmin processor", initializer=self._prepare_thread)
         self._connections: list[BaseDatabaseWrapper] = []
         self._time_zone = timezone.get_current_timezone()
-        self._no_savepoint = CallSavepoint(self._before_sql)
 
     def run(self, records: Sequence[Any], indexes: Sequence[int], faults: Faults) -> list[Any]:
         calls = [self._pool.submit(copy_context().run, self._call, record) for record in records]
@@ -61,7 +60,7 @@ class ThreadedProcessing(Processing):
         try:
             return self._processor(record)
         except Exception as error:  # noqa: BLE001
-            return self._try_again(record, error, self._no_savepoint)
+            return self._try_again(record, error, CallSavepoint(self._before_sql))
 
 
 def _read_only(execute: Callable[..., Any], sql: Any, parameters: Any, many: bool, context: dict[str, Any]) -> Any:

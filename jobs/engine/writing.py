@@ -1,20 +1,29 @@
 """Gives a chunk to the writer, and finds the records at fault when it raises."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 
-from django.db import transaction
+from django.db import connection
 
 from jobs.definition.errors import DefinitionError
 from jobs.engine.errors import StepError
 from jobs.engine.faults import Faults
-from jobs.engine.savepoints import CHECK_CONSTRAINTS, run_unwrapped
+from jobs.engine.savepoints import CHECK_CONSTRAINTS, run_unwrapped, savepoint
 from jobs.models import Phase
 from jobs.writers.base import Chunk, Refusals, Writer
 
 
 class Writing:
-    def __init__(self, writer: Writer, will_retry: Callable[[Exception], bool], *, check_constraints: bool) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        will_retry: Callable[[Exception], bool] = lambda _: False,
+        undoing_state: Callable[[], AbstractContextManager[None]] = nullcontext,
+        *,
+        check_constraints: bool = True,
+    ) -> None:
+        self._undoing_state = undoing_state
         self._writer = writer
         self._will_retry = will_retry
         self._check_constraints = check_constraints
@@ -44,11 +53,13 @@ class Writing:
             raise StepError(raised, Phase.WRITE, faults.batch.source, advice=CANNOT_HALVE if skippable else "")
 
     def _write(self, chunk: Chunk, size: int) -> Refusals:
-        with transaction.atomic():
-            # The writer gets a list of its own, since it may sort or empty it.
-            refusals = self._writer.write(copy(chunk)) or {}
-            if self._check_constraints:
-                # They would otherwise fire at the commit, when no savepoint is left to go back to.
+        given = copy(chunk)  # The writer may sort or empty its list.
+        with self._undoing_state(), savepoint():
+            refusals = self._writer.write(given) or {}
+            if refusals:
+                given.require_order()
+            # They would otherwise fire at the commit, when no savepoint is left to go back to.
+            if self._check_constraints and not connection.needs_rollback:
                 run_unwrapped(CHECK_CONSTRAINTS)
         if not all(index in range(size) and isinstance(error, Exception) for index, error in refusals.items()):
             raise DefinitionError("A writer names the records that it refused in a dict of errors, by their index.")

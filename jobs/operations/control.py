@@ -1,11 +1,10 @@
 """Stops and abandons executions."""
 
-from django.db import transaction
 from django.db.models import Q
 
 from jobs.definition.graph import AFTER_JOB
 from jobs.engine import recovery, replay
-from jobs.engine.advance import advance, end_steps, lock
+from jobs.engine.advance import advance, brief_transaction, end_steps, lock
 from jobs.models import JobExecution, JobInstance, Status, StepExecution
 from jobs.models.status import UNFINISHED
 from jobs.operations import identity, starting
@@ -16,33 +15,40 @@ from jobs.operations.refusals import Refusal
 def stop(actor: Actor, execution: JobExecution, *, force: bool = False) -> None:
     """Ask each running step to stop at the end of its chunk. With `force`, fence them off now."""
     actor.require_operator_of(execution)
+    claimed = execution.steps.filter(token__isnull=False)
     if force:
-        # A frozen worker may hold the very locks that the request needs.
-        recovery.end_sessions(execution.steps.filter(token__isnull=False))
-    with transaction.atomic():
-        current = lock(execution.pk)
-        if not current.is_live:
-            status = current.get_status_display().lower()
-            raise Refusal(f"{current} is not running: it is {status}.", code="not_running", execution=current)
-        actor.audit("force stop" if force else "stop", current)
-        JobExecution.objects.filter(pk=current.pk).move_to(Status.STOPPING, note=f"Stopped by {actor.name}.")
-        current.status, current.note = Status.STOPPING, f"Stopped by {actor.name}."
-        end_steps(current.steps.filter(name=AFTER_JOB, status=Status.QUEUED), Status.STOPPED)
-        advance(current)
-        # After the queued steps have stopped, so that none can be claimed without seeing the request.
-        current.steps.filter(token__isnull=False).update(request=StepExecution.Request.STOP)
-    if force:
-        recovery.force_stop(execution.pk)
+        with recovery.revoking(execution.pk, claimed) as (current, held):
+            _begin_stopping(actor, current, force=True)
+            recovery.fence_off(held)
+            advance(current, halt=current.inline)  # Its process may not be there to call a listener.
+            claimed.update(request=StepExecution.Request.STOP)  # One may have been claimed a moment ago.
     else:
+        with brief_transaction():
+            current = lock(execution.pk)
+            _begin_stopping(actor, current, force=False)
+            advance(current)
+            # After the queued steps have stopped, so that none can be claimed without seeing the request.
+            claimed.update(request=StepExecution.Request.STOP)
         recovery.take_over(execution.pk)
     execution.refresh_from_db()
+
+
+def _begin_stopping(actor: Actor, execution: JobExecution, *, force: bool) -> None:
+    if not execution.is_live:
+        status = execution.get_status_display().lower()
+        raise Refusal(f"{execution} is not running: it is {status}.", code="not_running", execution=execution)
+    actor.audit("force stop" if force else "stop", execution)
+    if force or execution.status == Status.STOPPING:  # The job's listener is told of a stop, unless it holds it up.
+        end_steps(execution.steps.filter(name=AFTER_JOB, status=Status.QUEUED), Status.STOPPED)
+    execution.status, execution.note = Status.STOPPING, f"Stopped by {actor.name}."
+    JobExecution.objects.filter(pk=execution.pk).move_to(Status.STOPPING, note=execution.note)
 
 
 def abandon(actor: Actor, execution: JobExecution, note: str = "") -> None:
     """Give up on a failed or stopped execution for good. What it committed stays."""
     actor.require_operator_of(execution)
     starting.take_over_if_lost(execution.instance)
-    with transaction.atomic():
+    with brief_transaction():
         identity.take_turn(execution.job_name, execution.instance.family)
         execution.refresh_from_db()
         if not execution.is_unfinished:

@@ -16,7 +16,7 @@ from jobs.engine.failures import failure_of
 from jobs.engine.faults import Faults
 from jobs.engine.pipeline import Feed, OpenPipeline
 from jobs.engine.processing import Processing
-from jobs.engine.rehearsal import plan_of, rehearse
+from jobs.engine.rehearsal import NeedsEarlierSteps, plan_of, rehearse
 from jobs.engine.secrets import Redactor
 from jobs.engine.skips import describe_skips
 from jobs.engine.writing import Writing
@@ -40,6 +40,12 @@ class DryRun:
     """Every bad record among those read, whether or not the step may skip it."""
     failure: Failure | None = None
     """An error that no step could skip. It is not saved."""
+    skips: int = 0
+    """What would count against the limit: records, or chunks where they are skipped whole."""
+
+    @property
+    def is_over_limit(self) -> bool:
+        return self.skips > (self.skip_limit or 0)
 
     def document(self, job_name: str) -> dict[str, Any]:
         return {
@@ -68,6 +74,8 @@ def dry_run(actor: Actor, job_name: str, values: Mapping[str, Any]) -> DryRun:
         except StepError as problem:
             if isinstance(problem.error, Refusal):
                 raise problem.error from None
+            if isinstance(problem.error, NeedsEarlierSteps):
+                raise Refusal(str(problem.error), code="no_dry_run") from None
             if getattr(problem.error.__cause__, "sqlstate", None) == LOCK_NOT_AVAILABLE:
                 message = "Other work holds rows that the dry run needs, and it waits for no lock. Try again later."
                 raise Refusal(message, code="no_dry_run") from None
@@ -90,12 +98,13 @@ def _try(job: Blueprint, step: Step, values: Mapping[str, Any], outcome: DryRun,
 def _work_through(pipeline: OpenPipeline, step: Step, outcome: DryRun, redact: Redactor) -> None:
     feed = Feed(pipeline.reader, read_ahead=False)
     processing = Processing(pipeline.processor, None, lambda: None) if pipeline.processor else None
-    work = ChunkWork(feed, processing, Writing(pipeline.writer, lambda _: False, check_constraints=True))
+    work = ChunkWork(feed, processing, Writing(pipeline.writer))
     policy = replace(step.skip or Skip(0), limit=sys.maxsize, whole_chunk=False)
     while (left := RECORDS - outcome.counts.read) and (batch := feed.take(min(left, step.size or left))):
         faults = Faults(batch, outcome.counts.read, policy, 0)
         result = work.run(faults)
         outcome.counts += result.counts
+        outcome.skips += replace(faults, policy=step.skip).cost
         for index, fault, said in describe_skips(result, redact):
             fields = redact.fields(faults.fields(index))
             outcome.bad.append(Skipped(batch.source, faults.line(index), fields, fault.phase, said.field, said.message))

@@ -11,6 +11,8 @@ from django.db import connection
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Kind, Parameter
 from jobs.engine import arguments, secrets
+from jobs.operations.files import BadValue
+from jobs.operations.parameters import bind_value
 
 LONGEST_TERM = 200
 
@@ -22,12 +24,12 @@ def input_parameters(job: Blueprint) -> list[str]:
 def identity_of(job: Blueprint, stored: Mapping[str, Any]) -> str | None:
     """None for a job with no identifying parameter, of which each launch is a new instance."""
     identifying = [parameter for parameter in job.parameters.values() if parameter.identifying]
-    return _digest(identifying, stored) if identifying else None
+    return _digest(job, identifying, stored) if identifying else None
 
 
 def family_of(job: Blueprint, stored: Mapping[str, Any]) -> str:
     """The same for launches that differ only in their files."""
-    return _digest([each for each in job.parameters.values() if each.identifying and not each.takes_files], stored)
+    return _digest(job, [each for each in job.parameters.values() if each.identifying and not each.takes_files], stored)
 
 
 def comparable(parameter: Parameter, stored: Any) -> Any:
@@ -82,9 +84,17 @@ def _turn(job_name: str, family: str) -> str:
     return f"batchadmin {job_name} {family}"
 
 
-def _digest(parameters: list[Parameter], stored: Mapping[str, Any]) -> str:
-    # What was left out does not count, so that a job can gain an optional parameter and keep its instances.
-    values = {
-        each.name: comparable(each, stored[each.name]) for each in parameters if stored.get(each.name) is not None
-    }
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+def _digest(job: Blueprint, parameters: list[Parameter], stored: Mapping[str, Any]) -> str:
+    # A value that is left at its default does not count, so that a job can gain a parameter and keep its instances.
+    values = {each.name: comparable(each, stored.get(each.name)) for each in parameters}
+    chosen = {each.name: values[each.name] for each in parameters if values[each.name] != _default(job, each)}
+    return hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()
+
+
+def _default(job: Blueprint, parameter: Parameter) -> Any:
+    if parameter.required or callable(parameter.default):
+        return None
+    try:
+        return comparable(parameter, bind_value(job, parameter, None))
+    except BadValue:  # Then no launch can leave it at its default.
+        return None

@@ -160,6 +160,7 @@ def _refuse_double(job: Blueprint, stored: Mapping[str, Any], openings: list[pre
                 execution=other,
             )
     preflight.refuse_if_loaded(job, stored, family, openings)
+    preflight.refuse_twins(job, stored)
 
 
 def _file_names(job: Blueprint, stored: Mapping[str, Any]) -> dict[str, set[str]]:

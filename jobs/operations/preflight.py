@@ -58,6 +58,24 @@ def refuse_if_loaded(
                 doubles.refuse_if_loaded(job.name, family, opening.step, opening.batch.source, hashes, instance_id)
 
 
+def refuse_twins(job: Blueprint, stored: Mapping[str, Any]) -> None:
+    """A folder that holds one file twice, say as "a.csv" and "a (1).csv", would have its records appended twice."""
+    for name, value in stored.items():
+        first_with: dict[str, str] = {}
+        twins = {
+            file["sha256"]: file
+            for file in arguments.files_in(value)
+            if first_with.setdefault(file["sha256"], file["name"]) != file["name"]
+        }
+        for digest, twin in twins.items():
+            if any(opening.appends for opening in read_openings(job, {**stored, name: {**value, "files": [twin]}})):
+                problem = (
+                    f"{twin['name']} is a copy of {first_with[digest]}, so its records would be stored twice. "
+                    "Remove one of them or, if both are meant, launch it as a new instance (--new)."
+                )
+                raise Refusal(problem, code="already_loaded")
+
+
 def starting_context(job: Blueprint, step: Step) -> dict[str, Any] | None:
     """Empty if nothing runs before the step, and otherwise unknown."""
     is_first = job.graph.start == step.name and not job.graph.hooks and job.job_class.before_step is Job.before_step

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db.models import Sum
 
+from jobs.definition import registry
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments, secrets
@@ -31,6 +32,11 @@ class Report:
         """A step's input fell short of what it expects."""
         first = self.failures[0].error_class if self.failures else ""
         return self.execution.status == Status.FAILED and first == Held.__name__
+
+    @property
+    def can_restart(self) -> bool:
+        execution = self.execution
+        return execution.is_unfinished and (execution.is_replay or execution.job_name not in registry.one_shot_jobs())
 
     @property
     def headline(self) -> str:
@@ -101,7 +107,7 @@ class Report:
         if step is None:
             return ""
         committed = f" {records(step.read)} {'is' if step.read == 1 else 'are'} committed"
-        if not self.execution.is_unfinished:
+        if not self.can_restart:
             return f"{committed}."
         if step.partition_count:
             left = step.partition_count - step.partitions_done

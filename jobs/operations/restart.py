@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django.db import transaction
-
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import JobError
 from jobs.definition.graph import Graph, Vertex
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments, correction, expectations
+from jobs.engine.advance import brief_transaction
 from jobs.engine.attempts import is_passed_over, last_attempts, starts_used
 from jobs.engine.errors import StepError, describe
 from jobs.models import JobExecution, JobInstance, Receipt, Status, StepExecution
@@ -73,7 +72,7 @@ def restart_with(
     waived = [*(last.waived if is_same_input else ()), *([held] if held and override else ())]
     skip_limits = {**last.skip_limits, **_raised_limits(steps, skip_limit)}
     rebases = _check_files(job, last, steps, stored)
-    with transaction.atomic():
+    with brief_transaction():
         identity.take_turn(job.name, last.instance.family)
         last.refresh_from_db()
         check_restartable(job, last)
@@ -164,10 +163,11 @@ def refuse_if_stale(execution: JobExecution, steps: list[StepExecution], cure: s
     pruned = JobInstance.objects.filter(
         job_name=execution.job_name, pk__gt=execution.instance_id, pruned_steps__overlap=names
     )
+    cure = cure or "If they are what you want, override this as you restart or replay it (--override)."
     if names and ((last := newer.order_by("-id").first()) or pruned.exists()):
         raise Refusal(
             f"The step {names[0]} updates rows, and {last or 'a later run'} has completed it since, so this would "
-            f"bring back older values. {cure or 'If they are what you want, override this (--override).'}",
+            f"bring back older values. {cure}",
             code="stale",
             execution=last,
         )

@@ -16,7 +16,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from jobs import conf
-from jobs.definition.job import declared
+from jobs.definition import registry
 from jobs.models import (
     Alert,
     Answer,
@@ -128,7 +128,7 @@ def _candidates(cutoff: datetime) -> Iterator[set[int]]:
 
 
 def _prunable(instances: QuerySet[JobInstance], cutoff: datetime) -> QuerySet[JobInstance]:
-    one_shot = [job._options.name for job in declared if not job._options.restartable]
+    one_shot = registry.one_shot_jobs()
     theirs = JobExecution.objects.filter(instance=OuterRef("pk"))
     restartable = Q(is_latest=True, status__in=UNFINISHED) & ~Q(series=0, job_name__in=one_shot)
     # A record that was dismissed yesterday can still be reopened, however old its run is.

@@ -105,11 +105,17 @@ class IterableReader(Reader):
 
 
 def _name_of(record: Any) -> str | None:
-    """A hash of what names the record, where that is plain. Its other values may rightly differ between attempts."""
-    name = record.get("id") if isinstance(record, Mapping) else getattr(record, "pk", getattr(record, "id", record))
-    return (
-        hashlib.sha256(ascii(name).encode()).hexdigest()[:16] if isinstance(name, str | int | UUID | PurePath) else None
-    )
+    """A hash of its id, or else of its first field. Its other values may rightly differ between attempts."""
+    if dataclasses.is_dataclass(record):
+        record = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    if isinstance(record, Mapping):
+        name = record.get("id", next(iter(record.values()), None))
+    else:
+        first = record[0] if isinstance(record, list | tuple) and record else record
+        name = getattr(record, "pk", getattr(record, "id", first))
+    if not isinstance(name, str | int | UUID | PurePath):
+        return None
+    return hashlib.sha256(ascii(name).encode()).hexdigest()[:16]
 
 
 def _snapshot(record: Any) -> Any:

@@ -1,9 +1,12 @@
 """What the engine asks of a writer."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
+from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import Setting, Update
 
 Refusals = Mapping[int, Exception]
@@ -20,14 +23,21 @@ class Chunk(list[Any]):
         meanwhile: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__(records)
+        self._as_given = list(self)
         self._key = key
         self.meanwhile = meanwhile
         """Call this while waiting for a server, and the engine reads ahead. It never raises or uses a database."""
 
-    @property
-    def keys(self) -> list[str]:
+    @cached_property
+    def record_keys(self) -> list[str]:
         """A key for each record that is the same after a restart and in a replay, for deduplication."""
+        self.require_order()
         return [self._key(index) for index in range(len(self))]
+
+    def require_order(self) -> None:
+        """Keys and refusals go by index, so they would belong to the wrong records in a list that was rearranged."""
+        if len(self) != len(self._as_given) or not all(map(operator.is_, self, self._as_given)):
+            raise DefinitionError("The writer rearranged its list, and then used keys or indexes. Rearrange a copy.")
 
     def __copy__(self) -> "Chunk":
         return Chunk(self, self._key, self.meanwhile)

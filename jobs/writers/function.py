@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jobs.definition.errors import DefinitionError
+from jobs.definition.errors import DefinitionError, refuse_unrun
 from jobs.writers.base import Chunk, Refusals, Writer
 
 
@@ -16,6 +16,7 @@ class FunctionWriter(Writer):
 
     def write(self, chunk: Chunk) -> Refusals | None:
         answer = self._function(chunk)
+        refuse_unrun(answer, "The writer")
         if isinstance(answer, Mapping) and any(isinstance(error, Exception) for error in answer.values()):
             return answer
         return None

@@ -11,7 +11,7 @@ from typing import Any
 
 from django.db import connections
 
-from jobs.definition.errors import BadRecord, DefinitionError
+from jobs.definition.errors import BadRecord, DefinitionError, refuse_unrun
 from jobs.definition.policies import Retry
 from jobs.definition.runtime import Setting
 from jobs.writers.base import Chunk, Refusals, Writer
@@ -50,7 +50,7 @@ class PerRecordWriter(Writer):
     def write(self, chunk: Chunk) -> Refusals:
         if self._setting.dry_run:
             return {}
-        keys, receipts = chunk.keys, self._setting.receipts
+        keys, receipts = chunk.record_keys, self._setting.receipts
         known = receipts.lookup(keys) if receipts is not None else {}
         faults = {index: _from_receipt(text) for index, key in enumerate(keys) if (text := known.get(key))}
         waiting = deque((index, chunk[index], key) for index, key in enumerate(keys) if key not in known)
@@ -92,7 +92,7 @@ class PerRecordWriter(Writer):
         attempt = 1
         while not halt.wait(self._turn()):
             try:
-                self.send(record, key)
+                refuse_unrun(self.send(record, key), "The function that sends a record")
             except BadRecord:
                 raise
             except Exception as error:

@@ -1,9 +1,10 @@
+import asyncio
 from typing import ClassVar
 
 import pytest
 from django.core import checks
 
-from jobs import InputFile, Job, Skip, by_file, chunked, param, parallel, tasklet
+from jobs import InputFile, Job, Retry, Skip, by_file, chunked, parallel, param, tasklet
 from jobs.definition import registry
 from jobs.definition.graph import Graph
 
@@ -29,7 +30,7 @@ def test_a_step_named_like_a_parameter():
         load: str
 
         @tasklet()
-        def load(self):  # noqa: F811
+        def load(self):
             pass
 
     (mistake,) = mistakes()
@@ -79,6 +80,11 @@ A, B, C = step("a"), step("b"), step("c")
         ({"a": A, "__annotations__": {"x": dict}}, "which an operator cannot enter"),
         ({"a": A, "__annotations__": {"x": "Missing"}}, "type is unknown"),
         ({"a": A, "__annotations__": {"x": list[InputFile]}}, "Use InputFolder for several files"),
+        ({"a": A, "groups": ["Finance"]}, "Move it to the class line"),
+        ({"a": step("a", chunked(skip=100))}, "Write it like skip=Skip(limit=100)"),
+        ({"a": step("a", tasklet(retry=Retry(on=[OSError])))}, "or a tuple of them"),
+        ({"a": step("a", chunked(size="10"))}, "a whole number above 0"),
+        ({"a": A, "after_job": asyncio.sleep}, "The listener after_job is async"),
         ({"a": A, "x": param(default=1)}, "The parameter x has no type"),
     ],
 )
@@ -121,3 +127,25 @@ def test_settings_that_the_engine_cannot_work_with_are_named(settings):
     settings.USE_TZ, settings.BATCHADMIN_LEASE_SECONDS = False, "30"
 
     assert [error.id for error in checks.run_checks(tags=["batch"])] == ["batch.E003", "batch.E004"]
+
+
+def test_a_job_inherits_the_keywords_of_its_base():
+    class Finance(Job, groups=["Finance"], restartable=False, time_zone="Asia/Tokyo"):
+        a = A
+
+    class Pay(Finance, name="pay"):
+        pass
+
+    job = registry.find("pay")
+    assert (job.groups, job.restartable, str(job.time_zone)) == (("Finance",), False, "Asia/Tokyo")
+
+
+def test_a_step_is_not_dropped_by_an_override_that_lacks_its_decorator():
+    class Base(Job):
+        a, b = A, B
+
+    class Wrong(Base, name="wrong"):
+        def b(self):
+            pass
+
+    assert "b overrides a step, but is not marked as one" in mistakes()[0]

@@ -1,4 +1,5 @@
 import time
+from contextlib import suppress
 
 import pytest
 from django.db import IntegrityError, connection, transaction
@@ -99,9 +100,9 @@ def test_finding_a_bad_record_in_a_write_does_not_call_the_processor_again():
 
 def test_the_database_writes_of_a_processor_call_that_raised_are_rolled_back():
     def process(number):
+        transaction.on_commit(lambda: committed.append(number))
         with transaction.atomic(savepoint=False):
             trace(f"call {number}")
-        transaction.on_commit(lambda: committed.append(number))
         if number == 1:
             raise BadRecord("No.")
         if number == 2:
@@ -315,7 +316,10 @@ def test_an_iterator_over_a_database_cursor_outlives_the_first_commit():
 
 
 @pytest.mark.parametrize("later", [[3, 4, 5], [1], [0, 1, 2, 3, 4, 5]])
-@pytest.mark.parametrize("record", [int, lambda key: {"id": key}, lambda key: Row(id=key)])
+@pytest.mark.parametrize(
+    "record",
+    [int, lambda key: {"id": key}, lambda key: Row(id=key), lambda key: (key, "t"), lambda key: Line(key, "t")],
+)
 def test_an_iterable_that_has_shifted_fails_a_restart_instead_of_losing_records(record, later):
     inputs = iter([[1, 2, 3, 4, 5], later])
 
@@ -325,3 +329,73 @@ def test_an_iterable_that_has_shifted_fails_a_restart_instead_of_losing_records(
             return Pipeline(reader=map(record, next(inputs)), writer=len)
 
     assert "The input has changed" in run_job(Read, stop_after=1).restart().error
+
+
+@pytest.mark.parametrize("bad", ["x", -1])
+@pytest.mark.parametrize("where", ["processor", "writer"])
+def test_code_that_swallows_a_database_error_fails_the_step_and_loses_no_record(where, bad):
+    def save(*values):
+        for number in values:
+            with suppress(Exception):
+                Row.objects.create(number=number)
+        return values
+
+    class Load(Job, name="load"):
+        @chunked(size=5, skip=Skip(limit=5, whole_chunk=True))
+        def load(self):
+            if where == "writer":
+                return Pipeline(reader=[1, bad], writer=lambda chunk: save(*chunk))
+            return Pipeline(reader=[1, bad], processor=lambda number: save(1, number), writer=len)
+
+    run = run_job(Load)
+
+    assert (counts(run.steps["load"]), numbers()) == ((0, 0, 0, 0), [])
+    assert "caught the error of a database call" in run.error
+
+
+async def awaited(_):
+    pass
+
+
+def generated(chunk):
+    yield from chunk
+
+
+@pytest.mark.parametrize("parts", [{"writer": awaited}, {"writer": generated}, {"processor": awaited, "writer": len}])
+def test_a_function_that_nothing_would_run_fails_the_step(parts):
+    class Load(Job, name="load"):
+        @chunked()
+        def load(self):
+            return Pipeline(reader=[1], **parts)
+
+    run = run_job(Load)
+
+    assert ("async_to_sync" in run.error, run.steps["load"].written) == (True, 0)
+
+
+def test_a_writer_may_treat_its_chunk_as_any_list_but_not_refuse_by_index_once_it_has_sorted_it():
+    def write(chunk):
+        chunk.sort()
+        return {0: BadRecord("No.")} if "bad" in dict(chunk) else None
+
+    class Load(Job, name="load"):
+        @chunked(size=2, skip=Skip(limit=1))
+        def load(self):
+            return Pipeline(reader=[("b", 1), ("a", 2), ("c", 3), ("bad", 4)], writer=write)
+
+    run = run_job(Load)
+
+    assert ("Rearrange a copy" in run.error, counts(run.steps["load"])) == (True, (2, 2, 0, 0))
+
+
+def test_a_tasklets_statement_does_not_outlive_its_timeout():
+    class Task(Job, name="task"):
+        @tasklet(timeout=0.5)
+        def work(self):
+            with connection.cursor() as cursor:
+                cursor.execute("INSERT INTO testapp_trace (text) SELECT 'late' FROM pg_sleep(600)")
+
+    assert "longer than its timeout" in run_job(Task).error
+    with connection.cursor() as cursor:
+        cursor.execute("BEGIN; SET LOCAL lock_timeout = '20s'; LOCK testapp_trace; COMMIT")
+    assert traces() == []

@@ -275,3 +275,35 @@ def test_a_listener_that_raises_fails_the_job_and_a_restart_repeats_no_record(ho
     assert (run.status, run.error, run.execution.failures.get().phase) == ("FAILED", "blown.", "listener")
 
     assert (run.restart().status, numbers()) == ("COMPLETED", [1, 2])
+
+
+def test_a_restart_calls_a_job_listener_that_failed_although_no_step_is_left():
+    fuse = Fuse(1)
+
+    class Load(Job, name="load"):
+        load = step("load")
+
+        def after_job(self, status):
+            fuse()
+
+    assert (run_job(Load).restart().status, fuse.passes) == ("COMPLETED", 2)
+
+
+@pytest.mark.parametrize(("repeatable", "report"), [(True, (b"3", False)), (False, (b"1", True))])
+def test_a_step_that_ran_on_a_failed_steps_partial_records_is_repeated_or_out_of_date(repeatable, report):
+    fuse = Fuse(1)
+
+    class Load(Job, name="load"):
+        @chunked(size=1)
+        def load(self):
+            return Pipeline(reader=[1, 2, 3], processor=lambda n: (n == 2 and fuse()) or n, writer=RowWriter())
+
+        @tasklet(repeatable=repeatable)
+        def count(self):
+            self.output("count.txt").write(str(len(numbers())))
+
+        flow = [load.on("*").to(count)]
+
+    run = run_job(Load).restart()
+
+    assert (run.output("count.txt"), run.execution.instance.outputs.get().out_of_date) == report

@@ -8,9 +8,12 @@ from django.apps import apps
 from django.core import serializers
 
 from jobs import BadRecord, Job, Pipeline, Skip, chunked, param, tasklet
+from jobs.engine.inline import run_here
 from jobs.models import LogLine
+from jobs.operations.dry_run import dry_run
+from jobs.operations.launch import launch
 from jobs.operations.reports import report
-from jobs.testing import run_job
+from jobs.testing import run_execution, run_job
 from jobs.writers import CsvWriter
 from tests.support.defining import OPERATOR, Fuse, RowWriter
 
@@ -168,3 +171,35 @@ def test_a_processor_may_publish_a_file_for_each_record(atomic):
     run = run_job(Write, crash_after=1).restart()
 
     assert [run.output(name) for name in "abc"] == [b"a", b"b", b"c"]
+
+
+def test_a_tasklet_that_is_handed_over_keeps_the_files_that_its_context_says_are_done():
+    drain = threading.Event()
+
+    class Write(Job, name="write"):
+        @tasklet()
+        def write(self):
+            for number in range(self.context.get("done", 0), 3):
+                self.output(str(number)).write("x")
+                self.context["done"] = number + 1
+                drain.set()
+                self.stop_if_asked()
+
+    execution = launch(OPERATOR, "write", inline=True)
+    run_here(execution, drain)
+
+    assert [run_execution(execution).output(name) for name in "012"] == [b"x"] * 3
+
+
+def test_a_secret_is_blanked_out_of_the_process_log_in_a_dry_run_too(caplog):
+    class Fetch(Job, name="fetch"):
+        token: str = param(secret=True)
+
+        @chunked()
+        def load(self):
+            self.log.warning("GET /?key=%s", self.token)
+            return Pipeline(reader=[1], writer=RowWriter())
+
+    dry_run(OPERATOR, "fetch", {"token": "s3cret"})
+
+    assert "GET /?key=••••••" in caplog.text

@@ -79,7 +79,7 @@ def test_each_partition_may_have_an_output_of_its_own():
     assert [run.output(f"{name}.csv").decode("utf-8-sig").split() for name in "ab"] == [["v", "a"], ["v", "b"]]
 
 
-@pytest.mark.parametrize(("keys", "sizes"), [([1, 2, 3, 500, 501, 9000, 9001], [3, 3, 1]), ([5], [1]), ([], [])])
+@pytest.mark.parametrize(("keys", "sizes"), [([1, 2, 3, 500, 501, 9000, 9001], [3, 3, 1]), ([5], [1]), ([], [0])])
 def test_key_ranges_are_of_even_size_and_hold_every_row_once(keys, sizes):
     Owner.objects.bulk_create(Owner(id=key) for key in keys)
 

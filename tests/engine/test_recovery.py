@@ -6,11 +6,12 @@ from datetime import timedelta
 from functools import partial
 
 import pytest
-from django.db import connection
+from django.db import Error, connection
 from django.db.models.functions import Now
 
 from jobs import Job, Pipeline, chunked, tasklet
 from jobs.engine import recovery
+from jobs.engine.advance import brief_transaction, lock
 from jobs.engine.claim import Claim
 from jobs.engine.dispatch import Resender
 from jobs.engine.runner import run_step
@@ -20,6 +21,7 @@ from jobs.operations.launch import launch
 from jobs.operations.refusals import Refusal
 from jobs.testing import Run, run_execution, run_job
 from tests.support.defining import OPERATOR, RowWriter, at_once, counts, numbers, trace, traces
+from tests.support.processes import wait_for
 
 pytestmark = pytest.mark.django_db(transaction=True)
 LONG_AGO = Now() - timedelta(hours=1)
@@ -306,7 +308,7 @@ def test_a_writers_keys_are_the_same_when_a_chunk_is_repeated():
     class Send(Job, name="send"):
         @chunked(size=2)
         def send(self):
-            deliver = lambda chunk: deliveries.extend(zip(chunk.keys, chunk, strict=True))  # noqa: E731
+            deliver = lambda chunk: deliveries.extend(zip(chunk.record_keys, chunk, strict=True))  # noqa: E731
             return Pipeline(reader=range(5), processor=lambda n: None if n == 2 else n, writer=deliver)
 
     run_job(Send, crash_after=1).restart()
@@ -316,3 +318,43 @@ def test_a_writers_keys_are_the_same_when_a_chunk_is_repeated():
     run_execution(launch(OPERATOR, "send", inline=True))
 
     assert len(dict(deliveries)) == 8
+
+
+def test_a_forced_stop_ends_a_step_that_is_in_a_statement_as_stopped_and_not_as_failed():
+    class Task(Job, name="task"):
+        @tasklet()
+        def work(self):
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT pg_sleep(600)")
+
+    def force():
+        with connection.cursor() as cursor:
+            sleeping = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+            wait_for(lambda: cursor.execute(sleeping) and cursor.fetchall())
+        control.stop(OPERATOR, execution, force=True)
+
+    execution = launch(OPERATOR, "task")
+
+    assert at_once([partial(run_step, execution.steps.get().pk, "worker"), force]) == [None, None]
+    assert (JobExecution.objects.get().status, execution.failures.count()) == ("STOPPED", 0)
+
+
+def test_an_operator_who_is_frozen_with_the_executions_lock_does_not_hold_the_run_up(settings):
+    settings.BATCHADMIN_LEASE_SECONDS = 1
+    simple_job()
+    execution, locked, done = launch(OPERATOR, "load"), threading.Event(), threading.Event()
+
+    def freeze():
+        with brief_transaction():
+            lock(execution.pk)
+            locked.set()
+            return done.wait(30)
+
+    def work():
+        locked.wait()
+        run_step(execution.steps.get().pk, "worker")
+        done.set()
+
+    frozen, _ = at_once([freeze, work])
+
+    assert (isinstance(frozen, Error), JobExecution.objects.get().status) == (True, "COMPLETED")

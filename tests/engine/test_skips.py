@@ -253,3 +253,16 @@ def test_a_row_that_a_trigger_refuses_is_skipped():
             cursor.execute("DROP FUNCTION refuse CASCADE")
 
     assert (Owner.objects.count(), [(skip.line, "Unlucky" in skip.message) for skip in run.skips]) == (19, [(14, True)])
+
+
+def test_halving_does_not_repeat_what_a_writer_adds_to_the_context():
+    class Load(Job, name="load"):
+        @chunked(skip=Skip(limit=5), exactly_once=True)
+        def load(self):
+            def write(chunk):
+                self.context["total"] = self.context.get("total", 0) + sum(chunk)
+                RowWriter().write(chunk)
+
+            return Pipeline(reader=[10, 10, 10, -1], writer=write)
+
+    assert run_job(Load).context == {"total": 30}

@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 
 import pytest
@@ -150,3 +151,19 @@ def test_a_records_text_cannot_steer_the_terminal(job, csv_file):
     out = job("run", "load", f"source={csv_file(['x,t', 'y,t'], chr(27) + '[2J.csv')}")[1]
 
     assert ("\x1b" in out, "\\x1b[2J.csv" in out) == (False, True)
+
+
+@pytest.mark.parametrize(("presses", "status", "told"), [(1, "COMPLETED", ["COMPLETED"]), (2, "STOPPED", [])])
+def test_ctrl_c_in_the_last_tasklet_leaves_no_run_half_stopped(job, presses, status, told):
+    heard = []
+
+    class Task(Job, name="task"):
+        @tasklet()
+        def work(self):
+            for _ in range(presses):
+                signal.raise_signal(signal.SIGINT)
+
+        def after_job(self, status):
+            heard.append(status)
+
+    assert (json.loads(job("run", "task", "--json")[1])["status"], heard) == (status, told)

@@ -1,7 +1,7 @@
 import pytest
 from django.db import connection, transaction
 
-from jobs import InputFile, Job, Pipeline, Skip, chunked
+from jobs import InputFile, Job, Pipeline, Skip, chunked, tasklet
 from jobs.definition.runtime import Counts
 from jobs.models import JobInstance, Output
 from jobs.operations.dry_run import dry_run
@@ -10,6 +10,7 @@ from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import CsvWriter, ModelWriter
 from tests.support.defining import OPERATOR, Line, at_once, numbers, trace, traces
+from tests.support.repairing import loader
 from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -79,3 +80,25 @@ def test_a_dry_run_waits_for_no_lock(csv_file):
         (outcome,) = at_once([lambda: dry_run(OPERATOR, "load", {"source": csv_file([1])})])
 
     assert "waits for no lock" in str(outcome)
+
+
+def test_a_dry_run_counts_chunks_against_a_limit_that_counts_chunks(csv_file):
+    loader(size=3, skip=Skip(limit=1, whole_chunk=True))
+
+    verdicts = [dry_run(OPERATOR, "load", {"source": csv_file([1, "x,t", *more])}) for more in (["y,t"], [3, "y,t"])]
+
+    assert [outcome.is_over_limit for outcome in verdicts] == [False, True]
+
+
+def test_a_step_that_needs_earlier_ones_has_no_dry_run():
+    class Load(Job, name="load"):
+        @tasklet()
+        def count(self):
+            self.context["count"] = 2
+
+        @chunked()
+        def load(self):
+            return Pipeline(reader=range(self.context["count"]), writer=ModelWriter(Row))
+
+    with pytest.raises(Refusal, match="depends on what earlier steps produce"):
+        dry_run(OPERATOR, "load", {})

@@ -3,6 +3,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
+from time import sleep
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -11,6 +12,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import IntegrityError
 
 from jobs import InputFile, InputFolder, Job, Pipeline, Skip, chunked, param, tasklet
+from jobs.definition.job import declared
 from jobs.models import AuditEntry, JobExecution, JobInstance, StoredFile
 from jobs.operations import control
 from jobs.operations.launch import launch, plan_launch
@@ -20,6 +22,7 @@ from jobs.readers import CsvReader
 from jobs.testing import run_execution, run_job
 from jobs.writers import ModelWriter
 from tests.support.defining import OPERATOR, Fuse, Line, at_once, numbers
+from tests.support.repairing import loader
 from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -91,18 +94,37 @@ def refusal_of(call, *arguments, **options):
 
 def test_parameters_arrive_typed(typed):
     given = {
-        **{"text": " a b ", "whole": "012", "exact": "1.234,50", "rough": "0.5", "yes": "Yes", "day": "2008/01/31"},
-        **{"at": "08:30", "moment": "2026-07-01 12:00", "size": "xl", "colour": "Blue", "period": "2026/12"},
-        **{"words": 'a, "b, c"\nd', "days": ["2026-01-02", date(2026, 1, 3)]},
+        "text": " a b ",
+        "whole": "012",
+        "exact": "1.234,50",
+        "rough": "0.5",
+        "yes": "Yes",
+        "day": "2008/01/31",
+        "at": "08:30",
+        "moment": "2026-07-01 12:00",
+        "size": "xl",
+        "colour": "Blue",
+        "period": "2026/12",
+        "words": 'a, "b, c"\nd',
+        "days": ["2026-01-02", date(2026, 1, 3)],
     }
 
     run_job("typed", given)
 
     assert {name: getattr(typed[0], name) for name in given} == {
-        **{"text": "a b", "whole": 12, "exact": Decimal("1234.50"), "rough": 0.5, "yes": True},
-        **{"day": date(2008, 1, 31), "at": time(8, 30), "size": "XL", "colour": Colour.BLUE, "period": "2026-12"},
+        "text": "a b",
+        "whole": 12,
+        "exact": Decimal("1234.50"),
+        "rough": 0.5,
+        "yes": True,
+        "day": date(2008, 1, 31),
+        "at": time(8, 30),
+        "size": "XL",
+        "colour": Colour.BLUE,
+        "period": "2026-12",
         "moment": datetime(2026, 7, 1, 12, tzinfo=ZoneInfo("Europe/Paris")),
-        **{"words": ["a", "b, c", "d"], "days": [date(2026, 1, 2), date(2026, 1, 3)]},
+        "words": ["a", "b, c", "d"],
+        "days": [date(2026, 1, 2), date(2026, 1, 3)],
     }
 
 
@@ -279,9 +301,8 @@ def test_a_file_that_cannot_be_read_is_refused_and_leaves_nothing_behind(
         run_job(load, {"source": source, **options})
 
     assert list(refused.value.errors) == list(options or ["source"])
-    assert not (
-        JobInstance.objects.exists() or StoredFile.objects.exists() or AuditEntry.objects.exists() or stored_files()
-    )
+    assert [model.objects.count() for model in (JobInstance, StoredFile, AuditEntry)] == [0, 0, 0]
+    assert not stored_files()
 
 
 def test_an_operator_may_set_a_files_read_options(load, tmp_path):
@@ -349,3 +370,42 @@ def test_a_folder_is_read_in_name_order_from_a_list_fixed_at_launch_and_loaded_f
 
     assert (numbers(), run.execution.parameters["folder"]["passed_over"]) == ([1, 2, 0], 2)
     assert refusal_of(run_job, Load, values).code == "already_complete"
+
+
+def test_a_folder_that_holds_one_file_twice_is_refused_unless_it_is_empty(csv_file):
+    class Load(Job, name="load"):
+        folder: InputFolder
+
+        @chunked()
+        def load(self):
+            return Pipeline(reader=CsvReader(self.folder, Line), writer=ModelWriter(Row))
+
+    csv_file([], "in/empty.csv"), csv_file([], "in/void.csv"), csv_file([1], "in/a.csv")
+    copy = csv_file([1], "in/b.csv")
+    assert "b.csv is a copy of a.csv" in str(refusal_of(run_job, Load, {"folder": copy.parent}))
+
+    copy.unlink()
+
+    assert (run_job(Load, {"folder": copy.parent}).status, numbers()) == ("COMPLETED", [1])
+
+
+@pytest.mark.parametrize("atomic", [False, True])
+def test_of_two_copies_that_start_at_once_only_one_is_loaded(csv_file, atomic):
+    loader(size=100, atomic=atomic, processor=lambda line: sleep(0.1) or line)
+    files = csv_file([1, 2, 3, 4], "a.csv"), csv_file([1, 2, 3, 5], "b.csv")
+    executions = [launch(OPERATOR, "load", {"source": file}, inline=True) for file in files]
+
+    runs = at_once([partial(run_execution, execution) for execution in executions])
+
+    assert (sorted(run.status for run in runs), len(numbers())) == (["COMPLETED", "FAILED"], 4)
+
+
+def test_a_job_that_gains_a_parameter_with_a_default_keeps_its_instances(load, csv_file):
+    values = {"source": csv_file([1])}
+    run_job(load, values)
+    declared.remove(load)
+
+    class Deployed(load, name="load"):
+        youngest: int = 18
+
+    assert refusal_of(run_job, Deployed, values).code == "already_complete"

@@ -10,6 +10,7 @@ from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import ModelWriter, PerRecordWriter
 from tests.support.defining import OPERATOR, Fuse, Line, RowWriter, counts, numbers, trace, traces
+from tests.support.repairing import fix, loader, replayed
 from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -259,3 +260,40 @@ def test_a_record_that_a_service_refused_is_offered_again_and_sent_ones_may_not_
     run = run.restart({"source": csv_file([1, 2, 3, 4, 5])})
 
     assert (run.status, sent) == ("COMPLETED", [1, 3, 4, 2, 5])
+
+
+@pytest.mark.parametrize("lines", [[9, 2, 3, 4, 5], [3, 4, 5]])
+def test_a_later_file_of_a_folder_is_compared_too(csv_file, lines):
+    class Load(Job, name="load"):
+        folder: InputFolder
+
+        @chunked(size=1)
+        def load(self):
+            return Pipeline(reader=CsvReader(self.folder, Line), writer=ModelWriter(Row))
+
+    csv_file([1], "in/a.csv")
+    run = run_job(Load, {"folder": csv_file([2, 3, "x,t", 5], "in/b.csv").parent})
+
+    with pytest.raises(BadParameters, match=r"b\.csv, line 2: This record differs"):
+        run.restart({"folder": csv_file(lines, "fixed/b.csv")})
+    run = run.restart({"folder": csv_file(["002,t", 3, 4, 5], "fixed/b.csv")})
+
+    assert (run.status, numbers()) == ("COMPLETED", [1, 2, 3, 4, 5])
+
+
+def test_a_second_corrected_file_keeps_the_corrections_of_the_first(csv_file):
+    run = run_job(loader(size=1, skip=Skip(limit=1)), {"source": csv_file(["x,old", 2, "y,t", "z,t"])})
+
+    run = run.restart({"source": csv_file(["x,new", 2, 3, "z,t"])}).restart({"source": csv_file(["1,new", 2, 3, 4])})
+
+    assert run.skips[0].edits == {"number": "1", "text": "new"}
+
+
+def test_a_corrected_file_cannot_change_a_record_that_has_been_repaired(csv_file):
+    run = run_job(loader(size=1, skip=Skip(limit=1)), {"source": csv_file(["x,t", 2, "y,t"])})
+    fix(2, number="1"), replayed(run)
+
+    with pytest.raises(BadParameters, match="line 2: This record was skipped, and has been repaired"):
+        run.restart({"source": csv_file([77, 2, 3])})
+
+    assert (run.restart({"source": csv_file([1, 2, 3])}).status, numbers()) == ("COMPLETED", [2, 1, 3])

@@ -11,6 +11,7 @@ from jobs.models import JobExecution
 from jobs.operations import control
 from jobs.operations.dry_run import DryRun, dry_run
 from jobs.operations.launch import launch
+from jobs.operations.refusals import Refusal
 from jobs.operations.reports import records, report
 from jobs.operations.restart import restart
 
@@ -60,6 +61,8 @@ def restart_execution(terminal: Terminal, options: Namespace) -> int:
     """Go on with a failed or stopped execution from its last committed chunk."""
     actor, values, inline = terminal.actor, values_from(options.pairs), runs_here(options)
     last = actor.execution(options.id)
+    if options.new and (options.override or options.skip_limit is not None):
+        raise Refusal("--skip-limit and --override are for a restart, and --new makes a new instance. Choose one.")
     with keeping_stdout_clean(terminal):
         if options.new:
             execution = launch(actor, last.job_name, values, like=last, new=True, inline=inline)
@@ -93,7 +96,7 @@ def _dry_run(terminal: Terminal, name: str, values: dict[str, Any]) -> int:
     with keeping_stdout_clean(terminal):
         outcome = dry_run(terminal.actor, name, values)
     terminal.show(outcome.document(name), _dry_run_lines(outcome))
-    return UNFINISHED if outcome.failure or len(outcome.bad) > (outcome.skip_limit or 0) else DONE
+    return UNFINISHED if outcome.failure or outcome.is_over_limit else DONE
 
 
 def _dry_run_lines(outcome: DryRun) -> Iterator[str]:
@@ -103,7 +106,7 @@ def _dry_run_lines(outcome: DryRun) -> Iterator[str]:
         f"{counts.filtered:,} filtered, and {counts.skipped:,} are bad. Nothing was kept."
     )
     yield from (f"  {place(bad.source, bad.line)}: {bad.message}" for bad in outcome.bad[:BAD_RECORDS_SHOWN])
-    if len(outcome.bad) > (outcome.skip_limit or 0):
+    if outcome.is_over_limit:
         yield f"The step may skip {outcome.skip_limit or 0:,}, so it would fail."
     if outcome.failure:
         yield f"It would fail: {outcome.failure}"

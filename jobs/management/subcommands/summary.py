@@ -45,7 +45,7 @@ def _next_commands(report: Report) -> Iterator[list[str | int]]:
         yield ["Output:", f"job output {number} {output.name}"]
     if report.open_skips:
         yield ["Skipped records:", f"job skips {number}"]
-    if report.execution.is_unfinished:
+    if report.can_restart:
         files = [name for name, value in report.execution.parameters.items() if arguments.files_in(value)]
         corrected = f" [{files[0]}=CORRECTED]" if files else ""
         limit = " [--skip-limit N]" if any(failure.fields is not None for failure in report.failures) else ""
