@@ -25,6 +25,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("faults", type=int, nargs="?", default=200)
     parser.add_argument("lease", type=int, nargs="?", help="in seconds")
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--short", action="store_true", help="each kind of fault once, with a lease of 3 s, as in CI")
     parser.add_argument("--rabbitmq", action="store_true", help="as the broker")
     parser.add_argument("--pgbouncer", action="store_true", help="in transaction mode, before an outside PostgreSQL")
@@ -52,7 +53,7 @@ def ordeal_for(options):
 
 
 def main(options):
-    dice, resumed, records = random.Random(1), defaultdict(list), 0
+    dice, resumed, records = random.Random(options.seed), defaultdict(list), 0
     faults = FAULTS if options.short else dice.choices(FAULTS, k=options.faults)
     for first in range(0, len(faults), FAULTS_PER_RUN):
         with ordeal_for(options) as ordeal:

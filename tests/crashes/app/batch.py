@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jobs import BadRecord, InputFolder, Job, Pipeline, Skip, by_file, chunked, tasklet
 from jobs.readers import CsvReader
-from jobs.writers import CsvWriter, CompositeWriter, TableWriter
+from jobs.writers import CompositeWriter, CsvWriter, TableWriter
 
 BRAKE = Path("brake")
 """While this file is in the working folder, the job is slow enough to be caught in the act."""
