@@ -7,13 +7,14 @@ thousandth the size, to see whether its number of queries grows. The full histor
 """
 
 import argparse
+import atexit
 import json
 import os
+import shutil
 import statistics
 import sys
 import tempfile
 import time
-from contextlib import nullcontext
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -133,16 +134,17 @@ def main():
     parser.add_argument("--only", default="", help="Time only the addresses that hold this text.")
     parser.add_argument("--keep", help="Keep the history in this folder, and use it again if it is there.")
     options = parser.parse_args()
-    folder = nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-    with folder as path:
-        # The history is made by emptying the tables, so this must never reach a real installation.
-        home = Path(path, "pages-benchmark")
-        for name in [name for name in os.environ if name.startswith(("BATCHADMIN_", "DATABASE_URL", "ALLOWED_HOSTS"))]:
-            del os.environ[name]
-        os.environ["BATCHADMIN_HOME"] = str(home)
-        os.environ["BATCHADMIN_APPS"] = "batchadmin.examples,busy_site"
-        os.environ["DJANGO_SETTINGS_MODULE"] = "batchadmin.settings"
-        return 1 if measure(options, home) else 0
+    folder = options.keep or tempfile.mkdtemp(prefix="batchadmin-benchmark-")
+    if not options.keep:
+        atexit.register(shutil.rmtree, folder)  # Exit handlers run last first, so PostgreSQL has stopped by then.
+    # The history is made by emptying the tables, so this must never reach a real installation.
+    home = Path(folder, "pages-benchmark")
+    for name in [name for name in os.environ if name.startswith(("BATCHADMIN_", "DATABASE_URL", "ALLOWED_HOSTS"))]:
+        del os.environ[name]
+    os.environ["BATCHADMIN_HOME"] = str(home)
+    os.environ["BATCHADMIN_APPS"] = "batchadmin.examples,busy_site"
+    os.environ["DJANGO_SETTINGS_MODULE"] = "batchadmin.settings"
+    return 1 if measure(options, home) else 0
 
 
 if __name__ == "__main__":

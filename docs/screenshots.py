@@ -16,14 +16,16 @@ from tests.support.installation import Installation
 IMAGES = Path(__file__).resolve().parent / "images"
 NAMES = ("Ada", "Ana", "Chen", "Femi", "Ines", "Kofi", "Léa", "Mei", "Nia", "Noor")
 RUN_ALL = """
-import json
+import json, time
 from pathlib import Path
 from jobs.operations.access import Actor
 from jobs.operations.launch import launch
-from jobs.testing import run_execution
 
 for job, values in json.loads(Path("runs.json").read_text()):
-    run_execution(launch(Actor("admin"), job, values, inline=True, new=True))
+    execution = launch(Actor("admin"), job, values, new=True)
+    while execution.is_live:
+        time.sleep(0.1)
+        execution.refresh_from_db()
 """
 
 
@@ -74,7 +76,7 @@ def main() -> None:
                 "restart": (f"/executions/{failed}/restart/", 700, "light"),
                 "launch": ("/jobs/people_etl/launch/?source=sample", 640, "light"),
                 "job": ("/jobs/people_etl/", 900, "light"),
-                "flow": ("/executions/1/", 1240, "dark"),
+                "flow": ("/executions/1/", 1265, "dark"),
             }
             for name, (path, height, scheme) in pictures.items():
                 page.set_viewport_size({"width": 1360, "height": height})

@@ -41,7 +41,8 @@ def links(request: Any, section: str = "") -> list[Link]:
         return []
     name = request.resolver_match.url_name
     section = section or SECTION_OF_PAGE.get(name, name)
-    badges = {"failures": (attention.unfinished(actor).exclude(status=Status.STOPPED).count(), "bad")}
+    failed = attention.unfinished(actor).exclude(status=Status.STOPPED)
+    badges = {"failures": (failed[:1000].count(), "bad")}  # A badge stops at "999+".
     badges["schedules"] = (summaries.needing_attention(actor).count(), "bad")
     if actor.may(Permission.VIEW_RECORDS):
         badges["skips"] = (attention.open_skips(actor), "warn")

@@ -61,6 +61,11 @@ class Progress:
             "" if self.percent is None else f"{self.percent}%",
             "not committed until the end" if self.step.read_pending else "",
             self.speed,
-            "" if left is None else f"about {formats.span(max(round(left), 1))} left",
+            "" if left is None else f"about {formats.span(_rounded(left))} left",
         )
         return " · ".join(filter(None, parts))
+
+
+def _rounded(seconds: float) -> float:
+    """An estimate of many minutes is not good to the second."""
+    return round(seconds / 60) * 60 if seconds > 180 else max(round(seconds), 1)

@@ -206,13 +206,21 @@ def test_a_running_steps_log_is_read_and_searched_and_its_output_downloaded(site
     page.get_by_label("Search the log").fill("waiting")
     expect(log.locator("time")).to_have_count(1)
 
+    polls = []
+    page.on("request", lambda request: polls.append(request.url))
+    page.evaluate("Object.defineProperty(document, 'hidden', {value: true, configurable: true})")
+    page.wait_for_timeout(200)
+    polls.clear()
+    page.wait_for_timeout(1500)
+    assert polls == []
+    page.evaluate("delete document.hidden")
+
     gate.touch()
     expect(heading(page)).to_contain_text("Completed")
     assert download(page, "result.csv") == [{"gate": "open"}]
     expect(page.get_by_label("Search the log")).to_have_value("waiting")
     expect(page.locator("[data-live]")).to_have_count(0)
-    polls = []
-    page.on("request", lambda request: polls.append(request.url))
+    polls.clear()
     page.wait_for_timeout(1500)
     assert polls == []
 

@@ -28,7 +28,9 @@ def _element(mark: Mark) -> str:
     return f'<a class="tone-{escape(mark.tone)}" title="{escape(mark.title)}" style="{escape(mark.style)}"{link}></a>'
 
 
-def numbered_url(name: str, *before: object) -> Callable[[int], str]:
-    """For many addresses that differ only in their last part, which is a number."""
-    stem = reverse(name, args=[*before, 0]).removesuffix("0/")
-    return lambda number: f"{stem}{number}/"
+def numbered_url(name: str, *arguments: object) -> Callable[[int], str]:
+    """Reverse once for many addresses that differ in one number. `...` among the arguments marks its place."""
+    placeholder = 10**18
+    url = reverse(name, args=[placeholder if each is ... else each for each in arguments])
+    before, _, after = url.partition(str(placeholder))
+    return lambda number: f"{before}{number}{after}"

@@ -66,7 +66,11 @@ class Recent:
 
     def bars(self, heights: Sequence[float], labels: Sequence[str]) -> list[Mark]:
         """One bar for each run."""
-        url, top, zone = numbered_url("batch:execution"), max(heights, default=0) or 1, timezone.get_current_timezone()
+        url, top, zone = (
+            numbered_url("batch:execution", ...),
+            max(heights, default=0) or 1,
+            timezone.get_current_timezone(),
+        )
         return [
             Mark(
                 formats.LOOKS[run.status].tone,

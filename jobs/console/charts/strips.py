@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Any, NamedTuple
 
-from django.db.models import Count, F, Max, Q, QuerySet
+from django.db.models import Count, F, Max, Min, Q, QuerySet
 from django.urls import reverse
 
 from jobs.console import formats
-from jobs.console.charts.marks import Mark
+from jobs.console.charts.marks import Mark, numbered_url
 from jobs.console.runs import shown_status
 from jobs.models import ChunkEntry, Status, StepExecution
 from jobs.models.steps import NOTABLE_CHUNKS
@@ -74,7 +74,7 @@ def _chunks(step: StepExecution) -> Strip:
     per_cell = max(ceil(expected / MOST_CHUNK_CELLS), 1)
     tallies = {f"is_{name}": Count("id", filter=kind.matches) for name, kind in CHUNK_KINDS.items()}
     unclean = Count("id", filter=~CHUNK_KINDS["rolled_back"].matches)
-    rows = notable.values(cell=(F("number") - 1) / per_cell).annotate(unclean=unclean, **tallies)
+    rows = notable.values(cell=(F("number") - 1) / per_cell).annotate(first=Min("number"), unclean=unclean, **tallies)
     found: dict[int, Any] = {row["cell"]: row for row in rows}
 
     cells = []
@@ -86,7 +86,8 @@ def _chunks(step: StepExecution) -> Strip:
             cells.append(Mark("none"))
         else:
             title = f"{name}: {', '.join(kind.words for kind in kinds) or 'clean'}"
-            cells.append(Mark(kinds[0].tone if kinds else "good", title, f"{url}?after={first - 1}#chunks"))
+            link = f"{url}?after={row.get('first', first) - 1}#chunks"
+            cells.append(Mark(kinds[0].tone if kinds else "good", title, link))
 
     clean = step.chunks - sum(row["unclean"] for row in found.values())
     legend = [Mark("good", f"{clean:,} clean", f"{url}#chunks")] if clean > 0 else []
@@ -97,7 +98,7 @@ def _chunks(step: StepExecution) -> Strip:
 
 
 def _partitions(step: StepExecution) -> Strip:
-    url = step_url(step)
+    url, partition_url = step_url(step), numbered_url("batch:partition", step.execution_id, step.name, ...)
     rows = list(step.partitions.order_by("partition_number").values_list("partition_number", "status", "skipped"))
     per_cell = max(ceil(len(rows) / MOST_PARTITION_CELLS), 1)
     cells = []
@@ -106,7 +107,7 @@ def _partitions(step: StepExecution) -> Strip:
         number, status, skipped = min(group, key=lambda row: (PARTITIONS_WORST_FIRST.index(row[1]), -row[2]))
         look = formats.LOOKS[shown_status(status, has_skips=skipped > 0)]
         tone = "none" if status == Status.WAITING else look.tone
-        cells.append(Mark(tone, f"Partition {number:,}: {look.word}", f"{url}{number}/"))
+        cells.append(Mark(tone, f"Partition {number:,}: {look.word}", partition_url(number)))
     tally = Counter(status for _, status, _ in rows)
     legend = [
         Mark(formats.LOOKS[status].tone, f"{tally[status]:,} {status.lower()}", f"{url}?status={status}#partitions")

@@ -11,7 +11,7 @@ from django.db.models.functions import Coalesce, Now
 from django.urls import reverse
 
 from jobs.console import formats
-from jobs.console.charts.marks import Mark
+from jobs.console.charts.marks import Mark, numbered_url
 from jobs.models import JobExecution, StepExecution
 
 MOST_BARS = 600
@@ -57,6 +57,7 @@ def draw_timeline(attempts: Sequence[JobExecution]) -> Timeline | None:
 def _track(rows: list[Any], origin: datetime, seconds: float) -> Track:
     """A partition goes in the first lane that is free, so the lanes show how many ran at once."""
     url = reverse("batch:step", args=[rows[0].execution, rows[0].name])
+    partition_url = numbered_url("batch:partition", rows[0].execution, rows[0].name, ...)
     marks, lanes = [], [origin]
     for row in sorted(rows, key=lambda row: (row.partition_number > 0, row.started_at)):
         length = (row.until - row.started_at).total_seconds()
@@ -72,6 +73,6 @@ def _track(rows: list[Any], origin: datetime, seconds: float) -> Track:
         lanes[lane] = row.until
         title = f"Partition {row.partition_number} · {look.word} · {formats.span(length)}"
         style += f";top:{(lane + 2) * LANE_HEIGHT}px;height:{LANE_HEIGHT - 2}px"
-        marks.append(Mark(look.tone, title, f"{url}{row.partition_number}/", style))
+        marks.append(Mark(look.tone, title, partition_url(row.partition_number), style))
     has_partitions = any(row.partition_number for row in rows)
     return Track(rows[0].name, marks, (2 + len(lanes) * has_partitions) * LANE_HEIGHT)

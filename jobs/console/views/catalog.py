@@ -62,10 +62,10 @@ def _steps_by_run(recent: Recent) -> dict[int, dict[str, Any]]:
 
 
 def _cells(recent: Recent, steps: dict[int, dict[str, Any]], name: str) -> Iterator[Mark]:
-    url = numbered_url("batch:execution")
+    url = numbered_url("batch:step", ..., name)
     for run in recent.runs:
         if step := steps[run.pk].get(name):
             look = formats.LOOKS[shown_status(step.status, has_skips=step.skipped > 0)]
-            yield Mark(look.tone, f"#{run.pk} · {look.word}", f"{url(run.pk)}steps/{name}/")
+            yield Mark(look.tone, f"#{run.pk} · {look.word}", url(run.pk))
         else:
             yield Mark("none", f"#{run.pk} · Not started")

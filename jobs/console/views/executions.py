@@ -37,7 +37,7 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
     relatives = list(shown.instance.executions.defer(*BULKY, "parameters").order_by("-id")[:MOST_RELATIVES])
     attempts = [each for each in relatives if each.series == shown.series]
     earlier = [each for each in attempts if each.attempt < shown.attempt][: MOST_ATTEMPTS_DRAWN - 1]
-    output_url = numbered_url("batch:output", number)
+    output_url = numbered_url("batch:output", number, ...)
     focus = _step_in_focus(account.steps)
     context = {
         "execution": shown,
@@ -53,6 +53,7 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
         "relatives": relatives if len(relatives) > 1 else [],
         "flow": draw_flow(shown.graph, {step.name: step for step in account.steps}),
         "outputs": [(output, output_url(output.pk)) for output in account.outputs],
+        "advancing": [step for step in account.steps if reads_records(step) and step.status == Status.RUNNING],
         "focus": focus,
         "strip": strip_of(focus) if focus else None,
         "timeline": draw_timeline([*reversed(earlier), shown]),

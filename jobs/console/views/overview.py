@@ -60,7 +60,9 @@ def _first(executions: QuerySet[JobExecution], most: int) -> tuple[list[JobExecu
 
 def _with_open_skips(actor: Actor) -> tuple[dict[JobExecution, SkipCause], int]:
     """The newest runs that ended with open skips, each with its commonest cause, and how many such runs there are."""
-    settled = attention.open_causes(actor).exclude(instance__in=JobExecution.objects.live().values("instance"))
+    settled = attention.open_causes(actor)
+    for listed_already in (actor.executions().live(), attention.unfinished(actor)):
+        settled = settled.exclude(instance__in=listed_already.values("instance"))
     commonest = settled.order_by("-instance_id", "-open").distinct("instance_id")[:MOST_ROWS]
     causes = {cause.instance_id: cause for cause in commonest}
     executions = actor.executions().filter(instance__in=list(causes), series=0, is_latest=True).defer(*BULKY)

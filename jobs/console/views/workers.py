@@ -25,9 +25,14 @@ def workers(request: Request, actor: Actor) -> HttpResponse:
     alive = [each.pk for each in (*services.workers, *services.schedulers)]
     context = {
         "health": services,
-        "workers": [(worker, held.pop(worker.name, [])) for worker in services.workers],
+        "workers": [(worker, _queue_names(worker), held.pop(worker.name, [])) for worker in services.workers],
         "elsewhere": [step for others in held.values() for step in others],
         "queues": [(queue, services.delay_of_queue(queue["queue"])) for queue in queues],
         "silent": Process.objects.exclude(pk__in=alive).order_by("-seen_at")[:10],
     }
     return render_live(request, "batch/workers.html", context, every=3)
+
+
+def _queue_names(worker: Process) -> list[str]:
+    """The default queue is listed both by its name and as ""."""
+    return [queue for queue in worker.queues if queue] or ["default"]
