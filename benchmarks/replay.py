@@ -19,7 +19,7 @@ def main(records=100_000):
         empty(site, TABLE)
 
         header, *lines = clean.read_text().splitlines()
-        (site.cwd / "bad.csv").write_text("\n".join([header, *(f"{line}?!" for line in lines)]))
+        (site.cwd / "bad.csv").write_text("\n".join([header, lines[0], *(f"{line}?!" for line in lines[1:])]))
         failed = json.loads(site.run("job", "run", "import_customers", "source=bad.csv", "--json", expect=1).stdout)
         timings["Skip them"] = time_job(site, "restart", failed["id"], f"--skip-limit={records}")
 

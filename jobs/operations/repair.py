@@ -87,8 +87,7 @@ def reopen(actor: Actor, selection: Selection, *, expected: int | None = None) -
     """Take back an operator's dismissal. What a step's running again has dismissed was read again, and stays so."""
     with changing(actor, selection.execution):
         matching = confirmed(selection.in_state(State.DISMISSED), expected).exclude(closed_by="")
-        live = selection.execution.instance.executions.live().exclude(series=0).first()
-        if live:
+        if live := _live_replay(selection.execution):
             raise Refusal(f"{live} is replaying records. Wait for it to end.", code="being_replayed", execution=live)
         count = matching.reopen(State.DISMISSED)
         if not count:
@@ -170,7 +169,7 @@ def confirmed(selection: Selection, expected: int | None) -> SkipQuerySet:
 
 
 def refuse_if_being_replayed(execution: JobExecution, matching: SkipQuerySet) -> None:
-    live = execution.instance.executions.live().exclude(series=0).first()
+    live = _live_replay(execution)
     if live and (count := (matching & chosen_by(live)).open().count()):
         raise Refusal(
             f"{live} is replaying {'this record' if count == 1 else f'{count:,} of these records'}. "
@@ -178,3 +177,7 @@ def refuse_if_being_replayed(execution: JobExecution, matching: SkipQuerySet) ->
             code="being_replayed",
             execution=live,
         )
+
+
+def _live_replay(execution: JobExecution) -> JobExecution | None:
+    return JobExecution.objects.live().filter(instance=execution.instance_id, series__gt=0).first()
