@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from typing import Any, BinaryIO, Protocol
 
+from jobs.definition.errors import BadRecord
+
 
 @dataclass(frozen=True, slots=True)
 class Counts:
@@ -86,10 +88,10 @@ class OutputFile(Protocol):
 class Receipts(Protocol):
     """The outcomes of outside calls in the chunk at hand. They outlive a rollback, and any thread may add one."""
 
-    def lookup(self, keys: Collection[str]) -> dict[str, str | None]:
-        """For each key already dealt with: None if it was delivered, or else the message of its refusal."""
+    def lookup(self, keys: Collection[str]) -> dict[str, BadRecord | None]:
+        """For each key already dealt with: None if it was delivered, or else its refusal."""
 
-    def add(self, key: str, refusal: str | None = None) -> None: ...
+    def add(self, key: str, refusal: BadRecord | None = None) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)

@@ -56,7 +56,7 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
 
 def _open(attempt: Attempt, stack: ExitStack) -> tuple[OpenPipeline, Accounts]:
     row, step = attempt.row, attempt.step
-    receipts = stack.enter_context(closing(StoredReceipts(row.execution.instance_id)))
+    receipts = stack.enter_context(closing(StoredReceipts(row.execution.instance_id, attempt.redact)))
     setting = replace(attempt.setting, receipts=receipts)
     replays = row.kind == StepKind.REPLAY
     checkpoint = original_checkpoint(row) if replays else row.checkpoint

@@ -1,37 +1,40 @@
 """Outcomes of outside calls, stored beside the chunk's transaction so that they outlive its rollback."""
 
+import json
 import threading
 from collections.abc import Collection
 
 from django.db import DEFAULT_DB_ALIAS, connections
 
+from jobs.definition.errors import BadRecord
+from jobs.engine.secrets import Redactor
 from jobs.models import Receipt
-from jobs.models.text import storable
 
 
 class StoredReceipts:
-    def __init__(self, instance_id: int) -> None:
+    def __init__(self, instance_id: int, redact: Redactor) -> None:
+        self._redact = redact
         self._instance_id = instance_id
         self._lock = threading.Lock()
         self._connection = connections.create_connection(DEFAULT_DB_ALIAS)
         self._connection.inc_thread_sharing()
         self._in_chunk: set[str] = set()
 
-    def lookup(self, keys: Collection[str]) -> dict[str, str | None]:
+    def lookup(self, keys: Collection[str]) -> dict[str, BadRecord | None]:
         self._in_chunk.update(keys)
         with self._lock, self._connection.cursor() as cursor:
             cursor.execute(
                 "SELECT key, refusal FROM batch_receipt WHERE instance_id = %s AND key = ANY(%s)",
                 [self._instance_id, list(keys)],
             )
-            return dict(cursor.fetchall())
+            return {key: _refusal_from(text) if text else None for key, text in cursor.fetchall()}
 
-    def add(self, key: str, refusal: str | None = None) -> None:
+    def add(self, key: str, refusal: BadRecord | None = None) -> None:
         self._in_chunk.add(key)
         with self._lock, self._connection.cursor() as cursor:
             cursor.execute(
                 "INSERT INTO batch_receipt (instance_id, key, refusal) VALUES (%s, %s, %s) ON CONFLICT DO NOTHING",
-                [self._instance_id, key, refusal and storable(refusal)],
+                [self._instance_id, key, self._text_of(refusal) if refusal else None],
             )
 
     def settle(self) -> None:
@@ -42,3 +45,12 @@ class StoredReceipts:
 
     def close(self) -> None:
         self._connection.close()
+
+    def _text_of(self, refusal: BadRecord) -> str:
+        """A service's answer may quote the secret that it was called with."""
+        return json.dumps([self._redact(text) for text in (str(refusal), refusal.field, refusal.cause)])
+
+
+def _refusal_from(text: str) -> BadRecord:
+    message, field, cause = json.loads(text)
+    return BadRecord(message, field=field, cause=cause)

@@ -1,6 +1,5 @@
 """Makes an outside call, such as an HTTP request or a mail, for each record."""
 
-import json
 import time
 from collections import deque
 from collections.abc import Callable
@@ -52,7 +51,7 @@ class PerRecordWriter(Writer):
             return {}
         keys, receipts = chunk.record_keys, self._setting.receipts
         known = receipts.lookup(keys) if receipts is not None else {}
-        faults = {index: _from_receipt(text) for index, key in enumerate(keys) if (text := known.get(key))}
+        faults = {index: refusal for index, key in enumerate(keys) if (refusal := known.get(key))}
         waiting = deque((index, chunk[index], key) for index, key in enumerate(keys) if key not in known)
         halt = Event()
         with ThreadPoolExecutor(self.threads, "send") as pool:
@@ -76,7 +75,7 @@ class PerRecordWriter(Writer):
                 except BadRecord as fault:
                     faults[index] = fault
                 if self._setting.receipts is not None:
-                    self._setting.receipts.add(key, _to_receipt(faults[index]) if index in faults else None)
+                    self._setting.receipts.add(key, faults.get(index))
         except BaseException:
             halt.set()
             raise
@@ -114,12 +113,3 @@ class PerRecordWriter(Writer):
             start = max(self._next_call, now)
             self._next_call = start + 1 / self.rate
         return start - now
-
-
-def _to_receipt(fault: BadRecord) -> str:
-    return json.dumps([str(fault), fault.field, fault.cause])
-
-
-def _from_receipt(text: str) -> BadRecord:
-    message, field, cause = json.loads(text)
-    return BadRecord(message, field=field, cause=cause)

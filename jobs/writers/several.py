@@ -126,11 +126,11 @@ class OwnReceipts:
     receipts: Receipts
     prefix: str
 
-    def lookup(self, keys: Collection[str]) -> dict[str, str | None]:
+    def lookup(self, keys: Collection[str]) -> dict[str, BadRecord | None]:
         found = self.receipts.lookup([self.prefix + key for key in keys])
         return {key.removeprefix(self.prefix): refusal for key, refusal in found.items()}
 
-    def add(self, key: str, refusal: str | None = None) -> None:
+    def add(self, key: str, refusal: BadRecord | None = None) -> None:
         self.receipts.add(self.prefix + key, refusal)
 
 

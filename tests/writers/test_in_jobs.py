@@ -4,7 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from jobs import Job, Pipeline, Skip, by_range, chunked, writers
+from jobs import BadRecord, Job, Pipeline, Skip, by_range, chunked, param, writers
+from jobs.models import Receipt
 from jobs.readers import QueryReader
 from jobs.testing import run_job
 from tests.support.defining import counts
@@ -66,6 +67,23 @@ def test_outside_calls_are_not_repeated_after_a_crash():
 
     assert sorted(record for record, _ in sent) == [0, 1, 2, 3, 4]
     assert len({key for _, key in sent}) == 5
+
+
+def test_a_refusal_that_outlives_a_crash_holds_no_secret():
+    class Send(Job, name="send"):
+        token: str = param(secret=True)
+
+        @chunked(skip=Skip(limit=1))
+        def send(self):
+            def refuse(record, key):
+                raise BadRecord(f"No access for {self.token}.", field="email")
+
+            return Pipeline(reader=[1], writer=writers.PerRecordWriter(refuse))
+
+    crashed = run_job(Send, {"token": "hunter2"}, crash_after=0)
+
+    assert "hunter2" not in Receipt.objects.get().refusal
+    assert [(skip.message, skip.field) for skip in crashed.restart().skips] == [("No access for ••••••.", "email")]
 
 
 def test_without_skips_the_first_refusal_fails_the_step_and_its_chunk_is_rolled_back():
