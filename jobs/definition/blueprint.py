@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.conf import settings
 
-from jobs.definition import flow, parameters
+from jobs.definition import flow, parameters, unattended
 from jobs.definition.commands import CommandJob
 from jobs.definition.errors import DefinitionError
 from jobs.definition.graph import AFTER_JOB, BEFORE_JOB, Graph
@@ -56,6 +56,8 @@ def read_job(job_class: type[Job]) -> Blueprint:
     description = job_class.__doc__ or ""
     if issubclass(job_class, CommandJob):
         description, declared = job_class._adopted.describe()
+    for mistake in unattended.mistakes(job_class.schedules, job_class.triggers, declared):
+        raise DefinitionError(mistake)
     return Blueprint(
         name=options.name,
         job_class=job_class,

@@ -1,14 +1,11 @@
 """Turns a management command into a job."""
 
 import argparse
-import io
-import logging
 import shutil
 import sys
 import tempfile
 import types
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -19,14 +16,14 @@ from django.core.management import get_commands, load_command_class
 from django.core.management.base import BaseCommand, CommandError
 
 from jobs.definition.command_arguments import Argument, parse
+from jobs.definition.command_output import output_to
 from jobs.definition.errors import DefinitionError, JobError
 from jobs.definition.files import InputFile, InputFolder
 from jobs.definition.job import Job
 from jobs.definition.parameters import Parameter
 from jobs.definition.runtime import Runtime
 from jobs.definition.steps import tasklet
-
-LONGEST_UNENDED_LINE = 2**16
+from jobs.definition.unattended import Schedule
 
 
 def command_job(
@@ -36,6 +33,8 @@ def command_job(
     fixed: Mapping[str, Any] | None = None,
     files: Collection[str] = (),
     secrets: Collection[str] = (),
+    schedules: Sequence[Schedule] = (),
+    overdue_after: timedelta | None = None,
     groups: Sequence[str] = (),
     timeout: float | timedelta | None = None,
     queue: str = "",
@@ -52,6 +51,8 @@ def command_job(
     body = {
         "__module__": sys._getframe(1).f_globals["__name__"],
         "_adopted": Adopted(command, fixed or {}, files, secrets),
+        "schedules": schedules,
+        "overdue_after": overdue_after,
         "run": tasklet(timeout=timeout, queue=queue)(run),
     }
     keywords = {"name": name or command, "groups": groups}
@@ -133,7 +134,7 @@ class CommandJob(Job):
     def call_command(self) -> None:
         name = self._adopted.name
         try:
-            with tempfile.TemporaryDirectory() as folder, _streams_to(self.log):
+            with tempfile.TemporaryDirectory() as folder, output_to(self.log):
                 self._execute({key: _on_disk(value, Path(folder, key)) for key, value in self._values.items()})
         except CommandError as error:
             if error.returncode:
@@ -169,49 +170,3 @@ def _on_disk(value: Any, folder: Path) -> Any:
     with value.open() as content, path.open("wb") as copy:
         shutil.copyfileobj(content, copy)
     return path
-
-
-class _LogStream(io.RawIOBase):
-    """Makes a log line of each line that is written."""
-
-    def __init__(self, log: logging.Logger, level: int) -> None:
-        self._log = partial(log.log, level, "%s")
-        self._unended = b""
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        *lines, self._unended = (self._unended + bytes(data)).split(b"\n")
-        for line in lines:
-            self._emit(line)
-        if len(self._unended) > LONGEST_UNENDED_LINE:
-            self.end_line()
-        return len(data)
-
-    def end_line(self) -> None:
-        line, self._unended = self._unended, b""
-        self._emit(line)
-
-    def _emit(self, line: bytes) -> None:
-        # A progress bar redraws itself after each carriage return. Its last state is enough.
-        if text := line.decode(errors="replace").rstrip().rpartition("\r")[2]:
-            self._log(text)
-
-
-@contextmanager
-def _streams_to(log: logging.Logger) -> Iterator[None]:
-    """Many commands use `print`. One that asks a question meets the end of its input, and does not hang."""
-    streams = [_LogStream(log, logging.INFO), _LogStream(log, logging.WARNING)]
-    before = sys.stdin, sys.stdout, sys.stderr
-    sys.stdin = io.TextIOWrapper(io.BytesIO())
-    sys.stdout, sys.stderr = (
-        io.TextIOWrapper(stream, "utf-8", "backslashreplace", write_through=True)  # type: ignore[type-var]
-        for stream in streams
-    )
-    try:
-        yield
-    finally:
-        sys.stdin, sys.stdout, sys.stderr = before
-        for stream in streams:
-            stream.end_line()

@@ -44,7 +44,6 @@ def mistakes_in(job_class: type[Job], steps: dict[str, Step], declared: dict[str
         yield from (
             f"The step {name} {mistake}" for mistake in chain(_option_mistakes(step), _step_mistakes(step, declared))
         )
-    yield from unattended.mistakes(job_class.schedules, job_class.triggers, declared)
     if not isinstance(job_class.overdue_after, timedelta | None):
         yield "Its overdue_after must be a timedelta, as in `overdue_after = timedelta(hours=2)`."
 

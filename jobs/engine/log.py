@@ -42,11 +42,16 @@ class StepLog(logging.Handler):
         token = _current.set(self)
         _capturing.append(self)
         root.addHandler(self)
+        # Python's default is WARNING, under which a host project's `logger.info()` would reach no handler.
+        level = root.level
+        root.setLevel(min(level, logging.INFO))
         try:
             with blanking_logs(self._redact):
                 yield
         finally:
             root.removeHandler(self)
+            if level > logging.INFO:
+                root.setLevel(level)
             _capturing.remove(self)
             _current.reset(token)
 

@@ -2,6 +2,7 @@ import argparse
 import datetime
 import itertools
 import logging
+import subprocess
 import sys
 from decimal import Decimal
 from pathlib import Path
@@ -11,7 +12,7 @@ from django.core.management.base import BaseCommand, CommandError
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from jobs import command_job
+from jobs import Schedule, command_job
 from jobs.definition import commands, registry
 from jobs.definition.errors import DefinitionError
 from jobs.definition.job import declared
@@ -261,3 +262,80 @@ def test_one_of_djangos_own_commands_runs(django_user_model):
     run = run_job("dump", {"app_label_ModelName": "auth.user", "indent": 1})
 
     assert '  "username": "someone",' in run.log
+
+
+def logged(run):
+    return list(run.execution.log_lines.order_by("id").values_list("level", "message"))
+
+
+@pytest.mark.parametrize("hands_over_its_streams", [False, True])
+def test_a_subprocess_prints_to_the_log_without_secrets(adopt, hands_over_its_streams):
+    def handle(command, password, **_):
+        streams = {"stdout": command.stdout, "stderr": sys.stderr} if hands_over_its_streams else {}
+        command.stdout.write("before")
+        subprocess.run(["/bin/sh", "-c", 'cat; echo during; printf "no $0" >&2', password], check=True, **streams)
+        command.stdout.write(f"after {subprocess.check_output(['/bin/echo', 'captured'], text=True)}")
+
+    adopt(lambda add: add("--password"), handle)
+
+    assert logged(run_job("chore", {"password": "hunter22"})) == [
+        (logging.INFO, "before"),
+        (logging.INFO, "during"),
+        (logging.INFO, "after captured"),
+        (logging.WARNING, "no ••••••"),
+    ]
+
+
+def test_a_subprocess_may_print_more_than_a_pipe_holds(adopt):
+    script = "for n in range(300): print(n, 'x' * 1000)"
+    adopt(handle=lambda *_, **__: subprocess.check_call([sys.executable, "-c", script]))
+
+    assert [int(text.split()[0]) for _, text in logged(run_job("chore"))] == list(range(300))
+
+
+def test_a_subprocess_may_outlive_its_command(adopt, tmp_path):
+    script = "until [ -e go ]; do sleep 0.05; done; echo late"
+    children = []
+    adopt(handle=lambda *_, **__: children.append(subprocess.Popen(["/bin/sh", "-c", script], cwd=tmp_path)))
+
+    run = run_job("chore")
+    (tmp_path / "go").touch()
+
+    assert (run.status, children[0].wait(20)) == ("COMPLETED", 0)
+
+
+def test_a_command_may_send_its_logging_to_its_own_output(adopt):
+    def handle(command, **_):
+        logging.getLogger().addHandler(handler := logging.StreamHandler(command.stdout))
+        try:
+            command.stdout.write("once")
+        finally:
+            logging.getLogger().removeHandler(handler)
+
+    adopt(handle=handle)
+
+    assert logged(run_job("chore")) == [(logging.INFO, "once")]
+
+
+def test_info_lines_are_kept_in_a_project_that_logs_only_warnings(adopt, caplog):
+    caplog.set_level(logging.WARNING)
+    adopt(handle=lambda *_, **__: logging.getLogger("shop").info("3 carts expired"))
+
+    assert logged(run_job("chore")) == [(logging.INFO, "3 carts expired")]
+    assert logging.getLogger().level == logging.WARNING
+
+
+def test_a_command_takes_its_cron_line_along(adopt):
+    nightly = Schedule("30 2 * * *", values={"region": "north", "day": "{yesterday}"})
+    adopt(every_kind, schedules=[nightly], overdue_after=datetime.timedelta(minutes=5))
+
+    job = registry.find("chore").job_class
+
+    assert (job.schedules, job.overdue_after) == ([nightly], datetime.timedelta(minutes=5))
+
+
+def test_a_commands_schedule_is_checked_against_its_arguments(adopt):
+    adopt(every_kind, schedules=[Schedule("30 2 * * *")])
+
+    with pytest.raises(DefinitionError, match="region is required"):
+        registry.find("chore")
