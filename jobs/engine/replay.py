@@ -26,7 +26,6 @@ from jobs.models import JobExecution, OutputPart, SkipCause, SkippedRecord, Step
 from jobs.models.skips import SkipQuerySet
 from jobs.models.steps import StepQuerySet
 from jobs.readers.base import Batch, Reader
-from jobs.records import WHOLE_TEXT
 
 State = SkippedRecord.State
 FILTERED = "The processor filtered it out."
@@ -74,21 +73,10 @@ class ReplayReader(Reader):
         return batch
 
     def _revive(self, skipped: Sequence[Skipped]) -> list[Any]:
-        records = revive(self._reader, skipped)
+        records = self._reader.revive(skipped)
         if self._has_secrets:
             return [_blanked_secret(each) or record for each, record in zip(skipped, records, strict=True)]
         return records
-
-
-def revive(reader: Reader, skipped: Sequence[Skipped]) -> list[Any]:
-    """A line that a correction has split into fields, or the reverse, goes to the reader as if it had been read so."""
-    reshaped = (
-        replace(each, fields=each.edits, edits=None)
-        if each.edits and (WHOLE_TEXT in each.edits) != (WHOLE_TEXT in each.fields)
-        else each
-        for each in skipped
-    )
-    return reader.revive(list(reshaped))
 
 
 def _blanked_secret(skipped: Skipped) -> BadRecord | None:

@@ -13,7 +13,7 @@ from jobs.engine import arguments
 from jobs.engine.attempts import last_attempts
 from jobs.engine.errors import StepError, describe
 from jobs.engine.rehearsal import rehearse
-from jobs.engine.replay import chosen_by, revive
+from jobs.engine.replay import chosen_by
 from jobs.models import JobExecution, Phase, SkippedRecord, StepExecution
 from jobs.models.skips import SkipQuerySet
 from jobs.operations import identity
@@ -117,7 +117,7 @@ def check(actor: Actor, record: SkippedRecord, changes: Mapping[str, str]) -> Ba
         values = arguments.decode(job, run.parameters)
         step = job.steps[row.name]
         with rehearse(job, step, values, context=context, partition=row.partition, checkpoint=checkpoint) as pipeline:
-            (revived,) = revive(pipeline.reader, [tried.as_skipped()])
+            (revived,) = pipeline.reader.revive([tried.as_skipped()])
     except (StepError, JobError):
         return False
     if isinstance(revived, BadRecord):
