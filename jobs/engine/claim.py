@@ -13,6 +13,7 @@ from django.db.models import F
 from django.db.models.functions import Coalesce, Now
 
 from jobs import conf
+from jobs.engine.savepoints import run_unwrapped
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.models.steps import StepQuerySet
 
@@ -81,8 +82,7 @@ class Claim:
     def label(self) -> None:
         if not self._labelled:
             self._labelled = True
-            with connection.cursor() as cursor:
-                cursor.execute("SET LOCAL application_name = %s", [_session_name(self.token)])
+            run_unwrapped(f"SET LOCAL application_name = '{_session_name(self.token)}'")
 
     @contextmanager
     def labelled_session(self) -> Iterator[None]:
@@ -104,6 +104,10 @@ class Claim:
             raise LostClaim
         step.execution, step.parent = self.step.execution, self.step.parent
         self.step, self.request, self.uncommitted_progress, self.releasing = step, step.request, {}, False
+
+    @property
+    def is_draining(self) -> bool:
+        return self._drain.is_set() or self.request == StepExecution.Request.DRAIN
 
     def heed_requests(self) -> None:
         if self.request or self._drain.is_set():

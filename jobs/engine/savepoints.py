@@ -1,13 +1,15 @@
 """Savepoints around a job's own code."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, Error, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.pq import TransactionStatus
 
 from jobs.definition.errors import DefinitionError
+from jobs.engine.faults import SetAside
 
 SAVEPOINT = "batchadmin_record"
 CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
@@ -15,26 +17,44 @@ CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED
 
 def run_unwrapped(sql: str) -> None:
     """Run a statement past the execute wrappers, and even in a transaction that Django has marked as broken."""
-    connection.ensure_connection()
-    with connection.wrap_database_errors:
-        connection.connection.execute(sql, prepare=False)
+    database = connections[DEFAULT_DB_ALIAS]
+    database.ensure_connection()
+    with database.wrap_database_errors:
+        database.connection.execute(sql, prepare=False)
 
 
 @contextmanager
-def savepoint() -> Iterator[None]:
-    """An `atomic()` that never rolls back in silence, which would lose records that count as written."""
-    with transaction.atomic():
+def savepoint(*, check_constraints: bool = False) -> Iterator[None]:
+    """Like `atomic()`, but quicker, and it never rolls back in silence, which would lose records counted as written.
+
+    Deferred constraints would otherwise fire at the commit, when no savepoint is left to go back to.
+    """
+    database = connections[DEFAULT_DB_ALIAS]
+    callbacks = len(database.run_on_commit)
+    run_unwrapped("SAVEPOINT batchadmin_chunk")
+    try:
         yield
-        _refuse_swallowed_error()
+        _refuse_swallowed_error(database)
+        run_unwrapped(f"{CHECK_CONSTRAINTS if check_constraints else ''}; RELEASE batchadmin_chunk")
+    except (Exception, SetAside):
+        with suppress(Error):  # With the connection gone, the first error is the one to report.
+            run_unwrapped("ROLLBACK TO batchadmin_chunk; RELEASE batchadmin_chunk")
+            _forget_failure(database, callbacks)
+        raise
 
 
-def _refuse_swallowed_error() -> None:
-    failed = connection.connection and connection.connection.pgconn.transaction_status == TransactionStatus.INERROR
-    if failed or connection.needs_rollback:
+def _refuse_swallowed_error(database: BaseDatabaseWrapper) -> None:
+    if database.needs_rollback or database.connection.pgconn.transaction_status == TransactionStatus.INERROR:
         raise DefinitionError(
             "The job's code caught the error of a database call, which had already spoiled the chunk's transaction. "
             "Let the error through, and give the step a Skip; or put that call in a transaction.atomic() block."
         )
+
+
+def _forget_failure(database: BaseDatabaseWrapper, callbacks: int) -> None:
+    """Do for Django's own state what a rollback to the savepoint has done for the database's."""
+    database.needs_rollback = False
+    del database.run_on_commit[callbacks:]
 
 
 class CallSavepoint:
@@ -65,7 +85,7 @@ class CallSavepoint:
     def keep(self) -> None:
         """The call returned. What it wrote has to meet the deferred constraints now, while it can still be blamed."""
         if self.is_open:
-            _refuse_swallowed_error()
+            _refuse_swallowed_error(self.database)
             if self._wrote:
                 run_unwrapped(CHECK_CONSTRAINTS)
         self.is_open, self._callbacks = False, len(self.database.run_on_commit)
@@ -74,8 +94,7 @@ class CallSavepoint:
         if self.is_open:
             self.is_open = False
             run_unwrapped(f"ROLLBACK TO {SAVEPOINT}")
-        self.database.needs_rollback = False
-        del self.database.run_on_commit[self._callbacks :]
+        _forget_failure(self.database, self._callbacks)
 
     def release(self) -> None:
         if self._unreleased:

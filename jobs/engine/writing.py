@@ -4,12 +4,10 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 
-from django.db import connection
-
 from jobs.definition.errors import DefinitionError
 from jobs.engine.errors import StepError
 from jobs.engine.faults import Faults
-from jobs.engine.savepoints import CHECK_CONSTRAINTS, run_unwrapped, savepoint
+from jobs.engine.savepoints import savepoint
 from jobs.models import Phase
 from jobs.writers.base import Chunk, Refusals, Writer
 
@@ -54,13 +52,10 @@ class Writing:
 
     def _write(self, chunk: Chunk, size: int) -> Refusals:
         given = copy(chunk)  # The writer may sort or empty its list.
-        with self._undoing_state(), savepoint():
+        with self._undoing_state(), savepoint(check_constraints=self._check_constraints):
             refusals = self._writer.write(given) or {}
             if refusals:
                 given.require_order()
-            # They would otherwise fire at the commit, when no savepoint is left to go back to.
-            if self._check_constraints and not connection.needs_rollback:
-                run_unwrapped(CHECK_CONSTRAINTS)
         if not all(index in range(size) and isinstance(error, Exception) for index, error in refusals.items()):
             raise DefinitionError("A writer names the records that it refused in a dict of errors, by their index.")
         return refusals

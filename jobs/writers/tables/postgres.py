@@ -15,6 +15,8 @@ from jobs.writers.tables.rows import Mode, Rows
 from jobs.writers.tables.screen import PLACE, Screen, unnested
 from jobs.writers.tables.target import NO_ROW, Plan, Target
 
+ROWS_PER_BLOCK = 500
+
 # setval outlives the rollback, which only lets go of the lock that keeps two partitions from moving it backwards.
 ADVANCE_SEQUENCE = sql.SQL("""
 SAVEPOINT sequence;
@@ -96,17 +98,18 @@ class PostgresTable(Target):
 
     def _store(self, rows: Rows, meanwhile: Callable[[], None]) -> Faults:
         names = list(rows.values)
-        columns = self._texts(rows, names)
         if self.plan.mode is Mode.UPDATE:
-            found = {place for (place,) in wire.run(self._connection, self._update(rows), columns, meanwhile)}
+            places = wire.run(self._connection, self._update(rows), self._texts(rows, names), meanwhile)
+            found = {place for (place,) in places}
             return {p: rows.bad_key(self.key, p, NO_ROW) for p in range(len(rows)) if p not in found}
         if not names:
             self._execute(f"INSERT INTO {self.catalog.name} SELECT FROM generate_series(1, {len(rows)})")
         elif self.plan.mode is Mode.INSERT and self.catalog.takes_copy:
             statement = f"COPY {self.catalog.name} ({_listed(names)}) FROM STDIN"
-            wire.copy(self._connection, statement, columns, meanwhile)
+            parts = (slice(start, start + ROWS_PER_BLOCK) for start in range(0, len(rows), ROWS_PER_BLOCK))
+            wire.copy(self._connection, statement, (self._texts(rows, names, part) for part in parts), meanwhile)
         else:
-            wire.run(self._connection, self._insert(rows), columns, meanwhile)
+            wire.run(self._connection, self._insert(rows), self._texts(rows, names), meanwhile)
         if not self.plan.dry_run:
             self._advance_sequences(rows)
         return {}
@@ -138,8 +141,9 @@ class PostgresTable(Target):
                 )
                 self._execute(self._check_deferred + statement.as_string(self._connection))
 
-    def _texts(self, rows: Rows, names: Sequence[str]) -> list[list[str | None]]:
-        return [wire.texts(self._connection, rows.values[name], rows.types[name]) for name in names]
+    def _texts(self, rows: Rows, names: Sequence[str], part: slice = slice(None)) -> list[list[str | None]]:
+        connection = self._connection
+        return [wire.texts(connection, rows.values[name][part], rows.types[name]) for name in names]
 
     def _execute(self, statement: str) -> None:
         wire.execute(self._connection, statement)

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -46,13 +47,24 @@ def execute(connection: Connection, statements: str) -> None:
         _result(connection)
 
 
-def copy(connection: Connection, statement: str, columns: Iterable[list[Any]], meanwhile: Callable[[], None]) -> None:
-    data = "\n".join(map("\t".join, zip(*map(_for_copy, columns), strict=True)))
+def copy(
+    connection: Connection, statement: str, blocks: Iterable[Iterable[list[Any]]], meanwhile: Callable[[], None]
+) -> None:
+    """Each block is the columns of some rows. The server stores one while the next is being made."""
     pgconn, encoding = connection.pgconn, connection.info.encoding
     with connection.lock:
         pgconn.send_query(statement.encode(encoding))
         _result(connection)
-        pgconn.put_copy_data(f"{data}\n".encode(encoding))
+        try:
+            for columns in blocks:
+                data = "\n".join(map("\t".join, zip(*map(_for_copy, columns), strict=True)))
+                pgconn.put_copy_data(f"{data}\n".encode(encoding))
+                pgconn.flush()
+        except Exception:
+            pgconn.put_copy_end(b"A value could not be written as text.")
+            with suppress(psycopg.Error):
+                _result(connection)
+            raise
         pgconn.put_copy_end()
         _result(connection, meanwhile)
 
