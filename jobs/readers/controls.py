@@ -97,7 +97,7 @@ class ControlledReading(Reading):
         self._add(len(rows.lines), self.cursor.lines_of(rows))
         if self.cursor.finished:
             for role in self.controls:
-                self._verify(role)
+                self._verify(role, rows)
         return rows
 
     def checkpoint(self) -> dict[str, Any]:
@@ -144,20 +144,28 @@ class ControlledReading(Reading):
             "unread": self.tally["unread"] + unread,
         }
 
-    def _verify(self, role: str) -> None:
+    def _verify(self, role: str, rows: Rows) -> None:
         control, record, line = self.controls[role], self.record(role), self.cursor.control_line(role)[0]
         if control.count:
             found = self.tally["records" if control.counts == "records" else "lines"]
             found += len(self.controls) if control.counts == "all lines" else 0
             if (stated := getattr(record, control.count)) != found:
                 what = control.counts.removeprefix("all ")
-                problem = f"The {role} counts {stated} {what}, but the file has {found}. {CURE}"
+                problem = f"The {role} counts {stated} {what}, but the file has {found}. {self._cure(rows)}"
                 raise BadFile(self.cursor.name, problem, line=line, cause="Control count does not match")
         for name, summed in control.totals.items():
             stated, total = getattr(record, name), Decimal(self.tally["sums"][summed])
             if stated is None or Decimal(str(stated)) != total:
                 unread = f", leaving out {self.tally['unread']:,} that cannot be read" if self.tally["unread"] else ""
                 problem = (
-                    f"The {role}'s {name} is {stated}, but the values of {summed} add up to {total}{unread}. {CURE}"
+                    f"The {role}'s {name} is {stated}, but the values of {summed} add up to {total}{unread}. "
+                    f"{self._cure(rows)}"
                 )
                 raise BadFile(self.cursor.name, problem, line=line, cause="Control total does not match")
+
+    def _cure(self, rows: Rows) -> str:
+        """The last rows never reach the step, so a bad one among them, the likely cause, is named here."""
+        for line, record in zip(rows.lines, self.convert(rows), strict=True):
+            if isinstance(record, BadRecord):
+                return f"Line {line:,} is bad: {record} {CURE}"
+        return CURE

@@ -9,6 +9,8 @@ from jobs.readers import limits
 from jobs.readers.source import BLOCK, Text, line_ends
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+END_OF_FILE = "\x1a"
+"""Ctrl-Z, which DOS programs and mainframe transfers put after the last line."""
 
 
 def split_lines(text: str) -> list[str]:
@@ -102,7 +104,7 @@ class Lines:
 
     def _fill(self) -> bool:
         previous, place = self._blocks[-1], self.text.tell()
-        if not (text := self.text.read(previous.next_line, size=BLOCK, whole_lines=True)):
+        if not (text := self.text.read(previous.next_line, size=BLOCK, whole_lines=True).removesuffix(END_OF_FILE)):
             return False
         lines = split_lines(text)
         progress = (previous.progress[1], self.text.source.progress())

@@ -79,6 +79,18 @@ def test_a_bad_record_counts_and_so_does_its_amount():
     assert "leaving out 1 that cannot be read" in refusal(bank("H,North\n1,x\nT,1,0.10"))
 
 
+def test_a_false_total_names_the_bad_line_that_the_step_never_got():
+    message = refusal(bank("H,North\n1,0.10\n2,0.2O\nT,2,0.30"))
+    assert 'Line 3 is bad: amount is "0.2O"' in message
+
+
+@pytest.mark.parametrize("size", [1, 10])
+@pytest.mark.parametrize("end", ["\x1a", "\r\n\x1a"])
+def test_an_end_of_file_mark_is_no_part_of_the_last_line(end, size):
+    assert len(restarting(lambda: bank(f"{BODY}T,3,0.25{end}"), size)) == 3
+    assert records(CsvReader(file_of(f"account,amount\r\n1,2{end}"), Transfer)) == [Transfer(1, Decimal(2))]
+
+
 def test_a_count_may_include_the_header_and_the_trailer():
     assert len(records(bank(BODY + "T,5,0.25", counts="all lines"))) == 3
 
