@@ -105,7 +105,7 @@ class Report:
     def _resumption(self) -> str:
         step = next((step for step in self.steps if step.status != Status.COMPLETED and step.read), None)
         if step is None:
-            return ""
+            return self._rolled_back()
         committed = f" {records(step.read)} {'is' if step.read == 1 else 'are'} committed"
         if not self.can_restart:
             return f"{committed}."
@@ -114,6 +114,14 @@ class Report:
             return f"{committed}; a restart goes on with {left:,} of {step.partition_count:,} partitions."
         at = f"line {step.next_line:,}" if step.next_line else f"record {step.read + 1:,}"
         return f"{committed}; a restart continues at {at}."
+
+    def _rolled_back(self) -> str:
+        for step in self.steps:
+            if step.kind != StepKind.CHUNKED or step.status == Status.COMPLETED or not step.exactly_once:
+                continue
+            if (vertex := self.execution.graph.vertices.get(step.name)) and vertex.atomic:
+                return f" The step {step.name} is all or nothing, so it has kept no record."
+        return ""
 
 
 def report(actor: Actor, execution: JobExecution) -> Report:

@@ -7,10 +7,11 @@ from django.test.utils import CaptureQueriesContext
 
 from jobs import BadRecord, InputFile, Job, Pipeline, Skip, chunked, tasklet
 from jobs.models import ChunkEntry, Output, OutputPart, StepExecution
+from jobs.operations.reports import report
 from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import CsvWriter
-from tests.support.defining import Fuse, Line, RowWriter, counts, numbers, trace, traces
+from tests.support.defining import OPERATOR, Fuse, Line, RowWriter, counts, numbers, trace, traces
 from tests.testapp.models.engine import Pet, Row
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -170,6 +171,7 @@ def test_an_atomic_step_keeps_nothing_when_it_fails_and_restarts_at_the_first_re
 
     run = run_job(Load, {"source": csv_file([1, 2, 3, 4, "x,t"])})
     assert (run.status, counts(run.steps["load"]), numbers()) == ("FAILED", (0, 0, 0, 0), [])
+    assert report(OPERATOR, run.execution).headline.endswith("load is all or nothing, so it has kept no record.")
 
     run = run.restart({"source": csv_file([7, 8, 9], "other.csv")})
 
