@@ -44,7 +44,7 @@ def take(trigger: StoredTrigger, file: WatchedFile, path: Path) -> None:
 class Arrival:
     def __init__(self, trigger: StoredTrigger, file: WatchedFile, path: Path, firing: Firing) -> None:
         self._trigger, self._file, self._path, self._firing = trigger, file, path, firing
-        self._actor = Actor(f"trigger {trigger.name or trigger.pk}")
+        self._actor = Actor(f"trigger {trigger.name or trigger.pattern[:100]}")
         self._job = self._actor.job(trigger.job_name)
         declared = next(each for each in self._job.job_class.triggers if each.name == trigger.name)
         self._parameter = declared.file_parameter(self._job.parameters) or ""

@@ -64,10 +64,10 @@ def restart_with(
     steps = last_attempts(last)
     stored = _keeping_same_files(last.parameters, stored)
     held = expectations.held_step(last, job.steps)
-    if held or not override:
-        # Accepting a short file is not accepting stale values as well.
-        cure = f"Abandon {last} or, if they are what you want, launch its file as a new instance (--new)."
-        refuse_if_stale(last, _still_to_run(last, steps), cure if held else "")
+    if held:
+        _refuse_if_overtaken(last, _still_to_run(last, steps))
+    elif not override:
+        refuse_if_stale(last, _still_to_run(last, steps))
     is_same_input = list(arguments.all_files(stored)) == list(arguments.all_files(last.parameters))
     waived = [*(last.waived if is_same_input else ()), *([held] if held and override else ())]
     skip_limits = {**last.skip_limits, **_raised_limits(steps, skip_limit)}
@@ -117,11 +117,13 @@ class StepPlan:
 
 
 def plan_restart(actor: Actor, execution: JobExecution) -> list[StepPlan]:
-    """What a restart would do with each step. Raises the `Refusal` that it would meet, but for a stale one."""
+    """What a restart would do with each step. Raises the `Refusal` that it would meet, unless an override lifts it."""
     actor.require(Permission.OPERATE)
     job = actor.job(execution.job_name)
     check_restartable(job, execution)
     steps = last_attempts(execution)
+    if expectations.held_step(execution, job.steps):
+        _refuse_if_overtaken(execution, _still_to_run(execution, steps))
     plans = []
     for vertex in (execution.graph if execution.is_replay else job.graph).steps:
         last = steps.get(vertex.name)
@@ -148,6 +150,12 @@ def check_restartable(job: Blueprint, execution: JobExecution) -> None:
         raise Refusal(message, code="not_restartable", execution=execution)
     for obstacle in _obstacles(job, execution):
         raise Refusal(obstacle, code="not_restartable", execution=execution)
+
+
+def _refuse_if_overtaken(held: JobExecution, steps: list[StepExecution]) -> None:
+    """No override lifts this: accepting a short file is not accepting stale values as well."""
+    cure = f"Abandon {held} or, if they are what you want, launch its file as a new instance (--new)."
+    refuse_if_stale(held, steps, cure)
 
 
 def refuse_if_stale(execution: JobExecution, steps: list[StepExecution], cure: str = "") -> None:

@@ -9,6 +9,7 @@ from jobs.models import AuditEntry, JobExecution, StoredTrigger
 from jobs.operations import schedules
 from jobs.operations.refusals import Refusal
 from jobs.operations.reports import report
+from jobs.operations.restart import plan_restart
 from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import ModelWriter
@@ -119,6 +120,8 @@ def test_overriding_a_held_file_does_not_bring_back_older_values():
 
     with pytest.raises(Refusal, match=r"older values\. Abandon"):
         held.restart(override=True)
+    with pytest.raises(Refusal, match=r"older values\. Abandon"):
+        plan_restart(OPERATOR, held.execution)
 
 
 def test_a_held_feed_does_not_keep_the_next_nights_file_from_loading(scheduler, inbox):

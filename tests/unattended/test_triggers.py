@@ -51,6 +51,7 @@ def test_a_file_is_loaded_only_once_it_has_stopped_changing(scheduler, feed, dro
     scheduler.tick(jan(1, 2))
 
     assert (numbers(), outcomes()) == ([1, 2], ["launched"])
+    assert JobExecution.objects.get().launched_by == "trigger *.csv"
 
 
 @pytest.mark.parametrize("archive", ["", "loaded"])
