@@ -49,7 +49,7 @@ def _inherited(out: io.RawIOBase, err: io.RawIOBase) -> Iterator[None]:
                 options[name] = stream
         start(process, *args, **options)
 
-    subprocess.Popen.__init__ = start_with_defaults  # type: ignore[method-assign]
+    subprocess.Popen.__init__ = start_with_defaults  # type: ignore[method-assign, assignment]
     try:
         yield
     finally:

@@ -22,7 +22,7 @@ def job(capfd):
     class Load(Job, name="load"):
         """Load some rows."""
 
-        source: InputFile = param(help="The rows.")
+        source: InputFile = param(help="The rows")
         tags: list[str] = param(default=["a"], identifying=False)
 
         @chunked(size=2, skip=Skip(limit=1))
@@ -167,3 +167,29 @@ def test_ctrl_c_in_the_last_tasklet_leaves_no_run_half_stopped(job, presses, sta
             heard.append(status)
 
     assert (json.loads(job("run", "task", "--json")[1])["status"], heard) == (status, told)
+
+
+def test_a_secret_comes_from_the_environment(job, monkeypatch):
+    seen = []
+
+    class Call(Job, name="call"):
+        token: str = param(secret=True)
+
+        @tasklet()
+        def call(self):
+            seen.append(self.token)
+
+    monkeypatch.setenv("CALL_TOKEN", "hunter2")
+
+    assert "Secret: give it as --env token=VARIABLE." in job("list")[1]
+    assert (job("run", "call", "--env", "token=CALL_TOKEN")[0], seen) == (0, ["hunter2"])
+    code, out, err = job("run", "call", "--env", "token=hunter2")
+    assert (code, "not set" in err, "hunter2" in out + err) == (2, True, False)
+
+
+def test_a_project_without_the_worker_command_is_told_to_start_celery(job, csv_file, monkeypatch):
+    monkeypatch.setattr("jobs.conf.get_commands", dict)
+
+    err = job("run", "load", f"source={csv_file([1])}", "--detach")[2]
+
+    assert "Start one with `celery --app YOUR_PROJECT worker`" in err

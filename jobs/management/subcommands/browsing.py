@@ -104,11 +104,14 @@ def _job_lines(job: Blueprint) -> Iterator[str]:
 
 
 def _remarks(parameter: Parameter) -> str:
-    remarks = [parameter.help]
+    # A management command's help seldom ends in a full stop.
+    remarks = [f"{parameter.help}." if parameter.help[-1:].isalnum() else parameter.help]
     if parameter.default is None or (not parameter.required and (parameter.secret or callable(parameter.default))):
         remarks.append("Optional.")
     elif not parameter.required:
         remarks.append(f"Default: {arguments.as_text(arguments.encode(parameter, parameter.default))}.")
+    if parameter.secret:
+        remarks.append(f"Secret: give it as --env {parameter.name}=VARIABLE.")
     if parameter.samples:
         remarks.append(f"Try {parameter.name}=sample.")
     return " ".join(filter(None, remarks))
