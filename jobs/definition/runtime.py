@@ -114,6 +114,8 @@ class Setting:
     """All will be rolled back, so do nothing that survives a rollback, and wait for no lock."""
     log: logging.Logger = field(default_factory=lambda: logging.getLogger("jobs.run"))
     receipts: Receipts | None = None
+    may_skip: Callable[[Exception], bool] = lambda _: False
+    """For a writer: whether this error, met in writing one record, makes that a bad record."""
 
 
 class Runtime(Protocol):

@@ -25,7 +25,7 @@ from jobs.models import Phase
 def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], None]) -> None:
     claim, step = attempt.claim, attempt.step
     with ExitStack() as stack:
-        pipeline, accounts = _open(attempt, stack)
+        pipeline, accounts = _open(attempt, retries, stack)
         feed, pace = Feed(pipeline.reader), Pace(step, attempt.row)
         work = _work(attempt, pipeline, feed, retries, stack)
         stack.enter_context(_quiet_collector())
@@ -54,10 +54,10 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
             attempt.complete(**accounts.close_step())
 
 
-def _open(attempt: Attempt, stack: ExitStack) -> tuple[OpenPipeline, Accounts]:
+def _open(attempt: Attempt, retries: Retries, stack: ExitStack) -> tuple[OpenPipeline, Accounts]:
     row, step = attempt.row, attempt.step
     receipts = stack.enter_context(closing(StoredReceipts(row.execution.instance_id, attempt.redact)))
-    setting = replace(attempt.setting, receipts=receipts)
+    setting = replace(attempt.setting, receipts=receipts, may_skip=retries.may_skip)
     replays = row.kind == StepKind.REPLAY
     checkpoint = original_checkpoint(row) if replays else row.checkpoint
     pipeline = stack.enter_context(open_pipeline(attempt.job, step, setting, checkpoint))

@@ -32,6 +32,9 @@ class Retries:
     def will_retry(self, error: Exception) -> bool:
         return self._wait(StepError(error, Phase.WRITE), self._failures[self._position()] + 1) is not None
 
+    def may_skip(self, error: Exception) -> bool:
+        return self.chunk is not None and self.chunk.may_skip(error) and not self.will_retry(error)
+
     def wait_after(self, problem: StepError) -> float | None:
         """Count a failed try, once the claim is reloaded. Return the seconds to wait, or None to give up."""
         self._failures[self._position()] += 1

@@ -11,10 +11,9 @@ from typing import Any
 from django.db import connections
 
 from jobs.definition.errors import BadRecord, DefinitionError, refuse_unrun
-from jobs.definition.policies import Retry
+from jobs.definition.policies import Retry, wait_asked_by
 from jobs.definition.runtime import Setting
 from jobs.writers.base import Chunk, Refusals, Writer
-from jobs.writers.faults import Faults
 
 
 class PerRecordWriter(Writer):
@@ -42,6 +41,7 @@ class PerRecordWriter(Writer):
         self.rate = rate
         self._lock = Lock()
         self._next_call = 0.0
+        self._quiet_until = 0.0
 
     def open(self, setting: Setting) -> None:
         self._setting = setting
@@ -51,7 +51,7 @@ class PerRecordWriter(Writer):
             return {}
         keys, receipts = chunk.record_keys, self._setting.receipts
         known = receipts.lookup(keys) if receipts is not None else {}
-        faults = {index: refusal for index, key in enumerate(keys) if (refusal := known.get(key))}
+        faults: dict[int, Exception] = {index: fault for index, key in enumerate(keys) if (fault := known.get(key))}
         waiting = deque((index, chunk[index], key) for index, key in enumerate(keys) if key not in known)
         halt = Event()
         with ThreadPoolExecutor(self.threads, "send") as pool:
@@ -65,17 +65,24 @@ class PerRecordWriter(Writer):
                 halt.set()
         return faults
 
-    def _work(self, waiting: deque[tuple[int, Any, str]], faults: Faults, halt: Event) -> None:
+    def _work(self, waiting: deque[tuple[int, Any, str]], faults: dict[int, Exception], halt: Event) -> None:
         try:
             while not halt.is_set() and (item := self._take(waiting)):
                 index, record, key = item
+                refusal = None
                 try:
                     if not self._deliver(record, key, halt):
                         return
                 except BadRecord as fault:
-                    faults[index] = fault
+                    faults[index] = refusal = fault
+                except Exception as error:
+                    if not self._setting.may_skip(error):
+                        error.add_note(f"The record's key is {key}")
+                        raise
+                    faults[index] = error
+                    continue  # The service gave no verdict, so a restart may as well ask again.
                 if self._setting.receipts is not None:
-                    self._setting.receipts.add(key, faults.get(index))
+                    self._setting.receipts.add(key, refusal)
         except BaseException:
             halt.set()
             raise
@@ -89,7 +96,7 @@ class PerRecordWriter(Writer):
     def _deliver(self, record: Any, key: str, halt: Event) -> bool:
         """False if another call's failure ended the chunk while this one waited."""
         attempt = 1
-        while not halt.wait(self._turn()):
+        while self._await_turn(halt):
             try:
                 refuse_unrun(self.send(record, key), "The function that sends a record")
             except BadRecord:
@@ -97,11 +104,21 @@ class PerRecordWriter(Writer):
             except Exception as error:
                 if not self.retry or (wait := self.retry.wait_after(error, attempt)) is None:
                     raise
-                self._setting.log.warning("A call failed with %s. Trying again in %g s.", type(error).__name__, wait)
+                self._setting.log.warning("A call failed with %s. Trying again in %g s.", _name_of(error), wait)
+                with self._lock:
+                    self._quiet_until = max(self._quiet_until, time.monotonic() + min(wait_asked_by(error), wait))
                 halt.wait(wait)
                 attempt += 1
             else:
                 return True
+        return False
+
+    def _await_turn(self, halt: Event) -> bool:
+        """A service that asks one call to wait means all of them, also those that already have their place."""
+        while not halt.wait(self._turn()):
+            if (quiet := self._quiet_until - time.monotonic()) <= 0:
+                return True
+            halt.wait(quiet)
         return False
 
     def _turn(self) -> float:
@@ -113,3 +130,10 @@ class PerRecordWriter(Writer):
             start = max(self._next_call, now)
             self._next_call = start + 1 / self.rate
         return start - now
+
+
+def _name_of(error: Exception) -> str:
+    """The class and any HTTP status. The message is left out, since it may quote the record."""
+    reply = getattr(error, "response", error)
+    status = getattr(reply, "status_code", None) or getattr(reply, "status", None)
+    return f"{type(error).__name__} {status}" if isinstance(status, int) else type(error).__name__

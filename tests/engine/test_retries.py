@@ -1,4 +1,8 @@
 import threading
+import time
+from email.utils import formatdate
+from types import SimpleNamespace
+from urllib.error import HTTPError
 
 import psycopg
 import pytest
@@ -15,6 +19,21 @@ THRICE = Retry(on=TimeoutError, attempts=3, backoff=0)
 def drop_connection():
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+
+@pytest.mark.parametrize(("header", "wait"), [("30", 30), ("1", 2), ("900", 60), ("soon", 2), ("nan", 2), ("", 2)])
+def test_a_wait_is_as_long_as_a_service_asks_up_to_the_longest(header, wait):
+    own = HTTPError("", 429, "", {"Retry-After": header}, None)
+    of_response = OSError()
+    of_response.response = SimpleNamespace(headers=own.headers)
+
+    assert [Retry(on=OSError, backoff=2).wait_after(error, 1) for error in (own, of_response)] == [wait, wait]
+
+
+def test_a_service_may_name_the_time_to_come_back():
+    error = HTTPError("", 503, "", {"Retry-After": formatdate(time.time() + 3600, usegmt=True)}, None)
+
+    assert Retry(on=OSError, longest_wait=9000).wait_after(error, 1) == pytest.approx(3600, abs=100)
 
 
 def test_each_wait_is_twice_the_last_up_to_a_longest():

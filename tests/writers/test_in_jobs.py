@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from jobs import BadRecord, Job, Pipeline, Skip, by_range, chunked, param, writers
+from jobs import BadRecord, Job, Pipeline, Retry, Skip, by_range, chunked, param, writers
 from jobs.models import Receipt
 from jobs.readers import QueryReader
 from jobs.testing import run_job
@@ -84,6 +84,25 @@ def test_a_refusal_that_outlives_a_crash_holds_no_secret():
 
     assert "hunter2" not in Receipt.objects.get().refusal
     assert [(skip.message, skip.field) for skip in crashed.restart().skips] == [("No access for ••••••.", "email")]
+
+
+@pytest.mark.parametrize(("own", "steps"), [(Retry(OSError, backoff=0), None), (None, Retry(OSError, backoff=0))])
+def test_a_call_that_always_fails_is_skipped_after_its_retries_if_the_step_names_its_error(own, steps):
+    calls = []
+
+    def send(record, key):
+        calls.append(record)
+        if record == 1:
+            raise ConnectionError
+
+    class Send(Job, name="send"):
+        @chunked(skip=Skip(limit=1, on=ConnectionError), retry=steps)
+        def send(self):
+            return Pipeline(reader=range(3), writer=writers.PerRecordWriter(send, retry=own))
+
+    run = run_job(Send)
+
+    assert (run.status, counts(run.steps["send"]), calls) == ("COMPLETED", (3, 2, 0, 1), [0, 1, 1, 1, 2])
 
 
 def test_without_skips_the_first_refusal_fails_the_step_and_its_chunk_is_rolled_back():

@@ -1,5 +1,7 @@
 import threading
+import time
 from collections import Counter
+from urllib.error import HTTPError
 
 import pytest
 
@@ -71,6 +73,31 @@ def test_a_rate_spaces_calls_across_threads(monkeypatch):
     write(PerRecordWriter(lambda record, key: None, threads=3, rate=0.001), range(4))
 
     assert [round(wait / 1000) for wait in sorted(waits)] == [0, 1, 2, 3]
+
+
+def test_every_thread_waits_when_a_service_asks_one_to(monkeypatch, caplog):
+    calls, together, told = [], threading.Barrier(2, timeout=30), threading.Event()
+
+    class Telling(threading.Event):
+        def wait(self, timeout=None):
+            if timeout == 1:
+                told.set()
+            return super().wait(timeout)
+
+    def send(record, key):
+        calls.append(time.monotonic())
+        if not told.is_set():
+            together.wait()
+            if record == 0:
+                raise HTTPError("", 429, "", {"Retry-After": "1"}, None)
+            told.wait(30)
+
+    monkeypatch.setattr("jobs.writers.per_record.Event", Telling)
+
+    write(PerRecordWriter(send, threads=2, retry=Retry(OSError, backoff=0)), range(4))
+
+    assert [moment - calls[0] >= 1 for moment in calls[2:]] == [True] * 3
+    assert caplog.messages == ["A call failed with HTTPError 429. Trying again in 1 s."]
 
 
 def test_a_dry_run_sends_nothing():
