@@ -59,6 +59,10 @@ class Runner:
                 while not self._try():
                     pass
             except Interrupted:
+                if self._claim.is_draining and not self._claim.step.execution.inline:
+                    logger.info(
+                        "The worker %s is shutting down. The next one goes on from here.", self._claim.step.worker
+                    )
                 patiently(self._claim, self._hand_back)
 
     def _try(self) -> bool:

@@ -15,7 +15,7 @@ from jobs.engine.advance import brief_transaction, lock
 from jobs.engine.claim import Claim
 from jobs.engine.dispatch import Resender
 from jobs.engine.runner import run_step
-from jobs.models import JobExecution, Process, StepExecution
+from jobs.models import JobExecution, LogLine, Process, StepExecution
 from jobs.operations import control
 from jobs.operations.launch import launch
 from jobs.operations.refusals import Refusal
@@ -202,6 +202,7 @@ def test_a_draining_worker_ends_its_chunk_and_queues_the_step_again(sent):
     worker.drain.set()
     worker.thaw()
     assert (worker.execution.status, worker.step.status, numbers(), len(sent)) == ("RUNNING", "QUEUED", [0, 1, 2, 3], 2)
+    assert "The worker first is shutting down" in LogLine.objects.get().message
     run_step(worker.step.pk, "second")
 
     assert (JobExecution.objects.get().status, numbers()) == ("COMPLETED", [0, 1, 2, 3, 4, 5])
