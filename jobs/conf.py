@@ -5,6 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from django.conf import settings
+from django.core.management import get_commands
 
 MOST_DAYS = 36_500
 
@@ -44,3 +45,10 @@ def console_url() -> str:
 
 def heartbeat_url() -> str:
     return str(getattr(settings, "BATCHADMIN_HEARTBEAT_URL", ""))
+
+
+def command_for(process: str) -> str:
+    """What starts a "worker" or a "scheduler". Only batchadmin's own project has the `worker` command."""
+    if "worker" in get_commands():
+        return f"batchadmin {process}"
+    return "celery --app YOUR_PROJECT worker" if process == "worker" else f"python manage.py {process}"

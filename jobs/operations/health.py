@@ -8,6 +8,7 @@ from django.contrib.postgres.aggregates import ArrayAgg
 from django.db.models import Count, Min, Q, QuerySet
 from django.db.models.functions import Now
 
+from jobs import conf
 from jobs.models import JobExecution, Process, Status, StepExecution
 from jobs.models.status import LIVE
 from jobs.operations.access import Actor, Permission
@@ -40,7 +41,8 @@ class Health:
     def delay_of_queue(self, queue: str) -> Delay:
         suitable = [worker for worker in self.workers if queue in worker.queues and not worker.draining]
         if not self.workers:
-            return Delay("No worker is running. Start one with `batchadmin worker`, and this goes on by itself.", True)
+            command = conf.command_for("worker")
+            return Delay(f"No worker is running. Start one with `{command}`, and this goes on by itself.", True)
         if not suitable:
             name = f'the queue "{queue}"' if queue else "the default queue"
             return Delay(f"No worker takes steps from {name}. Start one that does, and this goes on by itself.", True)

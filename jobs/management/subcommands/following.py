@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 
 from django.db import Error, connection
 
+from jobs import conf
 from jobs.definition.steps import StepKind
 from jobs.engine.inline import run_here
 from jobs.management.subcommands.summary import summary_lines
@@ -35,7 +36,8 @@ def runs_here(options: Namespace) -> bool:
 def see_through(terminal: Terminal, execution: JobExecution, options: Namespace) -> int:
     """Run or follow an execution that was just made, print how it ended, and return the exit code."""
     if not execution.inline and not Process.objects.alive().filter(kind=Process.Kind.WORKER).exists():
-        terminal.note(f"No worker is running, so {execution} will wait for one. Start one with `up` or `worker`.")
+        command = conf.command_for("worker")
+        terminal.note(f"No worker is running, so {execution} will wait for one. Start one with `{command}`.")
     if not options.detach:
         with _progress_bar(terminal, execution):
             (_run if execution.inline else _follow)(terminal, execution)

@@ -1,6 +1,7 @@
 """`job run`, `restart`, `stop` and `abandon`."""
 
-from argparse import Namespace
+import os
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,24 +12,25 @@ from jobs.models import JobExecution
 from jobs.operations import control
 from jobs.operations.dry_run import DryRun, dry_run
 from jobs.operations.launch import launch
-from jobs.operations.refusals import Refusal
+from jobs.operations.refusals import BadParameters, Refusal
 from jobs.operations.reports import records, report
 from jobs.operations.restart import restart
 
 PAIRS_HELP = "a parameter, or a file's read option such as source.encoding=cp1252"
+ENV_HELP = "take a value from the environment, which keeps a secret out of `ps` and the shell's history"
 BAD_RECORDS_SHOWN = 20
 
 
 def register(subcommands: Subcommands) -> None:
     parser = subcommands.add("run", run)
     parser.add_argument("name", help="the job; `job list` shows them")
-    parser.add_argument("pairs", nargs="*", default=[], metavar="key=value", help=PAIRS_HELP)
+    _add_values(parser)
     parser.add_argument("--new", action="store_true", help="make a new instance, even if this one has run")
     parser.add_argument("--dry-run", action="store_true", help="try the first 1,000 records, and roll back")
     add_following_options(parser)
 
     parser = subcommands.add("restart", restart_execution, takes_id=True)
-    parser.add_argument("pairs", nargs="*", default=[], metavar="key=value", help=PAIRS_HELP)
+    _add_values(parser)
     parser.add_argument("--new", action="store_true", help="make a new instance with the same parameters instead")
     parser.add_argument("--skip-limit", type=int, metavar="N", help="allow this many skips in all")
     parser.add_argument(
@@ -47,7 +49,7 @@ def register(subcommands: Subcommands) -> None:
 
 def run(terminal: Terminal, options: Namespace) -> int:
     """Run a job in this process, or restart it if it failed with these parameters."""
-    values = values_from(options.pairs)
+    values = _values(options)
     if options.dry_run:
         return _dry_run(terminal, options.name, values)
     with keeping_stdout_clean(terminal):
@@ -59,7 +61,7 @@ def run(terminal: Terminal, options: Namespace) -> int:
 
 def restart_execution(terminal: Terminal, options: Namespace) -> int:
     """Go on with a failed or stopped execution from its last committed chunk."""
-    actor, values, inline = terminal.actor, values_from(options.pairs), runs_here(options)
+    actor, values, inline = terminal.actor, _values(options), runs_here(options)
     last = actor.execution(options.id)
     if options.new and (options.override or options.skip_limit is not None):
         raise Refusal("--skip-limit and --override are for a restart, and --new makes a new instance. Choose one.")
@@ -84,6 +86,22 @@ def abandon(terminal: Terminal, options: Namespace) -> int:
     execution = terminal.actor.execution(options.id)
     control.abandon(terminal.actor, execution, options.note)
     return _confirm(terminal, execution)
+
+
+def _add_values(parser: ArgumentParser) -> None:
+    parser.add_argument("pairs", nargs="*", default=[], metavar="key=value", help=PAIRS_HELP)
+    parser.add_argument("--env", action="append", default=[], metavar="key=VARIABLE", help=ENV_HELP)
+
+
+def _values(options: Namespace) -> dict[str, Any]:
+    values = values_from(options.pairs)
+    for pair in options.env:
+        name, _, variable = pair.partition("=")
+        if variable not in os.environ:
+            # Nothing is quoted, since it may be the secret itself.
+            raise BadParameters({"": "--env names a variable that is not set. Export it, and give key=VARIABLE."})
+        values[name] = os.environ[variable]
+    return values
 
 
 def _confirm(terminal: Terminal, execution: JobExecution) -> int:
