@@ -123,7 +123,7 @@ def list_causes(request: Request, execution: Number, paging: Query[Paging]) -> A
 
 @routes.reads("/executions/{execution}/skips", Page[Record], SEE)
 def list_skipped_records(request: Request, execution: Number, wanted: Query[Listing], paging: Query[Paging]) -> Any:
-    return paging.page(_listed(request, execution, wanted).records())
+    return paging.page(_listed(request, execution, wanted).nearest(paging.limit + 1, after=paging.after))
 
 
 @routes.reads("/executions/{execution}/rejects", None, SEE, openapi=download("text/csv"))

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import Sum
 
 from jobs.definition.policies import Skip
+from jobs.definition.runtime import Skipped
 from jobs.engine import ledger
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunk import ChunkResult
@@ -17,7 +18,7 @@ from jobs.engine.log import logger
 from jobs.engine.pipeline import OpenPipeline
 from jobs.engine.receipts import StoredReceipts
 from jobs.engine.skips import store_skips
-from jobs.models import ChunkEntry, Phase, SkippedRecord, StepExecution
+from jobs.models import ChunkEntry, Phase, StepExecution
 from jobs.models.steps import COUNTS
 from jobs.readers.base import Batch
 
@@ -57,7 +58,7 @@ class Accounts:
             self._guard.after_chunk(result.faults.found)
         if self._on_skip:
             for record in skipped:
-                self._on_skip(self._row.name, record.as_skipped())
+                self._on_skip(self._row.name, record)
         if self._after_chunk:
             self._after_chunk(self._row.name, result.counts)
         with during(Phase.FINISH):
@@ -94,7 +95,7 @@ class Accounts:
         if self._row.parent_id:
             StepExecution.objects.filter(pk=self._row.parent_id).select_for_update(no_key=True).exists()
 
-    def _store(self, result: ChunkResult) -> list[SkippedRecord]:
+    def _store(self, result: ChunkResult) -> list[Skipped]:
         if not result.faults.found:
             return []
         self._take_turn()

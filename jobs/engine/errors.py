@@ -1,5 +1,6 @@
 """What kind an error is, and where in a step it struck."""
 
+import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from jobs.definition.errors import BadFile, BadRecord, JobError
 from jobs.models import Phase
 from jobs.writers.database_errors import explain, is_row_fault
 
+NOT_OWN = (f"{Path(__file__).parent.parent}/", f"{sysconfig.get_path('stdlib')}/")
 DEADLOCKS = ("40001", "40P01")
 CONNECTION_FAULTS = ("08", "57P", "53300")
 
@@ -68,8 +70,8 @@ def describe(error: BaseException) -> Description:
     if is_row_fault(error):
         error = explain(error)
     if isinstance(error, BadRecord):
-        refused = f"{error.field} was refused" if error.field else f"Refused{_raised_in(error)}"
-        return Description(_sentence(str(error) or refused), error.cause or refused, error.field)
+        cause = error.cause or (f"{error.field} was refused" if error.field else f"Refused{_raised_in(error)}")
+        return Description(_sentence(str(error) or cause), cause, error.field)
     if isinstance(error, ValidationError):
         return _describe_invalid(error)
     if isinstance(error, BadFile):
@@ -102,11 +104,8 @@ def _describe_invalid(error: ValidationError) -> Description:
 def _raised_in(error: BaseException) -> str:
     """Name the innermost function that the project itself wrote, or failing that the innermost of all."""
     frames = [frame.f_code for frame, _ in walk_tb(error.__traceback__)]
-    engine, standard_library = str(Path(__file__).parent.parent), str(Path(contextmanager.__code__.co_filename).parent)
     own = [
-        code
-        for code in frames
-        if not code.co_filename.startswith((engine, standard_library)) and "site-packages" not in code.co_filename
+        code for code in frames if not code.co_filename.startswith(NOT_OWN) and "site-packages" not in code.co_filename
     ]
     if not frames:
         return ""

@@ -93,7 +93,7 @@ class ReplayAccounts(Accounts):
         """A record that fails again only stays open, so a replay has no limit and sets no chunk aside."""
         return replace(self._attempt.step.skip or Skip(0), limit=sys.maxsize, whole_chunk=False)
 
-    def _store(self, result: ChunkResult) -> list[SkippedRecord]:
+    def _store(self, result: ChunkResult) -> list[Skipped]:
         batch = result.faults.batch
         assert isinstance(batch, ReplayBatch)  # noqa: S101
         self._take_turn()
@@ -117,7 +117,7 @@ class ReplayAccounts(Accounts):
             raise EngineError(message, cause="Records were closed during their replay")
         SkipCause.tally(Counter(batch.causes[index] for index in indexes), into=State.REPAIRED, out_of=State.OPEN)
 
-    def _keep_open(self, result: ChunkResult, batch: ReplayBatch) -> list[SkippedRecord]:
+    def _keep_open(self, result: ChunkResult, batch: ReplayBatch) -> list[Skipped]:
         described = list(describe_skips(result, self._attempt.redact))
         causes = causes_for(self._row, {(said.cause, said.field) for _, _, said in described})
         records, moves = [], Counter[int]()
@@ -130,7 +130,7 @@ class ReplayAccounts(Accounts):
             records.append(SkippedRecord(pk=batch.ids[index], **same, **error))
         SkippedRecord.save_each(records, ["cause", "phase", "field", "message"])
         SkipCause.tally(moves, into=State.OPEN)
-        return records
+        return [record.as_skipped() for record in records]
 
 
 def chosen_by(replay: JobExecution) -> SkipQuerySet:

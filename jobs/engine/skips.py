@@ -3,16 +3,26 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from django.db import connection
+
+from jobs.definition.runtime import Skipped
 from jobs.engine.chunk import ChunkResult
 from jobs.engine.errors import Description, describe
 from jobs.engine.faults import Fault
 from jobs.engine.secrets import Redactor
 from jobs.models import SkipCause, SkippedRecord, StepExecution
-from jobs.models.text import storable
+from jobs.models.text import record_text, storable
 
+OPEN = SkippedRecord.State.OPEN.value
 LONGEST_CAUSE = 200
 LONGEST_MESSAGE = 2_000
 WITH_CHUNK = "Set aside with its chunk"
+COPY = """
+    COPY batch_skippedrecord (
+        instance_id, step_id, chunk, whole_chunk, source, state, closed_by, note,
+        cause_id, position, line, key, phase, field, message, fields
+    ) FROM STDIN
+"""
 
 
 def describe_skips(result: ChunkResult, redact: Redactor) -> Iterator[tuple[int, Fault, Description]]:
@@ -33,46 +43,38 @@ def describe_skips(result: ChunkResult, redact: Redactor) -> Iterator[tuple[int,
         )
 
 
-def store_skips(step: StepExecution, chunk: int, result: ChunkResult, redact: Redactor) -> list[SkippedRecord]:
-    faults, instance_id = result.faults, step.execution.instance_id
-    described = list(describe_skips(result, redact))
+def store_skips(step: StepExecution, chunk: int, result: ChunkResult, redact: Redactor) -> list[Skipped]:
+    faults, described = result.faults, list(describe_skips(result, redact))
     causes = causes_for(step, {(said.cause, said.field) for _, _, said in described})
-    records = [
-        SkippedRecord(
-            instance_id=instance_id,
-            step_id=step.pk,
-            cause_id=causes[said.cause, said.field],
-            chunk=chunk,
-            whole_chunk=result.set_aside,
-            position=faults.position + index,
-            key=faults.key(index),
-            source=faults.batch.source,
-            line=faults.line(index),
-            phase=fault.phase,
-            field=said.field,
-            message=said.message,
-            fields=redact.fields(faults.fields(index)),
-        )
-        for index, fault, said in described
-    ]
-    SkippedRecord.objects.bulk_create(records, batch_size=1000)
-    SkipCause.tally(Counter(record.cause_id for record in records), into=SkippedRecord.State.OPEN)
-    return records
+    source = faults.batch.source
+    shared = (step.execution.instance_id, step.pk, chunk, result.set_aside, storable(source), OPEN, "", "")
+    skipped, rows = [], []
+    for index, fault, said in described:
+        fields, line, key = redact.fields(faults.fields(index)), faults.line(index), faults.key(index)
+        skipped.append(Skipped(source, line, fields, fault.phase.value, said.field, said.message, key))
+        texts = map(storable, (key, fault.phase.value, said.field, said.message))
+        rows.append((causes[said.cause, said.field], faults.position + index, line, *texts, record_text(fields)))
+    # A file may have as many bad records as good ones, and bulk_create takes several times as long over each.
+    with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(COPY) as copy:
+        for row in rows:
+            copy.write_row(shared + row)
+    SkipCause.tally(Counter(row[0] for row in rows), into=OPEN)
+    return skipped
 
 
-def lock_causes(step: StepExecution) -> None:
+def lock_causes(step: StepExecution) -> dict[tuple[str, str], int]:
     """In the order in which totals are changed, so that an operator's dismissal cannot deadlock with a chunk."""
-    causes = SkipCause.objects.filter(instance=step.execution.instance_id, step=step.name)
-    list(causes.order_by("id").select_for_update(no_key=True).values_list("id"))
+    causes = SkipCause.objects.filter(instance=step.execution.instance_id, step=step.name).order_by("id")
+    rows = causes.select_for_update(no_key=True).values_list("text", "field", "id")
+    return {(text, field): cause_id for text, field, cause_id in rows}
 
 
 def causes_for(step: StepExecution, wanted: set[tuple[str, str]]) -> dict[tuple[str, str], int]:
-    """The ids of these causes, each a text and a field, which are made if they are new."""
-    lock_causes(step)
+    """The ids of the step's causes, by text and field. Those that are wanted and new are made."""
+    known = lock_causes(step)
+    if wanted <= known.keys():
+        return known
     owner = {"instance_id": step.execution.instance_id, "step": step.name}
-    rows = SkipCause.objects.filter(**owner, text__in={text for text, _ in wanted}).values_list("text", "field", "id")
-    if new := wanted - {(text, field) for text, field, _ in rows}:
-        causes = [SkipCause(**owner, text=text, field=field) for text, field in sorted(new)]
-        SkipCause.objects.bulk_create(causes, ignore_conflicts=True)
-        rows = rows.all()
-    return {(text, field): cause_id for text, field, cause_id in rows}
+    causes = [SkipCause(**owner, text=text, field=field) for text, field in sorted(wanted - known.keys())]
+    SkipCause.objects.bulk_create(causes, ignore_conflicts=True)
+    return lock_causes(step)

@@ -16,6 +16,10 @@ def storable(text: str) -> str:
     return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
 
 
+def record_text(fields: dict[str, str]) -> str:
+    return storable(json.dumps(fields, ensure_ascii=False))
+
+
 class AnyTextField(TextField):
     """Text for people to read. Saving it never fails."""
 
@@ -31,7 +35,7 @@ class RecordField(TextField):
         return None if value is None else json.loads(value)
 
     def get_prep_value(self, value: Any) -> Any:
-        return storable(json.dumps(value, ensure_ascii=False)) if isinstance(value, dict) else value
+        return record_text(value) if isinstance(value, dict) else value
 
     def to_python(self, value: Any) -> Any:
         return json.loads(value) if isinstance(value, str) else value
