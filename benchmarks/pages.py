@@ -3,7 +3,7 @@
     python benchmarks/pages.py [--executions 1000000] [--skips 5000000] [--only TEXT] [--keep FOLDER]
 
 Each address is fetched through all of Django's middleware, in this process. It is first fetched on a history a
-thousandth the size, to see whether its number of queries grows. The full history takes about 4 GB of disk.
+thousandth the size, to see whether its number of queries grows. The full history takes about 9 GB of disk.
 """
 
 import argparse

@@ -3,7 +3,7 @@
 //   data-opens="id"           on a button: open that <dialog>. data-closes, inside it, closes it.
 //   data-live                 on an element that polls: it rests while the tab is hidden or the user works inside it.
 //   data-ago                  on a <time>: keep it current.
-// A form that posts is sent once, however often it is clicked, unless it is marked data-repeatable.
+// A form that posts is sent once, however often it is clicked.
 {
   const on = (name, listener) => document.addEventListener(name, listener);
 
@@ -44,7 +44,7 @@
 
   on("submit", (event) => {
     const form = event.target;
-    if (event.defaultPrevented || form.getAttribute("method") !== "post" || form.matches("[data-repeatable]")) return;
+    if (event.defaultPrevented || form.getAttribute("method") !== "post") return;
     if (form.matches(".sending")) event.preventDefault();
     form.classList.add("sending");
   });
