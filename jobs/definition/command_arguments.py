@@ -80,6 +80,7 @@ class Argument:
                 help="" if secret and "%(default)" in (action.help or "") else self._help,
                 identifying=False,
                 secret=secret,
+                own_secret=action.default if secret and isinstance(action.default, str) else "",
                 clean=self._check,
             )
         is_switch = assigned.default is False

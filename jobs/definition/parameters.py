@@ -54,6 +54,8 @@ class Parameter:
     help: str = ""
     identifying: bool = True
     secret: bool = False
+    own_secret: str = field(default="", repr=False)
+    """What a command falls back on when this secret is not given. It is never stored, but has to be blanked out."""
     clean: Callable[[Any], Any] | None = None
     pattern: str = "*"
     samples: Mapping[str, Path] = field(default_factory=dict)

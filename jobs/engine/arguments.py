@@ -55,8 +55,8 @@ def decode(blueprint: Blueprint, stored: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def redactor(stored: Mapping[str, Any]) -> secrets.Redactor:
-    known = []
+def redactor(stored: Mapping[str, Any], job: Blueprint | None = None) -> secrets.Redactor:
+    known = [each.own_secret for each in job.parameters.values()] if job else []
     for name, value in stored.items():
         if secrets.is_sealed(value):
             with suppress(JobError):  # What cannot be decrypted cannot leak. `decode` reports it.

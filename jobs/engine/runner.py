@@ -3,11 +3,13 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from django.db import connection
 from django.utils import timezone
 
+from jobs.definition import registry
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments, expectations, partitions
 from jobs.engine.advance import end_steps, requeue
@@ -19,8 +21,9 @@ from jobs.engine.keeper import Keeper
 from jobs.engine.log import StepLog, logger
 from jobs.engine.loop import run_chunks
 from jobs.engine.retries import Retries, patiently
+from jobs.engine.secrets import Redactor
 from jobs.engine.tasklets import run_tasklet
-from jobs.models import ChunkEntry, Failure, Phase, Status, StepExecution
+from jobs.models import ChunkEntry, Failure, JobExecution, Phase, Status, StepExecution
 
 
 def run_step(
@@ -43,11 +46,18 @@ def run_step(
             connection.close()
 
 
+def _redactor(execution: JobExecution) -> Redactor:
+    job = None
+    with suppress(Exception):  # The step meets the same error, and fails with it.
+        job = registry.find(execution.job_name)
+    return arguments.redactor(execution.parameters, job)
+
+
 class Runner:
     def __init__(self, claim: Claim, before_commit: Callable[[], None]) -> None:
         self._claim = claim
         self._before_commit = before_commit
-        self._redact = arguments.redactor(claim.step.execution.parameters)
+        self._redact = _redactor(claim.step.execution)
         self._log = StepLog(claim.step, self._redact)
         self._keeper = Keeper(claim, self._log)
         self._retries = Retries(claim)

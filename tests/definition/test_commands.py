@@ -339,3 +339,16 @@ def test_a_commands_schedule_is_checked_against_its_arguments(adopt):
 
     with pytest.raises(DefinitionError, match="region is required"):
         registry.find("chore")
+
+
+def test_a_secret_that_the_command_has_by_default_is_blanked_out_too(adopt):
+    def handle(command, api_key, **_):
+        command.stdout.write(f"using {api_key}")
+        raise CommandError(f"{api_key} was refused")
+
+    adopt(lambda add: add("--api-key", default="hunter22"), handle)
+
+    run = run_job("chore")
+
+    assert "•••••• was refused" in run.error
+    assert "hunter22" not in f"{logged(run)}{run.execution.parameters}{run.execution.failures.get().traceback}"
