@@ -32,7 +32,7 @@ def run(arguments: list[str]) -> None:
     from django.core.management import execute_from_command_line
     from django.db import OperationalError
 
-    from batchadmin import schema
+    from batchadmin import environment, schema
 
     # Read first, because Django hides a fault in the settings behind "Unknown command".
     database = settings.DATABASES["default"]
@@ -46,3 +46,9 @@ def run(arguments: list[str]) -> None:
     except OperationalError as error:
         cure = "" if settings.BATCHADMIN_PRIVATE_DATABASE else "\nCheck DATABASE_URL, and that its server is running."
         raise ImproperlyConfigured(f"The database cannot be used: {str(error).strip()}{cure}") from error
+    except Exception as error:
+        # Known by its module, because boto3 is optional and slow to import.
+        if (bucket := environment.text("BATCHADMIN_S3_BUCKET")) and type(error).__module__.startswith("botocore."):
+            cure = "Check BATCHADMIN_S3_BUCKET and the AWS_* variables."
+            raise ImproperlyConfigured(f'The bucket "{bucket}" cannot be used: {error}\n{cure}') from error
+        raise

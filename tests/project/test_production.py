@@ -58,6 +58,16 @@ def test_a_database_that_is_down_is_said_plainly(install):
     assert "hunter2" not in message
 
 
+def test_a_bucket_that_cannot_be_used_is_said_plainly_before_any_step_is_taken(install, s3):
+    site = install(BATCHADMIN_S3_BUCKET=f"{s3.name}-misspelt")
+
+    for command in ("worker", "serve --port=0", "job run people_etl source=sample"):
+        problem, cure = site.run(*command.split(), expect=1).stderr.splitlines()
+
+        assert "bucket does not exist" in problem
+        assert "BATCHADMIN_S3_BUCKET" in cure
+
+
 def test_a_public_console_passes_the_deployment_check_and_insists_on_https(install, outside):
     site = install(fresh=True, DATABASE_URL=url_of(outside), **PUBLIC)
     site.run("check", "--deploy", "--fail-level=WARNING")

@@ -12,6 +12,7 @@ from django.db import connection
 
 from batchadmin import web
 from batchadmin.celery import load_transport
+from batchadmin.checks import require_bucket
 from batchadmin.local import lifeline
 from batchadmin.management import arguments
 
@@ -29,6 +30,7 @@ class Command(BaseCommand):
         listener = web.listen(host, port) if fd is None else socket.socket(fileno=fd)
         refuse_unsafe_settings(on_loopback=ip_address(listener.getsockname()[0]).is_loopback)
         load_transport()
+        require_bucket()
         connection.ensure_connection()
         remove_abandoned_uploads()
         address = web.address(listener)

@@ -14,7 +14,7 @@ from django.core.management import BaseCommand
 from django.db import connection
 
 from batchadmin.celery import app, load_transport
-from batchadmin.checks import require_broker
+from batchadmin.checks import require_broker, require_bucket
 from batchadmin.local import lifeline
 from batchadmin.management import arguments
 
@@ -33,6 +33,7 @@ class Command(BaseCommand):
     def handle(self, *, concurrency: int, queues: str, **_: Any) -> None:
         require_broker()
         load_transport()
+        require_bucket()
         connection.ensure_connection()
         connection.close()
         # The system checks have run. Celery would repeat them here, and twice in each child.
