@@ -127,6 +127,7 @@ def test_a_server_that_cannot_start_says_why(install):
 def test_a_copy_of_a_stopped_home_is_a_backup(install, tmp_path):
     site = install(apps=[APP])
     site.run("job", "run", "touch")
+    site.run("job", "run", "people_etl", "source=sample")
     restored = tmp_path / "restored"
     restored.mkdir()
 
@@ -134,7 +135,8 @@ def test_a_copy_of_a_stopped_home_is_a_backup(install, tmp_path):
     subprocess.run(["tar", "-xzf", tmp_path / "backup.tar.gz", "-C", restored], check=True)
 
     copy = install(fresh=True, apps=[APP], home=restored)
-    assert "touch" in copy.run("job", "history").stdout
+    assert copy.run("job", "output", 2, "ages.csv").stdout == site.run("job", "output", 2, "ages.csv").stdout != ""
+    assert (restored / "secret_key").read_text() == (site.home / "secret_key").read_text()
     assert numbers(copy) == numbers(site)
 
 
