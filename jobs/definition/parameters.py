@@ -124,6 +124,8 @@ def declare(name: str, annotation: Any, assigned: Any) -> Parameter:
     kind = _kind_of(name, annotation)
     default = None if optional and parameter.required else parameter.default
     parameter = replace(parameter, name=name, kind=kind, type=annotation, many=many, optional=optional, default=default)
+    if parameter.help[-1:].isalnum():  # The form and the job list put sentences of their own after it.
+        parameter = replace(parameter, help=f"{parameter.help}.")
     if parameter.takes_files and (many or parameter.secret or not (parameter.required or default is None)):
         raise DefinitionError(
             f"The file parameter {name} cannot be a list, be secret or have a default. "

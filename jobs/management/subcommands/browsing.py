@@ -104,8 +104,7 @@ def _job_lines(job: Blueprint) -> Iterator[str]:
 
 
 def _remarks(parameter: Parameter) -> str:
-    # A management command's help seldom ends in a full stop.
-    remarks = [f"{parameter.help}." if parameter.help[-1:].isalnum() else parameter.help]
+    remarks = [parameter.help]
     if parameter.default is None or (not parameter.required and (parameter.secret or callable(parameter.default))):
         remarks.append("Optional.")
     elif not parameter.required:
