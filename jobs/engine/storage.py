@@ -15,10 +15,15 @@ from django.conf import settings
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage, Storage, storages
 
+from jobs.definition.errors import JobError
 from jobs.engine.ranges import RangeReader
 from jobs.models import StoredFile
 
 ROOT = "batchadmin"
+
+
+class MissingFile(JobError, FileNotFoundError):
+    cause = "A stored file is missing"
 
 
 def backend() -> Storage:
@@ -26,7 +31,11 @@ def backend() -> Storage:
 
 
 def open_file(path: str) -> BinaryIO:
-    file = backend().open(path, "rb")
+    try:
+        file = backend().open(path, "rb")
+    except FileNotFoundError as error:
+        cure = "Give every worker and console the same storage, one shared folder or one bucket, and restart."
+        raise MissingFile(f"The stored file {path} is not in this machine's storage. {cure}") from error
     remote = getattr(file, "obj", None)  # django-storages' name for an S3 object
     # Only the storage itself can unpack an object that it compressed, or has the key to one that it encrypted.
     if remote is None or remote.content_encoding or remote.sse_customer_algorithm:

@@ -13,9 +13,10 @@ from jobs import InputFile, Job, Pipeline, chunked
 from jobs.engine import ranges, storage
 from jobs.models import AuditEntry, JobExecution, StoredFile
 from jobs.operations import control
+from jobs.operations.launch import launch
 from jobs.operations.retention import prune
 from jobs.readers import CsvReader
-from jobs.testing import run_job
+from jobs.testing import run_execution, run_job
 from jobs.writers import CsvWriter
 from tests.support.defining import OPERATOR, Line
 
@@ -104,6 +105,17 @@ def test_a_restart_goes_on_in_a_corrected_file(copy, csv_file, tmp_path):
 
     assert (failed.steps["copy"].written, run.status) == (1000, "COMPLETED")
     assert run.output("copy.csv").split() == plain.split()
+
+
+def test_a_worker_with_another_storage_says_so_and_a_restart_goes_on(copy, csv_file, settings):
+    execution, shared = launch(OPERATOR, "copy", {"source": csv_file([1])}, inline=True), settings.STORAGES
+    settings.STORAGES = {**shared, "default": {"BACKEND": "django.core.files.storage.FileSystemStorage"}}
+
+    failed = run_execution(execution)
+
+    assert "Give every worker and console the same storage" in failed.error
+    settings.STORAGES = shared
+    assert failed.restart().status == "COMPLETED"
 
 
 def test_pruning_leaves_only_the_last_good_runs_objects(copy, csv_file, s3):
