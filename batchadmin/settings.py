@@ -78,7 +78,7 @@ STORAGES: dict[str, dict[str, Any]] = {
 if bucket := env.text("BATCHADMIN_S3_BUCKET"):
     env.require_extra("BATCHADMIN_S3_BUCKET", module="storages", extra="s3")
     STORAGES["default"] = {
-        "BACKEND": "storages.backends.s3.S3Storage",
+        "BACKEND": "batchadmin.s3.Storage",
         # By default django-storages holds a whole file in memory, and replaces one of the same name.
         "OPTIONS": {"bucket_name": bucket, "max_memory_size": 8 * 2**20, "file_overwrite": False},
     }

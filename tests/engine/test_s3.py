@@ -25,7 +25,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 @pytest.fixture(autouse=True)
 def _bucket(s3, settings):
-    bucket = {"BACKEND": "storages.backends.s3.S3Storage", "OPTIONS": {"bucket_name": s3.name}}
+    bucket = {"BACKEND": "batchadmin.s3.Storage", "OPTIONS": {"bucket_name": s3.name}}
     settings.STORAGES = {**settings.STORAGES, "default": bucket}
 
 
