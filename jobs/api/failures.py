@@ -66,7 +66,7 @@ def acknowledge_failures(request: Request, fingerprint: str, body: Acknowledgeme
 @routes.acts("/failures/{fingerprint}/restart", Several, Permission.OPERATE)
 def restart_failures(request: Request, fingerprint: str, body: Seen = Seen()) -> Any:
     outcome = failures.restart_group(request.auth, fingerprint, up_to=body.up_to)
-    return several(len(outcome.started), outcome.refused, outcome.left)
+    return several(outcome.done, outcome.refused, outcome.left)
 
 
 def _document(group: failures.Group) -> dict[str, Any]:

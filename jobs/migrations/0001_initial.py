@@ -358,7 +358,7 @@ class Migration(migrations.Migration):
                     ("view_runs", "Can see jobs and their executions"),
                     ("view_records", "Can see skipped records, files, previews and logs"),
                     ("operate", "Can launch, stop, restart, abandon and repair"),
-                    ("administer", "Can see the audit trail and override safeguards"),
+                    ("administer", "Can see the audit trail and everyone's tokens, and test alerts"),
                 ),
                 "default_permissions": (),
             },
@@ -420,7 +420,7 @@ class Migration(migrations.Migration):
                 ("passed_over", models.BooleanField(default=False, help_text="An earlier attempt's result stands.")),
                 (
                     "out_of_date",
-                    models.BooleanField(default=False, help_text="A replay has since changed what it worked from."),
+                    models.BooleanField(default=False, help_text="An earlier step has written more since it ran."),
                 ),
                 ("starts", models.PositiveIntegerField(default=0, help_text="How many executions have started it.")),
                 (
@@ -720,7 +720,7 @@ class Migration(migrations.Migration):
                 ("name", jobs.models.text.AnyTextField()),
                 (
                     "out_of_date",
-                    models.BooleanField(default=False, help_text="A replay has since changed what it was made from."),
+                    models.BooleanField(default=False, help_text="An earlier step has written more since it was made."),
                 ),
                 (
                     "execution",

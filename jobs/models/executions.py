@@ -97,7 +97,7 @@ class JobExecution(models.Model):
             ("view_runs", "Can see jobs and their executions"),
             ("view_records", "Can see skipped records, files, previews and logs"),
             ("operate", "Can launch, stop, restart, abandon and repair"),
-            ("administer", "Can see the audit trail and override safeguards"),
+            ("administer", "Can see the audit trail and everyone's tokens, and test alerts"),
         )
         constraints = (
             models.UniqueConstraint(fields=["instance", "series", "attempt"], name="batch_attempts_are_numbered"),

@@ -33,7 +33,7 @@ class Output(models.Model):
     partition_number = models.PositiveIntegerField(default=0)
     name = AnyTextField()
     file = models.OneToOneField(StoredFile, models.PROTECT, related_name="output")
-    out_of_date = models.BooleanField(default=False, help_text="A replay has since changed what it was made from.")
+    out_of_date = models.BooleanField(default=False, help_text="An earlier step has written more since it was made.")
 
     class Meta:
         default_permissions = ()

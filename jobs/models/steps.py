@@ -64,7 +64,7 @@ class StepExecution(models.Model):
     exit_code = AnyTextField(blank=True)
     chosen_exit_code = AnyTextField(blank=True, help_text="What the step has set so far, for when it completes.")
     passed_over = models.BooleanField(default=False, help_text="An earlier attempt's result stands.")
-    out_of_date = models.BooleanField(default=False, help_text="A replay has since changed what it worked from.")
+    out_of_date = models.BooleanField(default=False, help_text="An earlier step has written more since it ran.")
     starts = models.PositiveIntegerField(default=0, help_text="How many executions have started it.")
 
     parent = models.ForeignKey("self", models.CASCADE, null=True, blank=True, related_name="partitions", db_index=False)

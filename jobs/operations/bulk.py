@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from django.db.models import Q, QuerySet
 
+from jobs.engine.attempts import last_attempts
 from jobs.models import JobExecution, Status
 from jobs.models.status import UNFINISHED
 from jobs.operations import control
 from jobs.operations.access import Actor, Permission
-from jobs.operations.failures import _refuse_if_racing as refuse_if_racing
 from jobs.operations.refusals import Refusal
 from jobs.operations.restart import restart
 
@@ -24,8 +24,17 @@ class Action:
 
 
 def _restart(actor: Actor, execution: JobExecution) -> None:
-    refuse_if_racing(execution)
+    _refuse_if_racing(execution)
     restart(actor, execution)
+
+
+def _refuse_if_racing(execution: JobExecution) -> None:
+    """Of runs that update the same rows side by side, the older could finish last and leave its values."""
+    unfinished = [step for step in last_attempts(execution).values() if step.status != Status.COMPLETED]
+    if any(step.updates or step.partitions.filter(updates=True).exists() for step in unfinished):
+        others = JobExecution.objects.live().filter(job_name=execution.job_name).exclude(instance=execution.instance_id)
+        if other := others.first():
+            raise Refusal(f"It updates the same table as {other}, which is running. Restart it once that has ended.")
 
 
 ACTIONS = {

@@ -1,6 +1,6 @@
 """Failures, grouped by their cause."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 
 from django.contrib.postgres.aggregates import ArrayAgg
@@ -8,15 +8,11 @@ from django.db import transaction
 from django.db.models import Count, Max, Min, Q, QuerySet
 from django.db.models.functions import Now
 
-from jobs.engine.attempts import last_attempts
-from jobs.models import Failure, JobExecution, Status
+from jobs.models import Failure, JobExecution
 from jobs.models.status import UNFINISHED
+from jobs.operations import bulk
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Refusal
-from jobs.operations.restart import restart
-
-MOST_RESTARTS = 200
-"""At one request. Each takes a few hundredths of a second."""
 
 UNRESOLVED = Q(execution__is_latest=True, execution__status__in=UNFINISHED)
 
@@ -84,46 +80,18 @@ def acknowledge(actor: Actor, fingerprint: str, note: str, *, up_to: int | None 
     return len({row[0] for row in rows})
 
 
-@dataclass(slots=True)
-class GroupRestart:
-    started: list[JobExecution] = field(default_factory=list)
-    refused: list[tuple[JobExecution, str]] = field(default_factory=list)
-    left: int = 0
-    """How many were not come to."""
-
-
-def restart_group(actor: Actor, fingerprint: str, *, up_to: int | None = None, inline: bool = False) -> GroupRestart:
-    """Restart the unfinished executions that failed of one cause, the oldest first. Each may be refused by itself."""
-    ids = _unresolved(actor, fingerprint, up_to).values("execution")
-    executions = JobExecution.objects.filter(pk__in=ids).select_related("instance").order_by("instance", "id")
-    outcome = GroupRestart(left=executions.count())
-    if not outcome.left:
+def restart_group(actor: Actor, fingerprint: str, *, up_to: int | None = None) -> bulk.Outcome:
+    """Restart the unfinished executions that failed of one cause."""
+    executions = JobExecution.objects.filter(pk__in=_unresolved(actor, fingerprint, up_to).values("execution"))
+    if not executions.exists():
         raise _none_left()
-    for execution in executions[: 10 * MOST_RESTARTS]:
-        if len(outcome.started) == MOST_RESTARTS:
-            break
-        outcome.left -= 1
-        try:
-            _refuse_if_racing(execution)
-            outcome.started.append(restart(actor, execution, inline=inline))
-        except Refusal as refusal:
-            outcome.refused.append((execution, str(refusal)))
-    return outcome
+    return bulk.apply(actor, "restart", executions)
 
 
 def _unresolved(actor: Actor, fingerprint: str, up_to: int | None) -> QuerySet[Failure]:
     actor.require(Permission.OPERATE)
     failures = visible_failures(actor).filter(UNRESOLVED, fingerprint=fingerprint)
     return failures if up_to is None else failures.filter(pk__lte=up_to)
-
-
-def _refuse_if_racing(execution: JobExecution) -> None:
-    """Of runs that update the same rows side by side, the older could finish last and leave its values."""
-    unfinished = [step for step in last_attempts(execution).values() if step.status != Status.COMPLETED]
-    if any(step.updates or step.partitions.filter(updates=True).exists() for step in unfinished):
-        others = JobExecution.objects.live().filter(job_name=execution.job_name).exclude(instance=execution.instance_id)
-        if other := others.first():
-            raise Refusal(f"It updates the same table as {other}, which is running. Restart it once that has ended.")
 
 
 def _none_left() -> Refusal:

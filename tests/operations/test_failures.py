@@ -46,6 +46,15 @@ def groups(actor=OPERATOR):
     return failures.groups_of(failures.visible_failures(actor), 10)[0]
 
 
+@pytest.fixture(autouse=True)
+def _no_broker(monkeypatch):
+    monkeypatch.setattr("jobs.engine.dispatch._send", len)
+
+
+def run_the_queued():
+    return [run_execution(execution).status for execution in JobExecution.objects.live()]
+
+
 def cause():
     return Failure.objects.filter(error_class="ConnectionError").latest("id").fingerprint
 
@@ -78,19 +87,18 @@ def test_a_group_is_restarted_but_for_those_that_are_refused(outage):
     (once,) = fail("once", 1)
     outage.mend()
 
-    outcome = failures.restart_group(OPERATOR, cause(), inline=True)
+    outcome = failures.restart_group(OPERATOR, cause())
 
-    assert [run_execution(execution).status for execution in outcome.started] == ["COMPLETED"] * 2
-    assert [(execution, "cannot be restarted" in why) for execution, why in outcome.refused] == [(once, True)]
+    assert (outcome.done, run_the_queued()) == (2, ["COMPLETED"] * 2)
+    assert [(execution, why.code) for execution, why in outcome.refused] == [(once, "not_restartable")]
 
 
 def test_a_repeated_request_restarts_nothing_twice_even_if_it_has_failed_again(outage):
     fail("open", 1, 2, 3)
-    request = partial(failures.restart_group, OPERATOR, cause(), up_to=Failure.objects.latest("id").pk, inline=True)
+    request = partial(failures.restart_group, OPERATOR, cause(), up_to=Failure.objects.latest("id").pk)
 
     at_once([request] * 2)
-    for execution in JobExecution.objects.live():
-        run_execution(execution)
+    run_the_queued()
 
     with pytest.raises(Refusal, match="No execution is still waiting"):
         request()
@@ -105,10 +113,10 @@ def test_runs_that_update_one_table_are_restarted_one_at_a_time_so_that_the_newe
         run_job(job, {"source": csv_file([number], f"{number}.csv")})
     fuse.mend()
 
-    (older,) = failures.restart_group(OPERATOR, cause(), inline=True).started
-    assert failures.restart_group(OPERATOR, cause(), inline=True).started == []
-    run_execution(older)
-    run_execution(*failures.restart_group(OPERATOR, cause(), inline=True).started)
+    assert [failures.restart_group(OPERATOR, cause()).done for _ in range(2)] == [1, 0]
+    run_the_queued()
+    failures.restart_group(OPERATOR, cause())
+    run_the_queued()
 
     assert numbers() == [2]
 
@@ -124,5 +132,5 @@ def test_hidden_jobs_are_left_out_and_a_viewer_can_only_look(outage):
 
     assert [group.jobs for group in groups(viewer)] == [["open"]]
     assert failures.acknowledge(outsider, cause(), "") == 1
-    assert len(failures.restart_group(outsider, cause(), inline=True).started) == 1
+    assert failures.restart_group(outsider, cause()).done == 1
     assert (hidden.failures.get().acknowledged_at, hidden.instance.executions.count()) == (None, 1)

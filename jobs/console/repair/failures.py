@@ -43,10 +43,10 @@ def acknowledge(request: Request, actor: Actor, fingerprint: str) -> HttpRespons
 @page(Permission.OPERATE, methods=["POST"])
 def restart(request: Request, actor: Actor, fingerprint: str) -> HttpResponse:
     outcome = operations.restart_group(actor, fingerprint, up_to=number(request, "up_to"))
-    if outcome.started:
-        messages.success(request, f"Restarted {counted(len(outcome.started), 'execution')}.")
+    if outcome.done:
+        messages.success(request, f"Restarted {counted(outcome.done, 'execution')}.")
     for execution, reason in outcome.refused[:REFUSALS_SHOWN]:
-        messages.warning(request, f"{execution} was not restarted. {wording(reason)}")
+        messages.warning(request, f"{execution} was not restarted. {wording(str(reason))}")
     if more := len(outcome.refused[REFUSALS_SHOWN:]):
         messages.warning(request, f"Nor could {more:,} more be restarted. Each one's Restart page says why.")
     if outcome.left:

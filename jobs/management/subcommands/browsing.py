@@ -14,7 +14,7 @@ from jobs.engine import arguments, storage
 from jobs.management.subcommands.summary import parameter_lines, summary_lines
 from jobs.management.subcommands.terminal import DONE, Subcommands, Terminal, table
 from jobs.models import JobExecution, Output, Status, StepExecution
-from jobs.operations import identity
+from jobs.operations import search
 from jobs.operations.refusals import NotFound
 from jobs.operations.reports import job_document, report, steps_by_execution, summary_of
 
@@ -64,12 +64,10 @@ def show(terminal: Terminal, options: Namespace) -> int:
 
 def history(terminal: Terminal, options: Namespace) -> int:
     """List executions, the newest first."""
-    wanted = {
-        "job_name": options.name,
-        "status": options.status,
-        "terms__contains": options.value and [identity.term(options.value)],
-    }
+    wanted = {"job_name": options.name, "status": options.status}
     matching = terminal.actor.executions().filter(**{key: value for key, value in wanted.items() if value})
+    if options.value:
+        matching = search.with_value(matching, options.value)
     executions = list(matching.order_by("-id")[: options.limit])
     steps = steps_by_execution(executions)
     rows = [_history_row(execution, steps[execution.pk]) for execution in executions]
@@ -89,7 +87,7 @@ def output(terminal: Terminal, options: Namespace) -> int:
         hint = f"It has {names}." if names else "A file appears once its step has completed."
         raise NotFound(f'{execution} has no output named "{options.name}". {hint}')
     if found.out_of_date:
-        terminal.note(f"{found.name} is out of date: records were replayed after it was made.")
+        terminal.note(f"{found.name} is out of date: more records were written after it was made.")
     with storage.open_file(found.file.path) as content:
         shutil.copyfileobj(content, terminal.stdout.buffer)
     terminal.stdout.flush()
