@@ -90,6 +90,23 @@ def test_a_queued_run_says_why_it_waits(as_viewer, worker, broker_error, reason,
     assert reason in texts(as_viewer.get("/"), f"//*[@id='{'attention' if is_stuck else 'running'}']")[0]
 
 
+@pytest.mark.parametrize("url", ["/", "/workers/", "/schedules/"])
+def test_an_existing_project_is_told_its_own_commands(as_viewer, monkeypatch, url):
+    monkeypatch.setattr("jobs.conf.get_commands", dict)
+
+    text = words(as_viewer.get(url))
+
+    assert ("python manage.py scheduler" in text, "batchadmin worker" in text) == (True, False)
+
+
+def test_the_other_attempts_leave_out_this_one_whose_status_would_go_stale(as_viewer):
+    first = run_job("uppercase_words", crash_after=0)
+
+    page = as_viewer.get(url_of(first.restart()))
+
+    assert texts(page, "//*[@id='attempts']//a") == [f"#{first.execution.pk}"]
+
+
 def test_a_silent_worker_and_then_its_takeover_are_shown(as_viewer):
     execution = launch(OPERATOR, "uppercase_words")
     hold(execution, seconds=-1)

@@ -50,7 +50,7 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
         "takeovers": takeovers(shown),
         "workers": sorted({step.worker for step in account.steps if step.worker and not step.passed_over}),
         "latest": attempts[0] if attempts and not shown.is_latest else None,
-        "relatives": relatives if len(relatives) > 1 else [],
+        "relatives": [each for each in relatives if each != shown],
         "flow": draw_flow(shown.graph, {step.name: step for step in account.steps}),
         "outputs": [(output, output_url(output.pk)) for output in account.outputs],
         "advancing": [step for step in account.steps if reads_records(step) and step.status == Status.RUNNING],
