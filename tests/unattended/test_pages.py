@@ -150,3 +150,29 @@ def test_a_held_run_says_so_and_an_operator_can_override_it(signed_in):
     client.post(f"{url}restart/", {"_override": ""})
 
     assert JobExecution.objects.get(attempt=2).waived == ["load"]
+
+
+def test_an_overtaken_held_run_offers_no_restart(signed_in):
+    held = run_job("sync_prices", {"source": "sample:prices_short.csv"}).execution
+    run_job("sync_prices", {"source": "sample"})
+
+    text = signed_in("Operator").get(f"/executions/{held.pk}/restart/").text
+
+    assert (f"Open #{held.pk} to abandon it" in text, "Override and restart" in text) == (True, False)
+
+
+def test_the_heading_counts_a_trigger_as_something_that_runs(scheduler, signed_in):
+    scheduler.tick()
+    schedules.resume(OPERATOR, StoredTrigger.objects.get(job_name="sync_prices"))
+
+    assert "Watching for files" in signed_in("Viewer").get("/schedules/").text
+
+
+def test_the_launch_page_counts_a_single_step(signed_in):
+    class Sweep(Job, name="sweep"):
+        @tasklet()
+        def tidy(self): ...
+
+    plan = signed_in("Operator").post("/jobs/sweep/launch/", {"_action": "check"}, headers={"HX-Request": "true"})
+
+    assert "It has the step tidy." in plan.text
