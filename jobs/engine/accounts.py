@@ -68,7 +68,7 @@ class Accounts:
         self._receipts.settle()
         entry = self._count(result)
         if self._attempt.step.atomic:
-            self._uncommitted.append(entry)
+            self._uncommitted.append(ChunkEntry(step_id=self._row.pk, **entry))
             claim.uncommitted_progress = {"progress": self._row.progress, "read_pending": self._row.read}
         else:
             ledger.record_chunk(claim, entry)
@@ -106,8 +106,8 @@ class Accounts:
         logger.info("chunk %s: %s", f"{self._row.chunks + 1:,}", what)
         return skipped
 
-    def _count(self, result: ChunkResult) -> ChunkEntry:
-        """Add the chunk to the step's row in memory, and make its entry."""
+    def _count(self, result: ChunkResult) -> dict[str, Any]:
+        """Add the chunk to the step's row in memory, and return its entry's fields."""
         row, faults, counts = self._row, result.faults, result.counts
         batch = faults.batch
         for name in COUNTS:
@@ -121,15 +121,14 @@ class Accounts:
         row.checkpoint, row.progress = batch.checkpoint, batch.progress
         row.source, row.next_line = batch.source, batch.next_line
         cause = describe(faults.found[min(faults.found)].error).cause if result.set_aside else ""
-        return ChunkEntry(
-            step_id=row.pk,
-            number=row.chunks,
-            outcome=ChunkEntry.Outcome.SKIPPED if result.set_aside else ChunkEntry.Outcome.COMMITTED,
-            source=batch.source,
-            first_line=faults.line(0),
-            last_line=faults.line(counts.read - 1),
-            retries=result.retries,
-            cause=self._attempt.redact(cause),
-            seconds=result.read_seconds + result.process_seconds + result.write_seconds,
+        return {
+            "number": row.chunks,
+            "outcome": ChunkEntry.Outcome.SKIPPED if result.set_aside else ChunkEntry.Outcome.COMMITTED,
+            "source": batch.source,
+            "first_line": faults.line(0),
+            "last_line": faults.line(counts.read - 1),
+            "retries": result.retries,
+            "cause": self._attempt.redact(cause),
+            "seconds": result.read_seconds + result.process_seconds + result.write_seconds,
             **{name: getattr(counts, name) for name in COUNTS},
-        )
+        }

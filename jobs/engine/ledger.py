@@ -1,13 +1,13 @@
 """A chunk's last statement: counts, checkpoint and the chunk's entry, saved only if the claim still holds."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from django.db import connection
 
 from jobs import conf
 from jobs.engine.claim import Claim, LostClaim
-from jobs.models import ChunkEntry
 from jobs.models.text import storable
 
 STEP_COLUMNS = (
@@ -37,12 +37,12 @@ COMMIT = f"""
 """  # noqa: S608
 
 
-def record_chunk(claim: Claim, entry: ChunkEntry) -> None:
+def record_chunk(claim: Claim, entry: Mapping[str, Any]) -> None:
     """Save the step as it stands in memory, and learn whether it has been asked to stop."""
     step = claim.step
-    values = [_value(step, column) for column in STEP_COLUMNS]
+    values = [_value(column, getattr(step, column)) for column in STEP_COLUMNS]
     values += [conf.lease(), step.pk, claim.token]
-    values += [_value(entry, column) for column in ENTRY_COLUMNS]
+    values += [_value(column, entry[column]) for column in ENTRY_COLUMNS]
     with connection.cursor() as cursor:
         cursor.execute(COMMIT, values)
         row = cursor.fetchone()
@@ -51,8 +51,7 @@ def record_chunk(claim: Claim, entry: ChunkEntry) -> None:
     claim.request = row[0]
 
 
-def _value(row: object, column: str) -> Any:
-    value = getattr(row, column)
+def _value(column: str, value: Any) -> Any:
     if column in JSON_COLUMNS and value is not None:
         return json.dumps(value)
     return storable(str(value)) if isinstance(value, str) else value

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from operator import attrgetter, itemgetter
+from keyword import iskeyword
+from operator import itemgetter
 from typing import Any
 
 from django.db.models import Model
@@ -24,23 +25,29 @@ class Group:
     records: Sequence[Any]
 
     def column(self, name: str) -> list[Any]:
-        return list(map(self._getter(name), self.records))
-
-    def column_or_nulls(self, name: str) -> list[Any]:
-        return self.column(name) if name in self.names else [None] * len(self.records)
-
-    def _getter(self, name: str) -> Callable[[Any], Any]:
         record = self.records[0]
         if isinstance(record, Mapping):
-            return itemgetter(name)
+            return list(map(itemgetter(name), self.records))
         if _is_bare_row(record):
-            return itemgetter(self.names.index(name))
+            return list(map(itemgetter(self.names.index(name)), self.records))
         if isinstance(record, Model):
             # A foreign key gives its id, as in values(), rather than a query for each record.
             name = _attribute_names(record._meta.model).get(name, name)
         if not hasattr(record, name):
             raise DefinitionError(f"{type(record).__name__} has no field {name}. It has {listed(names_of(record))}.")
-        return attrgetter(name)
+        return _attribute_column(name)(self.records)
+
+    def column_or_nulls(self, name: str) -> list[Any]:
+        return self.column(name) if name in self.names else [None] * len(self.records)
+
+
+@cache
+def _attribute_column(name: str) -> Callable[[Sequence[Any]], list[Any]]:
+    if not name.isidentifier() or iskeyword(name):
+        return lambda records: [getattr(record, name) for record in records]
+    # Python specialises a plain attribute access, which then takes a third of the time of attrgetter.
+    column: Callable[[Sequence[Any]], list[Any]] = eval(f"lambda records: [each.{name} for each in records]")  # noqa: S307
+    return column
 
 
 def by_shape(
