@@ -11,10 +11,10 @@ from jobs.api.documents import Counts, Execution, document_of
 from jobs.api.routes import Document, Given, Number, Refused, Routes
 from jobs.console.previews import opening_table
 from jobs.definition.blueprint import Blueprint
-from jobs.operations import files
 from jobs.operations import launch as launching
 from jobs.operations.access import Permission
 from jobs.operations.dry_run import dry_run
+from jobs.operations.inputs import files
 from jobs.operations.reports import job_document
 
 routes = Routes("Jobs")

@@ -20,10 +20,11 @@ from jobs.api.auth import Token
 from jobs.models import Process, Status, StepExecution
 from jobs.models.status import UNFINISHED
 from jobs.models.steps import COUNTS
-from jobs.operations import attention, schedules
+from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Refusal
 from jobs.operations.retention import last_good_run
+from jobs.operations.unattended import schedules
 
 WATCHED = (Status.QUEUED, Status.RUNNING, Status.STOPPING, *UNFINISHED)
 

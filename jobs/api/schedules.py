@@ -11,8 +11,8 @@ from jobs.api.documents import Execution, Time, document_of
 from jobs.api.routes import Count, Document, Given, Number, Page, Paging, Routes, Text, one_of
 from jobs.models import Firing
 from jobs.models.schedules import Launcher
-from jobs.operations import schedules
 from jobs.operations.access import Permission
+from jobs.operations.unattended import schedules
 
 routes = Routes("Schedules")
 OPERATE = Permission.OPERATE

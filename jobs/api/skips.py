@@ -12,10 +12,11 @@ from jobs.api.auth import Request
 from jobs.api.documents import Execution, document_of
 from jobs.api.routes import Count, Document, Given, Number, Page, Paging, Refused, Routes, Text, download
 from jobs.models import SkippedRecord
-from jobs.operations import attention, corrections, repair, replay
+from jobs.operations import attention
 from jobs.operations.access import Permission
-from jobs.operations.rejects import rejects_csv
-from jobs.operations.selection import Selection
+from jobs.operations.repair import corrections, editing, replay
+from jobs.operations.repair.rejects import rejects_csv
+from jobs.operations.repair.selection import Selection
 
 routes = Routes("Skipped records")
 SEE = Permission.VIEW_RECORDS
@@ -158,32 +159,32 @@ def upload_corrected_rejects(
 
 @routes.reads("/skips/{skip}", Record, SEE)
 def get_skipped_record(request: Request, skip: Number) -> Any:
-    return repair.skipped_record(request.auth, skip)
+    return editing.skipped_record(request.auth, skip)
 
 
 @routes.acts("/skips/{skip}", Record, *CHANGE, method="PATCH")
 def edit_skipped_record(request: Request, skip: Number, edit: Edit) -> Any:
     """Correct some of its fields. Setting a field to its original text takes its correction back."""
-    record = repair.skipped_record(request.auth, skip)
-    repair.edit(request.auth, record, edit.fields)
+    record = editing.skipped_record(request.auth, skip)
+    editing.edit(request.auth, record, edit.fields)
     return record
 
 
 @routes.acts("/executions/{execution}/skips/set-field", Count, *CHANGE)
 def set_field(request: Request, execution: Number, body: FieldChange) -> Any:
     selection = _chosen(request, execution, body)
-    return {"count": repair.set_field(request.auth, selection, body.field, body.value, expected=body.expected)}
+    return {"count": editing.set_field(request.auth, selection, body.field, body.value, expected=body.expected)}
 
 
 @routes.acts("/executions/{execution}/skips/dismiss", Count, *CHANGE)
 def dismiss_records(request: Request, execution: Number, body: Dismissal) -> Any:
     selection = _chosen(request, execution, body)
-    return {"count": repair.dismiss(request.auth, selection, body.reason, expected=body.expected)}
+    return {"count": editing.dismiss(request.auth, selection, body.reason, expected=body.expected)}
 
 
 @routes.acts("/executions/{execution}/skips/reopen", Count, *CHANGE)
 def reopen_records(request: Request, execution: Number, body: Chosen) -> Any:
-    return {"count": repair.reopen(request.auth, _chosen(request, execution, body), expected=body.expected)}
+    return {"count": editing.reopen(request.auth, _chosen(request, execution, body), expected=body.expected)}
 
 
 @routes.acts("/executions/{execution}/skips/plan-replay", ReplayPlan, *CHANGE, changes=False)

@@ -8,8 +8,8 @@ from ninja import Query
 from jobs.api.auth import Request
 from jobs.api.routes import Document, Given, Number, Page, Paging, Routes, Text, one_of
 from jobs.models import Alert, AuditEntry, Process, StepExecution
-from jobs.operations import alerts
 from jobs.operations.access import Permission
+from jobs.operations.unattended import alerts
 
 routes = Routes("System")
 

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Kind, Parameter
 from jobs.engine import arguments
-from jobs.operations.parameters import READ_OPTIONS
+from jobs.operations.inputs.parameters import READ_OPTIONS
 from jobs.operations.refusals import Refusal
 
 FORMS = ("multipart/form-data", "application/x-www-form-urlencoded")

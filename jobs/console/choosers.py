@@ -14,8 +14,8 @@ from jobs.definition.parameters import Kind, Parameter
 from jobs.engine import arguments
 from jobs.models import StoredFile
 from jobs.models.text import storable
-from jobs.operations import files
 from jobs.operations.access import Actor
+from jobs.operations.inputs import files
 
 UPLOADS = re.compile(rf"{files.UPLOAD}:[0-9]{{1,18}}( {files.UPLOAD}:[0-9]{{1,18}})*")
 EARLIER = re.compile(rf"{files.EXECUTION}:([0-9]{{1,18}})")

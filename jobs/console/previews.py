@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from jobs.definition.runtime import Skipped
-from jobs.engine.faults import fields_in
+from jobs.engine.chunks.faults import fields_in
 from jobs.operations.preflight import Opening
 
 MOST_ROWS = 8

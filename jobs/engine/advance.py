@@ -15,9 +15,9 @@ from jobs import conf
 from jobs.definition.graph import AFTER_JOB, BEFORE_JOB, Vertex
 from jobs.definition.steps import StepKind
 from jobs.engine import dispatch, route
-from jobs.engine.attempts import begin_step, last_attempts
 from jobs.engine.errors import EngineError, StepError
 from jobs.engine.failures import failure_of, store_failure
+from jobs.engine.resumption import begin_step, last_attempts
 from jobs.engine.secrets import Redactor
 from jobs.models import JobExecution, JobInstance, Phase, Status, StepExecution
 from jobs.models.status import worst

@@ -13,7 +13,7 @@ from django.db.models import F
 from django.db.models.functions import Coalesce, Now
 
 from jobs import conf
-from jobs.engine.savepoints import run_unwrapped
+from jobs.engine.chunks.savepoints import run_unwrapped
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.models.steps import StepQuerySet
 

@@ -11,10 +11,10 @@ from jobs.definition.errors import BadFile, BadRecord
 from jobs.definition.files import InputFile, InputFolder
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments
+from jobs.engine.chunks.faults import fields_in
+from jobs.engine.chunks.pace import LARGEST_SIZE
+from jobs.engine.chunks.pipeline import Feed
 from jobs.engine.errors import StepError
-from jobs.engine.faults import fields_in
-from jobs.engine.pace import LARGEST_SIZE
-from jobs.engine.pipeline import Feed
 from jobs.engine.rehearsal import rehearse
 from jobs.models import Phase, SkippedRecord, Status, StepExecution
 from jobs.readers import QueryReader, SqlReader

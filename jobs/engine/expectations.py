@@ -12,8 +12,8 @@ from jobs.definition.graph import BEFORE_JOB, COMPLETED
 from jobs.definition.steps import Step
 from jobs.engine import arguments
 from jobs.engine.attempt import Attempt
+from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
 from jobs.engine.errors import StepError
-from jobs.engine.pipeline import Feed, OpenPipeline, open_pipeline
 from jobs.engine.rehearsal import plan_of, rehearse
 from jobs.models import JobExecution, Phase, Status, StepExecution
 from jobs.readers.files import FileReader

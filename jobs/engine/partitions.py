@@ -4,9 +4,9 @@ from jobs.definition.errors import DefinitionError
 from jobs.definition.steps import StepKind
 from jobs.engine.advance import UNCLAIMED
 from jobs.engine.attempt import Attempt
+from jobs.engine.chunks.pipeline import open_pipeline
 from jobs.engine.context import require_json
 from jobs.engine.errors import during
-from jobs.engine.pipeline import open_pipeline
 from jobs.engine.replay import partitions_to_replay
 from jobs.models import Phase, Status, StepExecution
 

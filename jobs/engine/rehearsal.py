@@ -12,9 +12,9 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import JobError
 from jobs.definition.runtime import OutputFile, Part, Setting, StepResult
 from jobs.definition.steps import Step
+from jobs.engine.chunks.pipeline import OpenPipeline, open_pipeline
 from jobs.engine.context import Context
 from jobs.engine.errors import during
-from jobs.engine.pipeline import OpenPipeline, open_pipeline
 from jobs.engine.secrets import Redactor, blanking_logs
 from jobs.models import Phase
 

@@ -16,12 +16,12 @@ from jobs.definition.policies import Skip
 from jobs.definition.runtime import Setting, Skipped
 from jobs.definition.steps import StepKind
 from jobs.engine import secrets, storage
-from jobs.engine.accounts import Accounts
-from jobs.engine.attempts import mark_out_of_date
-from jobs.engine.chunk import ChunkResult
+from jobs.engine.chunks.accounts import Accounts
+from jobs.engine.chunks.chunk import ChunkResult
+from jobs.engine.chunks.skips import causes_for, describe_skips, lock_causes
 from jobs.engine.errors import EngineError
 from jobs.engine.outputs import parts_folder
-from jobs.engine.skips import causes_for, describe_skips, lock_causes
+from jobs.engine.resumption import mark_out_of_date
 from jobs.models import JobExecution, OutputPart, SkipCause, SkippedRecord, StepExecution
 from jobs.models.skips import SkipQuerySet
 from jobs.models.steps import StepQuerySet

@@ -8,9 +8,9 @@ from typing import TypeVar
 from django.db import connection
 
 from jobs.definition.policies import Retry
+from jobs.engine.chunks.faults import Faults
 from jobs.engine.claim import Claim
 from jobs.engine.errors import StepError, is_transient
-from jobs.engine.faults import Faults
 from jobs.models import Phase
 
 # Together these waits last about a minute, which is time enough for PostgreSQL to restart.

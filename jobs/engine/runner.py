@@ -14,12 +14,12 @@ from jobs.definition.steps import StepKind
 from jobs.engine import arguments, expectations, partitions
 from jobs.engine.advance import end_steps, requeue
 from jobs.engine.attempt import Attempt
+from jobs.engine.chunks.loop import run_chunks
 from jobs.engine.claim import Claim, Interrupted, LostClaim
 from jobs.engine.errors import StepError, during
 from jobs.engine.failures import failure_of, store_failure
 from jobs.engine.keeper import Keeper
 from jobs.engine.log import StepLog, logger
-from jobs.engine.loop import run_chunks
 from jobs.engine.retries import Retries, patiently
 from jobs.engine.secrets import Redactor
 from jobs.engine.tasklets import run_tasklet

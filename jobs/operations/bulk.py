@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from django.db.models import Q, QuerySet
 
-from jobs.engine.attempts import last_attempts
+from jobs.engine.resumption import last_attempts
 from jobs.models import JobExecution, Status
 from jobs.models.status import UNFINISHED
 from jobs.operations import control

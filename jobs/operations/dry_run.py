@@ -10,21 +10,21 @@ from jobs.definition.policies import Skip
 from jobs.definition.runtime import Counts, Skipped
 from jobs.definition.steps import Step
 from jobs.engine import arguments
-from jobs.engine.chunk import ChunkWork
+from jobs.engine.chunks.chunk import ChunkWork
+from jobs.engine.chunks.faults import Faults
+from jobs.engine.chunks.pipeline import Feed, OpenPipeline
+from jobs.engine.chunks.processing import Processing
+from jobs.engine.chunks.skips import describe_skips
+from jobs.engine.chunks.writing import Writing
 from jobs.engine.errors import StepError
 from jobs.engine.failures import failure_of
-from jobs.engine.faults import Faults
-from jobs.engine.pipeline import Feed, OpenPipeline
-from jobs.engine.processing import Processing
 from jobs.engine.rehearsal import NeedsEarlierSteps, plan_of, rehearse
 from jobs.engine.secrets import Redactor
-from jobs.engine.skips import describe_skips
-from jobs.engine.writing import Writing
 from jobs.models import Failure
 from jobs.operations import preflight
 from jobs.operations.access import Actor, Permission
-from jobs.operations.binding import Binding
-from jobs.operations.files import staging
+from jobs.operations.inputs.binding import Binding
+from jobs.operations.inputs.files import staging
 from jobs.operations.refusals import Refusal
 
 RECORDS = 1_000

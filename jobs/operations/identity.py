@@ -11,8 +11,8 @@ from django.db import connection
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Kind, Parameter
 from jobs.engine import arguments, secrets
-from jobs.operations.files import BadValue
-from jobs.operations.parameters import bind_value
+from jobs.operations.inputs.files import BadValue
+from jobs.operations.inputs.parameters import bind_value
 
 LONGEST_TERM = 200
 

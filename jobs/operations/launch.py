@@ -13,8 +13,8 @@ from jobs.engine import arguments, secrets
 from jobs.models import JobExecution, JobInstance, Status
 from jobs.operations import identity, preflight, starting
 from jobs.operations.access import Actor, Permission
-from jobs.operations.binding import Binding
-from jobs.operations.files import EXECUTION, staging
+from jobs.operations.inputs.binding import Binding
+from jobs.operations.inputs.files import EXECUTION, staging
 from jobs.operations.refusals import BadParameters, Refusal
 from jobs.operations.restart import check_restartable, restart_with
 

@@ -11,9 +11,10 @@ from jobs.definition.graph import COMPLETED
 from jobs.definition.job import Job
 from jobs.definition.partitions import ByFile
 from jobs.definition.steps import Step
-from jobs.engine import arguments, doubles
+from jobs.engine import arguments
+from jobs.engine.chunks import doubles
+from jobs.engine.chunks.pipeline import Feed
 from jobs.engine.errors import StepError
-from jobs.engine.pipeline import Feed
 from jobs.engine.rehearsal import plan_of, rehearse
 from jobs.operations.refusals import BadParameters, Refusal
 from jobs.readers.base import Batch

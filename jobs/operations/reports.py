@@ -10,8 +10,8 @@ from jobs.definition import registry
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments, secrets
-from jobs.engine.attempts import last_attempts
 from jobs.engine.expectations import Held
+from jobs.engine.resumption import last_attempts
 from jobs.models import Failure, JobExecution, Output, SkipCause, Status, StepExecution
 from jobs.models.steps import COUNTS
 from jobs.operations.access import Actor, Permission

@@ -10,13 +10,13 @@ from jobs.definition.graph import Graph, Vertex
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments, correction, expectations
 from jobs.engine.advance import brief_transaction
-from jobs.engine.attempts import is_passed_over, last_attempts, starts_used
 from jobs.engine.errors import StepError, describe
+from jobs.engine.resumption import is_passed_over, last_attempts, starts_used
 from jobs.models import JobExecution, JobInstance, Receipt, Status, StepExecution
 from jobs.operations import control, identity, preflight, starting
 from jobs.operations.access import Actor, Permission
-from jobs.operations.binding import Binding
-from jobs.operations.files import Staging, staging
+from jobs.operations.inputs.binding import Binding
+from jobs.operations.inputs.files import Staging, staging
 from jobs.operations.refusals import BadParameters, Refusal
 
 

@@ -12,7 +12,7 @@ from jobs.engine.advance import advance, lock
 from jobs.models import JobExecution, JobInstance, Status
 from jobs.operations import identity
 from jobs.operations.access import Actor
-from jobs.operations.files import Staging
+from jobs.operations.inputs.files import Staging
 from jobs.operations.refusals import Refusal
 
 

@@ -18,8 +18,8 @@ from jobs import conf
 from jobs.engine import dispatch, presence, recovery
 from jobs.models import Process
 from jobs.models.processes import HEARTBEAT_SECONDS
-from jobs.operations import alerts, declarations, outbox, timetable, watching
 from jobs.operations.retention import Pruner
+from jobs.operations.unattended import alerts, declarations, outbox, timetable, watching
 from jobs.scheduler import heartbeat
 
 TICK_SECONDS = 0.25

@@ -8,8 +8,9 @@ from django.test import Client
 
 from jobs import InputFile, Job, Pipeline, Skip, chunked, param
 from jobs.models import Firing, JobExecution, StoredTrigger
-from jobs.operations import schedules, tokens
+from jobs.operations import tokens
 from jobs.operations.launch import launch
+from jobs.operations.unattended import schedules
 from jobs.readers import CsvReader
 from jobs.testing import run_execution, run_job
 from jobs.writers import CsvWriter, ModelWriter

@@ -6,7 +6,7 @@ from jobs import InputFile, InputFolder, Job, tasklet
 from jobs.models import AuditEntry, JobExecution
 from jobs.operations import control
 from jobs.operations.access import Actor
-from jobs.operations.files import upload
+from jobs.operations.inputs.files import upload
 from jobs.operations.launch import launch
 from jobs.operations.refusals import BadParameters, Forbidden, NotFound
 from jobs.operations.restart import restart

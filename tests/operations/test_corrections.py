@@ -9,11 +9,11 @@ import pytest
 
 from jobs import BadRecord, InputFile, Job, Pipeline, Skip, chunked
 from jobs.models import JobExecution, SkippedRecord
-from jobs.operations import repair
-from jobs.operations.corrections import apply_corrections, replay_corrections
 from jobs.operations.refusals import Refusal
-from jobs.operations.replay import replay
-from jobs.operations.selection import Selection
+from jobs.operations.repair import editing
+from jobs.operations.repair.corrections import apply_corrections, replay_corrections
+from jobs.operations.repair.replay import replay
+from jobs.operations.repair.selection import Selection
 from jobs.readers import CsvReader
 from jobs.testing import run_execution, run_job
 from jobs.writers import ModelWriter
@@ -214,7 +214,7 @@ def with_last(rows, **cells):
     ],
 )
 def test_a_bad_file_gets_a_message_and_changes_nothing(run, corrected, spoil, message, monkeypatch):
-    monkeypatch.setattr("jobs.operations.corrections.PAGE", 1)
+    monkeypatch.setattr("jobs.operations.repair.corrections.PAGE", 1)
 
     with pytest.raises(Refusal, match=message):
         apply(run, spoil(corrected))
@@ -232,7 +232,7 @@ def test_a_file_from_another_execution_changes_nothing(run, corrected, csv_file)
 
 
 def test_dismissed_records_can_be_downloaded_but_are_not_changed_by_an_upload(run, corrected):
-    repair.dismiss(OPERATOR, Selection(run.execution), "No")
+    editing.dismiss(OPERATOR, Selection(run.execution), "No")
 
     assert (len(rows_of(rejects(run.execution))), len(rows_of(rejects(run.execution, state="dismissed")))) == (0, 3)
     assert (apply(run, file_of(corrected)).closed, set(edits())) == (3, {None})

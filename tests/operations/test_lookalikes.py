@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from jobs.operations.lookalikes import is_lookalike
+from jobs.operations.repair.lookalikes import is_lookalike
 
 DAMAGED = [
     ("00420", "420"),

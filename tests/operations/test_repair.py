@@ -4,13 +4,13 @@ import pytest
 
 from jobs import BadRecord
 from jobs.models import AuditEntry, SkipCause
-from jobs.operations import repair
-from jobs.operations.corrections import apply_corrections
 from jobs.operations.launch import launch
 from jobs.operations.refusals import Forbidden, NotFound, Refusal
-from jobs.operations.rejects import rejects_csv
-from jobs.operations.replay import plan_replay, replay
-from jobs.operations.selection import Selection
+from jobs.operations.repair import editing
+from jobs.operations.repair.corrections import apply_corrections
+from jobs.operations.repair.rejects import rejects_csv
+from jobs.operations.repair.replay import plan_replay, replay
+from jobs.operations.repair.selection import Selection
 from jobs.testing import run_execution, run_job
 from tests.support.defining import OPERATOR, at_once, numbers
 from tests.support.repairing import at_line, fix, fix_numbers, loader, member, replayed, states
@@ -44,15 +44,15 @@ def test_an_unknown_field_or_a_closed_record_cannot_be_edited(run):
     with pytest.raises(Refusal, match="no field named age"):
         fix(2, age="1")
     stale = at_line(2)
-    repair.dismiss(OPERATOR, Selection(run.execution), "Test data")
+    editing.dismiss(OPERATOR, Selection(run.execution), "Test data")
 
     with pytest.raises(Refusal, match="already dismissed by operator"):
-        repair.edit(OPERATOR, stale, {"number": "1"})
+        editing.edit(OPERATOR, stale, {"number": "1"})
 
 
 def test_a_field_is_set_in_all_matching_records_that_have_it(run):
-    assert repair.set_field(OPERATOR, Selection(run.execution, field="number", chunk=1), "number", "7") == 2
-    assert repair.set_field(OPERATOR, Selection(run.execution), "text", "a\0b") == 4
+    assert editing.set_field(OPERATOR, Selection(run.execution, field="number", chunk=1), "number", "7") == 2
+    assert editing.set_field(OPERATOR, Selection(run.execution), "text", "a\0b") == 4
 
     assert [at_line(line).edits for line in (3, 5, 6)] == [{"number": "7", "text": "a\0b"}, None, {"text": "a\0b"}]
 
@@ -60,13 +60,13 @@ def test_a_field_is_set_in_all_matching_records_that_have_it(run):
 def test_a_dismissal_needs_a_reason_is_done_once_and_can_be_taken_back(run):
     chosen = Selection(run.execution, ids=[at_line(2).pk])
     with pytest.raises(Refusal, match="Say why"):
-        repair.dismiss(OPERATOR, chosen, " ")
+        editing.dismiss(OPERATOR, chosen, " ")
 
-    outcomes = at_once([partial(repair.dismiss, OPERATOR, chosen, "Test data", expected=1)] * 3)
+    outcomes = at_once([partial(editing.dismiss, OPERATOR, chosen, "Test data", expected=1)] * 3)
 
     assert sorted(getattr(each, "code", "done") for each in outcomes) == ["done", "no_records", "no_records"]
     assert (states()[:2], at_line(2).note, at_line(2).closed_by) == (["dismissed", "open"], "Test data", "operator")
-    assert (repair.reopen(OPERATOR, chosen), states(), at_line(2).note) == (1, ["open"] * 5, "")
+    assert (editing.reopen(OPERATOR, chosen), states(), at_line(2).note) == (1, ["open"] * 5, "")
 
 
 def test_records_that_a_live_replay_has_chosen_cannot_be_changed_but_others_can(run):
@@ -75,8 +75,8 @@ def test_records_that_a_live_replay_has_chosen_cannot_be_changed_but_others_can(
 
     for change in (
         partial(fix, 2, number="1"),
-        partial(repair.set_field, OPERATOR, everything, "number", "1"),
-        partial(repair.dismiss, OPERATOR, everything, "No"),
+        partial(editing.set_field, OPERATOR, everything, "number", "1"),
+        partial(editing.dismiss, OPERATOR, everything, "No"),
     ):
         with pytest.raises(Refusal, match=f"{live} is replaying this record"):
             change()
@@ -88,7 +88,9 @@ def test_records_that_a_live_replay_has_chosen_cannot_be_changed_but_others_can(
 def test_a_record_is_either_dismissed_or_written_when_operators_race(csv_file):
     run = run_job(loader(), {"source": csv_file([f"x{number},t" for number in range(12)])})
     fix_numbers()
-    dismissals = [partial(repair.dismiss, OPERATOR, Selection(run.execution, chunk=chunk), "No") for chunk in (1, 3, 5)]
+    dismissals = [
+        partial(editing.dismiss, OPERATOR, Selection(run.execution, chunk=chunk), "No") for chunk in (1, 3, 5)
+    ]
 
     outcomes = at_once([*dismissals, partial(replayed, run)])
 
@@ -104,7 +106,7 @@ def test_totals_stay_exact_when_records_are_dismissed_while_the_job_is_still_ski
     def dismiss_while_live():
         while execution.instance.executions.live().exists():
             if SkipCause.objects.filter(open__gt=0).exists():
-                repair.dismiss(OPERATOR, Selection(execution), "No")
+                editing.dismiss(OPERATOR, Selection(execution), "No")
 
     finished, error = at_once([partial(run_execution, execution), dismiss_while_live])
 
@@ -132,21 +134,21 @@ def test_filters_combine(run):
 
 
 def test_an_edit_is_checked_by_the_steps_own_conversion_and_nothing_is_kept(run):
-    verdict = repair.check(OPERATOR, at_line(2), {"number": "1.5"})
+    verdict = editing.check(OPERATOR, at_line(2), {"number": "1.5"})
 
     assert (type(verdict), verdict.field, '"1.5"' in str(verdict)) == (BadRecord, "number", True)
-    assert (repair.check(OPERATOR, at_line(2), {"number": "1"}), at_line(2).edits) == (True, None)
+    assert (editing.check(OPERATOR, at_line(2), {"number": "1"}), at_line(2).edits) == (True, None)
 
 
 def test_every_operation_needs_its_permission_and_a_hidden_job_does_not_exist(run):
     selection, record = Selection(run.execution), at_line(2)
     operations = [
-        lambda actor: repair.skipped_record(actor, record.pk),
-        lambda actor: repair.edit(actor, record, {"number": "1"}),
-        lambda actor: repair.check(actor, record, {}),
-        lambda actor: repair.set_field(actor, selection, "number", "1"),
-        lambda actor: repair.dismiss(actor, selection, "No"),
-        lambda actor: repair.reopen(actor, selection),
+        lambda actor: editing.skipped_record(actor, record.pk),
+        lambda actor: editing.edit(actor, record, {"number": "1"}),
+        lambda actor: editing.check(actor, record, {}),
+        lambda actor: editing.set_field(actor, selection, "number", "1"),
+        lambda actor: editing.dismiss(actor, selection, "No"),
+        lambda actor: editing.reopen(actor, selection),
         lambda actor: rejects_csv(actor, selection),
         lambda actor: apply_corrections(actor, run.execution, None, "rejects.csv"),
         lambda actor: plan_replay(actor, selection),
@@ -161,8 +163,8 @@ def test_every_operation_needs_its_permission_and_a_hidden_job_does_not_exist(ru
 
 def test_the_audit_trail_says_what_was_done_without_any_value(run):
     fix(2, text="private")
-    repair.set_field(OPERATOR, Selection(run.execution), "text", "private too")
-    repair.dismiss(OPERATOR, Selection(run.execution), "private is no name")
+    editing.set_field(OPERATOR, Selection(run.execution), "text", "private too")
+    editing.dismiss(OPERATOR, Selection(run.execution), "private is no name")
 
     assert list(AuditEntry.objects.exclude(action="launch").order_by("id").values_list("action", "detail")) == [
         ("edit record", "rows.csv, line 2: text."),

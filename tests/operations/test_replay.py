@@ -7,12 +7,13 @@ import pytest
 
 from jobs import BadRecord, InputFile, InputFolder, Job, Pipeline, Skip, by_file, chunked, param
 from jobs.models import AuditEntry, JobExecution, SkippedRecord
-from jobs.operations import control, repair
+from jobs.operations import control
 from jobs.operations.refusals import Refusal
-from jobs.operations.replay import replay
+from jobs.operations.repair import editing
+from jobs.operations.repair.replay import replay
+from jobs.operations.repair.selection import Selection
 from jobs.operations.reports import report
 from jobs.operations.restart import restart
-from jobs.operations.selection import Selection
 from jobs.readers import CsvReader, QueryReader
 from jobs.testing import run_execution, run_job
 from jobs.writers import ModelWriter
@@ -339,7 +340,7 @@ def test_whatever_operators_do_and_whenever_replays_crash_each_record_is_written
         if not (waiting := list(SkippedRecord.objects.open().order_by("id"))):
             break
         for record in dice.sample(waiting, min(len(waiting), 6)):
-            repair.edit(OPERATOR, record, {"number": dice.choice([str(record.position)] * 2 + ["-1"])})
+            editing.edit(OPERATOR, record, {"number": dice.choice([str(record.position)] * 2 + ["-1"])})
         chosen = [record.pk for record in waiting if dice.random() < 0.8] or [waiting[0].pk]
         how = {dice.choice(["crash_after", "stop_after"]): dice.randint(0, 6)}
         again = replayed(run, ids=chosen, **how)

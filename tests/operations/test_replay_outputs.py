@@ -3,12 +3,13 @@
 import pytest
 
 from jobs import BadRecord, InputFile, InputFolder, Job, Pipeline, Skip, by_file, chunked, tasklet
-from jobs.engine.attempts import last_attempts
+from jobs.engine.resumption import last_attempts
 from jobs.models import Output, OutputPart, SkippedRecord
-from jobs.operations import control, repair
+from jobs.operations import control
 from jobs.operations.refusals import Refusal
-from jobs.operations.replay import plan_replay
-from jobs.operations.selection import Selection
+from jobs.operations.repair import editing
+from jobs.operations.repair.replay import plan_replay
+from jobs.operations.repair.selection import Selection
 from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import CompositeWriter, CsvWriter, ModelWriter
@@ -73,7 +74,7 @@ class TestAReplayThatDidNotFinishItsFile:
 
     def test_a_restart_finishes_it_even_if_the_rest_was_dismissed(self, crash):
         crashed = crash()
-        repair.dismiss(OPERATOR, Selection(crashed.execution), "Not needed")
+        editing.dismiss(OPERATOR, Selection(crashed.execution), "Not needed")
 
         assert lines(crashed.restart(), "out.replay-1.csv") == ["number", "1", "2"]
 
@@ -200,20 +201,20 @@ def test_a_later_step_that_had_half_run_is_out_of_date_after_the_originals_resta
 
 def test_a_step_that_runs_again_skips_its_records_anew_and_the_old_ones_cannot_be_reopened(job, csv_file):
     run = run_job(job, {"source": csv_file([13, "x2,t"])})
-    repair.dismiss(OPERATOR, Selection(run.execution, step="report"), "Later")
+    editing.dismiss(OPERATOR, Selection(run.execution, step="report"), "Later")
     fix_numbers()
 
     replayed(run)
 
     assert states() == ["repaired", "dismissed", "open"]
     with pytest.raises(Refusal, match="has since run again"):
-        repair.reopen(OPERATOR, Selection(run.execution))
+        editing.reopen(OPERATOR, Selection(run.execution))
 
 
 def test_corrections_in_a_repeatable_step_are_replayed_and_not_dropped_by_running_it_again(job, csv_file):
     run = run_job(job, {"source": csv_file([13, "x2,t"])})
     fix(3, number="2")
-    repair.edit(OPERATOR, SkippedRecord.objects.get(cause__step="report"), {"number": "14"})
+    editing.edit(OPERATOR, SkippedRecord.objects.get(cause__step="report"), {"number": "14"})
 
     replayed(run)
 

@@ -14,13 +14,15 @@ from django.db.models import F
 from jobs import InputFile, InputFolder, Job, Pipeline, Skip, chunked, tasklet
 from jobs.engine import storage
 from jobs.models import AuditEntry, Firing, JobExecution, JobInstance, LogLine, SkipCause, SkippedRecord, StoredFile
-from jobs.operations import control, identity, repair, retention, schedules, sweeping
-from jobs.operations.files import upload
+from jobs.operations import control, identity, retention, sweeping
+from jobs.operations.inputs.files import upload
 from jobs.operations.launch import launch
 from jobs.operations.refusals import Refusal
+from jobs.operations.repair import editing
+from jobs.operations.repair.selection import Selection
 from jobs.operations.restart import restart
 from jobs.operations.retention import Pruner, prune
-from jobs.operations.selection import Selection
+from jobs.operations.unattended import schedules
 from jobs.readers import CsvReader
 from jobs.testing import TESTER, run_execution, run_job
 from jobs.writers import CsvWriter, ModelWriter
@@ -155,7 +157,7 @@ def test_the_period_starts_again_when_the_last_skip_is_dismissed(csv_file, monke
     monkeypatch.setattr(retention, "ROWS_AT_ONCE", 2)
     skipping, _ = load(csv_file, [1, *["bad,t"] * 5]), load(csv_file, [2])
     let_pass(400)
-    repair.dismiss(OPERATOR, Selection(skipping.execution), "Not ours.")
+    editing.dismiss(OPERATOR, Selection(skipping.execution), "Not ours.")
     assert prune(OPERATOR, MONTH).executions == 0
     let_pass(31)
 

@@ -8,11 +8,11 @@ from django.contrib.auth.models import Group, User
 
 from jobs import InputFile, Job, Pipeline, Skip, chunked
 from jobs.models import SkipCause, SkippedRecord
-from jobs.operations import repair
 from jobs.operations.access import Actor
-from jobs.operations.rejects import rejects_csv
-from jobs.operations.replay import replay
-from jobs.operations.selection import Selection
+from jobs.operations.repair import editing
+from jobs.operations.repair.rejects import rejects_csv
+from jobs.operations.repair.replay import replay
+from jobs.operations.repair.selection import Selection
 from jobs.readers import CsvReader
 from jobs.testing import run_execution
 from jobs.writers import ModelWriter
@@ -45,13 +45,13 @@ def at_line(line, **where):
 
 
 def fix(line, **changes):
-    repair.edit(OPERATOR, at_line(line, state="open"), changes)
+    editing.edit(OPERATOR, at_line(line, state="open"), changes)
 
 
 def fix_numbers():
     """Correct each number that was written like `x7`."""
     for record in SkippedRecord.objects.open():
-        repair.edit(OPERATOR, record, {"number": record.fields["number"].removeprefix("x")})
+        editing.edit(OPERATOR, record, {"number": record.fields["number"].removeprefix("x")})
 
 
 def replayed(run, *, stop_after=None, crash_after=None, override=False, **filters):

@@ -5,8 +5,8 @@ import pytest
 from django.contrib.auth.models import Group, User
 
 from jobs.models import JobExecution, StoredSchedule
-from jobs.operations import declarations, timetable, watching
 from jobs.operations.access import Actor
+from jobs.operations.unattended import declarations, timetable, watching
 from jobs.testing import run_execution
 from tests.unattended.receiver import MockReceiver
 

@@ -6,8 +6,8 @@ from django.db.models.functions import Now
 
 from jobs import BadRecord, Job, Pipeline, Skip, chunked, param
 from jobs.models import Alert, Delivery, JobExecution, StepExecution
-from jobs.operations import alerts, outbox, schedules
 from jobs.operations.launch import launch
+from jobs.operations.unattended import alerts, outbox, schedules
 from jobs.testing import run_job
 from tests.support.defining import OPERATOR
 

@@ -6,10 +6,10 @@ from batchadmin.examples import SAMPLES
 from batchadmin.examples.models import Price
 from jobs import Expect, InputFile, InputFolder, Job, Pipeline, by_file, chunked, tasklet
 from jobs.models import AuditEntry, JobExecution, StoredTrigger
-from jobs.operations import schedules
 from jobs.operations.refusals import Refusal
 from jobs.operations.reports import report
 from jobs.operations.restart import plan_restart
+from jobs.operations.unattended import schedules
 from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import ModelWriter

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from jobs import InputFile, Job, Pipeline, Trigger, chunked, param, tasklet
 from jobs.models import Firing, JobExecution, StoredSchedule, StoredTrigger
-from jobs.operations import alerts, schedules
+from jobs.operations.unattended import alerts, schedules
 from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import ModelWriter

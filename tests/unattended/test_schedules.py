@@ -8,8 +8,8 @@ from jobs.definition import registry
 from jobs.definition.errors import DefinitionError
 from jobs.engine import presence
 from jobs.models import AuditEntry, Firing, JobExecution, Process, StoredSchedule
-from jobs.operations import schedules, timetable
 from jobs.operations.refusals import BadParameters, Forbidden, NotFound, Refusal
+from jobs.operations.unattended import schedules, timetable
 from tests.support.defining import OPERATOR, at_once, trace, traces
 
 

@@ -6,7 +6,7 @@ import pytest
 from jobs import InputFile, Job, Pipeline, Trigger, chunked
 from jobs.engine import storage
 from jobs.models import Firing, JobExecution, StoredTrigger
-from jobs.operations import schedules
+from jobs.operations.unattended import schedules
 from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import ModelWriter

@@ -14,13 +14,13 @@ from jobs.console.formats import counted
 from jobs.console.pages import Request, go, go_back, page, wording
 from jobs.console.repair.filters import address, selection_of
 from jobs.console.repair.grid import meant
-from jobs.operations import repair
 from jobs.operations.access import Actor, Permission
-from jobs.operations.corrections import apply_corrections
 from jobs.operations.refusals import Forbidden, NotFound, Refusal
-from jobs.operations.rejects import rejects_csv
-from jobs.operations.replay import plan_replay, replay
-from jobs.operations.selection import Selection, State
+from jobs.operations.repair import editing
+from jobs.operations.repair.corrections import apply_corrections
+from jobs.operations.repair.rejects import rejects_csv
+from jobs.operations.repair.replay import plan_replay, replay
+from jobs.operations.repair.selection import Selection, State
 
 action = page(Permission.OPERATE, methods=["GET", "POST"])
 RECORDS_SAMPLED = 50
@@ -47,12 +47,12 @@ def set_field(request: Request, actor: Actor) -> HttpResponse:
 
     def act(expected: int) -> None:
         field, value = request.POST.get("name", ""), meant(request.POST.get("value", ""), "")
-        count = repair.set_field(actor, selection, field, value, expected=expected)
+        count = editing.set_field(actor, selection, field, value, expected=expected)
         messages.success(request, f"{field} is set in {counted(count, 'record')}. Replay to load them.")
 
     def describe() -> dict[str, Any]:
         sample = selection.nearest(RECORDS_SAMPLED).order_by("id")[:RECORDS_SAMPLED]
-        names = {name: None for record in sample for name in repair.editable_fields(record.as_skipped())}
+        names = {name: None for record in sample for name in editing.editable_fields(record.as_skipped())}
         return {"names": list(names), "chosen": request.POST.get("name") or sample[0].field}
 
     return _confirm(request, selection, "set_field", act, describe)
@@ -63,7 +63,7 @@ def dismiss(request: Request, actor: Actor) -> HttpResponse:
     selection = selection_of(request).in_state(State.OPEN)
 
     def act(expected: int) -> None:
-        count = repair.dismiss(actor, selection, request.POST.get("reason", ""), expected=expected)
+        count = editing.dismiss(actor, selection, request.POST.get("reason", ""), expected=expected)
         messages.success(request, f"Dismissed {counted(count, 'record')}.")
 
     return _confirm(request, selection, "dismiss", act)
@@ -74,7 +74,7 @@ def reopen(request: Request, actor: Actor) -> HttpResponse:
     selection = selection_of(request).in_state(State.DISMISSED)
 
     def act(expected: int) -> None:
-        messages.success(request, f"Reopened {counted(repair.reopen(actor, selection, expected=expected), 'record')}.")
+        messages.success(request, f"Reopened {counted(editing.reopen(actor, selection, expected=expected), 'record')}.")
 
     return _confirm(request, selection, "reopen", act)
 

@@ -10,10 +10,10 @@ from jobs.console.pages import Request, page
 from jobs.console.repair.grid import shown
 from jobs.console.repair.skips import listing_of, standing_of
 from jobs.definition.steps import StepKind
-from jobs.engine.skips import WITH_CHUNK
+from jobs.engine.chunks.skips import WITH_CHUNK
 from jobs.models import ChunkEntry, Failure
 from jobs.operations.access import Actor, Permission
-from jobs.operations.selection import Selection
+from jobs.operations.repair.selection import Selection
 
 CULPRITS_SHOWN = 5
 

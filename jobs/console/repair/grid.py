@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from django.utils.text import capfirst
 
 from jobs.models import SkippedRecord
-from jobs.operations.rejects import as_cell
-from jobs.operations.repair import editable_fields
+from jobs.operations.repair.editing import editable_fields
+from jobs.operations.repair.rejects import as_cell
 from jobs.records import WHOLE_TEXT
 from jobs.records.text import quoted
 

@@ -11,15 +11,15 @@ from jobs.console.repair.grid import cell_of, meant
 from jobs.console.repair.skips import standing_of
 from jobs.definition.errors import BadRecord
 from jobs.models import ChunkEntry, SkippedRecord
-from jobs.operations import repair
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Forbidden, Refusal
+from jobs.operations.repair import editing
 
 
 @page(Permission.VIEW_RECORDS)
 def record(request: Request, actor: Actor, number: int) -> HttpResponse:
-    found = repair.skipped_record(actor, number)
-    fields = enumerate(repair.editable_fields(found.as_skipped()).items())
+    found = editing.skipped_record(actor, number)
+    fields = enumerate(editing.editable_fields(found.as_skipped()).items())
     entries = found.step.chunk_entries.filter(number=found.chunk).exclude(outcome=ChunkEntry.Outcome.ROLLED_BACK)
     context = {
         **standing_of(found.step.execution),
@@ -36,19 +36,19 @@ def record(request: Request, actor: Actor, number: int) -> HttpResponse:
 @page(Permission.OPERATE, methods=["GET", "POST"])
 def cell(request: Request, actor: Actor, number: int, at: int) -> HttpResponse:
     """The editor of one field. Posting it saves, and gives the cell back."""
-    found = repair.skipped_record(actor, number)
+    found = editing.skipped_record(actor, number)
     name, value = _field(found, at)
     context: dict[str, Any] = {"record": found}
     if request.method == "POST":
         value = meant(request.POST.get("value", value), value)
         try:
-            repair.edit(actor, found, {name: value})
+            editing.edit(actor, found, {name: value})
         except Forbidden:
             raise
         except Refusal as refusal:
             context["refusal"] = refusal
         else:
-            context |= {"cell": cell_of(found, at, name, value), **_verdict(repair.check(actor, found, {}))}
+            context |= {"cell": cell_of(found, at, name, value), **_verdict(editing.check(actor, found, {}))}
             return trigger_client_event(render(request, "batch/repair/saved_cell.html", context), "record-saved")
     context["cell"] = cell_of(found, at, name, value, cut=False)
     return render(request, "batch/repair/editor.html", context)
@@ -56,15 +56,15 @@ def cell(request: Request, actor: Actor, number: int, at: int) -> HttpResponse:
 
 @page(Permission.OPERATE, methods=["POST"])
 def check(request: Request, actor: Actor, number: int, at: int) -> HttpResponse:
-    found = repair.skipped_record(actor, number)
+    found = editing.skipped_record(actor, number)
     name, value = _field(found, at)
     value = meant(request.POST.get("value", value), value)
-    context = {"cell": cell_of(found, at, name, value), **_verdict(repair.check(actor, found, {name: value}))}
+    context = {"cell": cell_of(found, at, name, value), **_verdict(editing.check(actor, found, {name: value}))}
     return render(request, "batch/repair/verdict.html", context)
 
 
 def _field(found: SkippedRecord, at: int) -> tuple[str, str]:
-    fields = list(repair.editable_fields(found.as_skipped()).items())
+    fields = list(editing.editable_fields(found.as_skipped()).items())
     if at >= len(fields):
         raise Http404
     return fields[at]

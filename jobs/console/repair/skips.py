@@ -14,11 +14,11 @@ from jobs.console.repair.facets import CHUNK_KINDS, chunks_with_skips, facets_of
 from jobs.console.repair.filters import address, filters_of, selection_of
 from jobs.console.repair.grid import Grid
 from jobs.definition.steps import StepKind
-from jobs.engine.attempts import last_attempts
+from jobs.engine.resumption import last_attempts
 from jobs.models import JobExecution, SkipCause, SkippedRecord, StepExecution
 from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
-from jobs.operations.selection import Selection, State
+from jobs.operations.repair.selection import Selection, State
 
 RECORDS_ON_A_PAGE = 25
 CAUSES_SHOWN = 3

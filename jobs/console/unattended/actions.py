@@ -7,8 +7,8 @@ from django.urls import reverse
 from jobs.console import paging
 from jobs.console.pages import Request, go, go_back, page
 from jobs.models.schedules import Launcher
-from jobs.operations import schedules
 from jobs.operations.access import Actor, Permission
+from jobs.operations.unattended import schedules
 
 
 @page(Permission.OPERATE, methods=["POST"])

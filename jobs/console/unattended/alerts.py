@@ -10,8 +10,8 @@ from jobs.console import paging
 from jobs.console.pages import Request, go, page, render_live
 from jobs.console.unattended.schedules import has_scheduler
 from jobs.models import Delivery
-from jobs.operations import alerts, outbox
 from jobs.operations.access import Actor, Permission
+from jobs.operations.unattended import alerts, outbox
 
 
 @page(Permission.VIEW_RUNS)

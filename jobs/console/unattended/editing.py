@@ -19,10 +19,10 @@ from jobs.definition.parameters import Parameter
 from jobs.definition.placeholders import PLACEHOLDERS, fill
 from jobs.engine import arguments
 from jobs.models import StoredSchedule
-from jobs.operations import schedules
 from jobs.operations.access import Actor, Permission
-from jobs.operations.parameters import READ_OPTIONS
+from jobs.operations.inputs.parameters import READ_OPTIONS
 from jobs.operations.refusals import BadParameters
+from jobs.operations.unattended import schedules
 
 METHODS = ("GET", "HEAD", "POST")
 VALUE = "values."

@@ -11,8 +11,8 @@ from jobs.console.unattended import summaries
 from jobs.models import Process, WatchedFile
 from jobs.models.schedules import Launcher
 from jobs.models.text import storable
-from jobs.operations import alerts, schedules, timetable, watching
 from jobs.operations.access import Actor, Permission
+from jobs.operations.unattended import alerts, schedules, timetable, watching
 
 RECENT_FIRINGS = 15
 MOST_WAITING_FILES = 20

@@ -10,8 +10,8 @@ from django.urls import reverse
 from jobs.engine import arguments
 from jobs.models import Firing
 from jobs.models.schedules import Launcher
-from jobs.operations import schedules
 from jobs.operations.access import Actor
+from jobs.operations.unattended import schedules
 
 MOST_TROUBLES = 20
 

@@ -9,11 +9,11 @@ from typing import Any
 from jobs.management.subcommands.following import add_following_options, keeping_stdout_clean, runs_here, see_through
 from jobs.management.subcommands.terminal import DONE, Subcommands, Terminal
 from jobs.models import JobExecution
-from jobs.operations.corrections import replay_corrections
 from jobs.operations.refusals import Refusal
-from jobs.operations.rejects import rejects_csv
-from jobs.operations.replay import replay
-from jobs.operations.selection import Selection, State
+from jobs.operations.repair.corrections import replay_corrections
+from jobs.operations.repair.rejects import rejects_csv
+from jobs.operations.repair.replay import replay
+from jobs.operations.repair.selection import Selection, State
 
 
 def register(subcommands: Subcommands) -> None:

@@ -8,9 +8,9 @@ from django.test.utils import CaptureQueriesContext
 from jobs import BadRecord, Skip
 from jobs.console.repair.grid import meant, shown
 from jobs.models import ChunkEntry, Failure, JobExecution, SkippedRecord
-from jobs.operations import repair
-from jobs.operations.replay import replay
-from jobs.operations.selection import Selection
+from jobs.operations.repair import editing
+from jobs.operations.repair.replay import replay
+from jobs.operations.repair.selection import Selection
 from jobs.testing import run_job
 from jobs.writers import ModelWriter
 from tests.console.support import HTMX, document, signed_in, texts, words
@@ -63,7 +63,7 @@ def test_the_page_accounts_for_every_record_and_each_count_leads_to_that_many_ro
     fix(3, number="2")
     replayed(run, corrected=True)
     fix(5, number="4")
-    repair.dismiss(OPERATOR, Selection(run.execution, ids=[at_line(4).pk]), "Test data")
+    editing.dismiss(OPERATOR, Selection(run.execution, ids=[at_line(4).pk]), "Test data")
 
     response = operator.get(f"/skips/{query}")
 
@@ -76,7 +76,7 @@ def test_the_page_accounts_for_every_record_and_each_count_leads_to_that_many_ro
 
 
 def test_once_none_is_open_the_page_shows_what_became_of_them(operator, run, query):
-    repair.dismiss(OPERATOR, Selection(run.execution), "Test data")
+    editing.dismiss(OPERATOR, Selection(run.execution), "Test data")
 
     response = operator.get(f"/skips/{query}")
 
@@ -95,7 +95,7 @@ def test_filters_come_from_the_address(operator, query, filters, found):
 def test_a_long_list_is_paged_both_ways_with_no_more_queries_than_a_short_one(operator, run, query, csv_file, filters):
     long = run_job("load", {"source": csv_file(["x,t", "-1,t", "-1,t"] * 20, "long.csv")}).execution
     for execution in (run.execution, long):
-        repair.set_field(OPERATOR, Selection(execution), "text", "bad")
+        editing.set_field(OPERATOR, Selection(execution), "text", "bad")
     counts = []
     for url in (f"/skips/{query}{filters}", f"/skips/?execution={long.pk}{filters}"):
         with CaptureQueriesContext(connection) as queries:
@@ -158,7 +158,7 @@ def test_an_edit_beside_a_nul_or_a_line_end_keeps_it():
 def test_an_action_says_how_many_it_touches_and_is_refused_if_that_has_changed(operator, run, query):
     url = f"/skips/dismiss/{query}&id={at_line(3).pk}&id={at_line(4).pk}"
     assert texts(operator.get(url), "//h2") == ["Dismiss 2 records?"]
-    repair.dismiss(OPERATOR, Selection(run.execution, ids=[at_line(4).pk]), "Someone else")
+    editing.dismiss(OPERATOR, Selection(run.execution, ids=[at_line(4).pk]), "Someone else")
 
     refused = post(operator, url, expected="2", reason="Test data")
     assert ("changed from 2 to 1" in words(refused), states()[0]) == (True, "open")
@@ -253,7 +253,7 @@ def test_markup_in_a_record_an_error_a_file_name_or_a_note_stays_text(operator, 
     source.write_text(f"{MARKUP},b\n" + f"{MARKUP},</textarea>{MARKUP}\n" * 3)
     execution = run_job(loader(record=dict, processor=refuse, skip=Skip(limit=2)), {"source": source}).execution
     fix(2, b=MARKUP)
-    repair.dismiss(OPERATOR, Selection(execution, ids=[at_line(3).pk]), MARKUP)
+    editing.dismiss(OPERATOR, Selection(execution, ids=[at_line(3).pk]), MARKUP)
     operator.post(f"/failures/{Failure.objects.get().fingerprint}/acknowledge/", {"note": MARKUP})
     lists = ["/skips/", "/failures/", f"/skips/?execution={execution.pk}&state=all&q={MARKUP}"]
 

@@ -12,10 +12,10 @@ from psycopg.errors import ReadOnlySqlTransaction
 
 from jobs.definition.errors import DefinitionError
 from jobs.definition.policies import Retry
+from jobs.engine.chunks.faults import Faults, SetAside
+from jobs.engine.chunks.processing import Processing, Raised
+from jobs.engine.chunks.savepoints import CallSavepoint
 from jobs.engine.errors import StepError
-from jobs.engine.faults import Faults, SetAside
-from jobs.engine.processing import Processing, Raised
-from jobs.engine.savepoints import CallSavepoint
 from jobs.models import Phase
 
 

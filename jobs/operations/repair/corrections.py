@@ -11,13 +11,13 @@ from django.db import transaction
 from jobs.models import JobExecution, Phase, SkippedRecord
 from jobs.operations import starting
 from jobs.operations.access import Actor
-from jobs.operations.lookalikes import is_lookalike
-from jobs.operations.rejects import EXPLANATION, ID, ID_PREFIX, LINE, as_cell, column_of
-from jobs.operations.repair import PAGE, changing, correct, editable_fields, refuse_if_being_replayed, rewrite
-from jobs.operations.replay import replay
+from jobs.operations.repair.editing import PAGE, changing, correct, editable_fields, refuse_if_being_replayed, rewrite
+from jobs.operations.repair.lookalikes import is_lookalike
+from jobs.operations.repair.rejects import EXPLANATION, ID, ID_PREFIX, LINE, as_cell, column_of
+from jobs.operations.repair.replay import replay
+from jobs.operations.repair.selection import Selection, State
+from jobs.operations.repair.sheet import Row, Sheet
 from jobs.operations.reports import records
-from jobs.operations.selection import Selection, State
-from jobs.operations.sheet import Row, Sheet
 from jobs.records import WHOLE_TEXT
 from jobs.records.text import quoted
 from jobs.writers.spreadsheet import unprotect

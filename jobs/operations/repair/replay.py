@@ -9,18 +9,18 @@ from django.db.models import Max
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import FAILED, Edge, Graph, Vertex
 from jobs.definition.steps import StepKind
-from jobs.engine.attempts import last_attempts
 from jobs.engine.replay import unpublished_records
+from jobs.engine.resumption import last_attempts
 from jobs.models import JobExecution, JobInstance, SkipCause, SkippedRecord, Status, StepExecution
 from jobs.models.skips import SkipQuerySet
 from jobs.operations import control, starting
 from jobs.operations.access import Actor
-from jobs.operations.files import staging
+from jobs.operations.inputs.files import staging
 from jobs.operations.refusals import Refusal
-from jobs.operations.repair import changing, confirmed
+from jobs.operations.repair.editing import changing, confirmed
+from jobs.operations.repair.selection import Selection, State
 from jobs.operations.reports import records
 from jobs.operations.restart import refuse_if_stale
-from jobs.operations.selection import Selection, State
 
 
 def replay(

@@ -8,12 +8,12 @@ from typing import Any
 
 from jobs.definition.errors import BadRecord
 from jobs.definition.runtime import Counts
+from jobs.engine.chunks.faults import Faults, SetAside
+from jobs.engine.chunks.pipeline import Feed
+from jobs.engine.chunks.processing import Processing
+from jobs.engine.chunks.savepoints import savepoint
+from jobs.engine.chunks.writing import Writing
 from jobs.engine.errors import during
-from jobs.engine.faults import Faults, SetAside
-from jobs.engine.pipeline import Feed
-from jobs.engine.processing import Processing
-from jobs.engine.savepoints import savepoint
-from jobs.engine.writing import Writing
 from jobs.models import Phase
 from jobs.writers.base import Chunk
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from jobs.definition.runtime import Skipped
 from jobs.models import SkippedRecord
 from jobs.operations.access import Actor, Permission
-from jobs.operations.repair import PAGE, editable_fields
-from jobs.operations.selection import Selection
+from jobs.operations.repair.editing import PAGE, editable_fields
+from jobs.operations.repair.selection import Selection
 from jobs.writers.spreadsheet import protect
 
 ID = "(skip)"

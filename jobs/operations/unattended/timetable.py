@@ -12,10 +12,10 @@ from jobs.definition.blueprint import Blueprint
 from jobs.models import Firing, JobExecution, StoredSchedule
 from jobs.models.schedules import database_time
 from jobs.operations.access import Actor, Permission
-from jobs.operations.firing import by_itself, holding, is_secret, recording_refusal, values_at
+from jobs.operations.inputs.parameters import is_blank
 from jobs.operations.launch import launch
-from jobs.operations.parameters import is_blank
 from jobs.operations.refusals import Refusal
+from jobs.operations.unattended.firing import by_itself, holding, is_secret, recording_refusal, values_at
 
 GRACE = timedelta(minutes=5)
 """A firing may be this late, so that a deploy misses nothing."""

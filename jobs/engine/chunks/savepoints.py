@@ -9,7 +9,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.pq import TransactionStatus
 
 from jobs.definition.errors import DefinitionError
-from jobs.engine.faults import SetAside
+from jobs.engine.chunks.faults import SetAside
 
 SAVEPOINT = "batchadmin_record"
 CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"

@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 
 from jobs.definition.errors import place
 from jobs.operations.refusals import Refusal
-from jobs.operations.rejects import ID, ID_PREFIX
+from jobs.operations.repair.rejects import ID, ID_PREFIX
 from jobs.readers import limits
 from jobs.records.text import quoted
 from jobs.writers.spreadsheet import unprotect

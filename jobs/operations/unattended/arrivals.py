@@ -16,13 +16,14 @@ from jobs.engine import arguments, storage
 from jobs.models import Firing, JobExecution, Status, StepExecution, StoredFile, StoredTrigger, WatchedFile
 from jobs.models.schedules import database_time
 from jobs.models.status import StatusQuerySet
-from jobs.operations import folders, identity
+from jobs.operations import identity
 from jobs.operations.access import Actor
-from jobs.operations.files import BadValue, Incoming
-from jobs.operations.firing import recording_refusal, values_at
+from jobs.operations.inputs import folders
+from jobs.operations.inputs.files import BadValue, Incoming
+from jobs.operations.inputs.parameters import bind_value
 from jobs.operations.launch import launch
-from jobs.operations.parameters import bind_value
 from jobs.operations.refusals import Refusal
+from jobs.operations.unattended.firing import recording_refusal, values_at
 
 
 def take(trigger: StoredTrigger, file: WatchedFile, path: Path) -> None:

@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 
 from jobs.definition.errors import DefinitionError
+from jobs.engine.chunks.faults import Faults
+from jobs.engine.chunks.savepoints import savepoint
 from jobs.engine.errors import StepError
-from jobs.engine.faults import Faults
-from jobs.engine.savepoints import savepoint
 from jobs.models import Phase
 from jobs.writers.base import Chunk, Refusals, Writer
 

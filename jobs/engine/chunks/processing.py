@@ -9,9 +9,9 @@ from typing import Any
 from django.db import connection
 
 from jobs.definition.policies import Retry
+from jobs.engine.chunks.faults import Faults
+from jobs.engine.chunks.savepoints import CallSavepoint
 from jobs.engine.errors import is_transient
-from jobs.engine.faults import Faults
-from jobs.engine.savepoints import CallSavepoint
 from jobs.models import Phase
 
 

@@ -14,7 +14,7 @@ from jobs.definition.unattended import Schedule, Trigger
 from jobs.engine import secrets
 from jobs.models import Process, StoredSchedule, StoredTrigger
 from jobs.models.schedules import Launcher, database_time
-from jobs.operations.firing import L, holding, is_secret
+from jobs.operations.unattended.firing import L, holding, is_secret
 
 BRIEF_ABSENCE = timedelta(days=1)
 """A declaration that is back within this time, as after a rollback, has missed its times. Otherwise it starts anew."""

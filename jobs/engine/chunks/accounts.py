@@ -7,17 +7,17 @@ from django.db.models import Sum
 
 from jobs.definition.policies import Skip
 from jobs.definition.runtime import Skipped
-from jobs.engine import ledger
 from jobs.engine.attempt import Attempt
-from jobs.engine.chunk import ChunkResult
+from jobs.engine.chunks import ledger
+from jobs.engine.chunks.chunk import ChunkResult
+from jobs.engine.chunks.doubles import DoubleGuard
+from jobs.engine.chunks.faults import Faults
+from jobs.engine.chunks.pipeline import OpenPipeline
+from jobs.engine.chunks.receipts import StoredReceipts
+from jobs.engine.chunks.skips import store_skips
 from jobs.engine.context import require_json
-from jobs.engine.doubles import DoubleGuard
 from jobs.engine.errors import describe, during
-from jobs.engine.faults import Faults
 from jobs.engine.log import logger
-from jobs.engine.pipeline import OpenPipeline
-from jobs.engine.receipts import StoredReceipts
-from jobs.engine.skips import store_skips
 from jobs.models import ChunkEntry, Phase, StepExecution
 from jobs.models.steps import COUNTS
 from jobs.readers.base import Batch

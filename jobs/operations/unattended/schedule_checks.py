@@ -16,10 +16,10 @@ from jobs.engine import secrets
 from jobs.models import StoredSchedule
 from jobs.models.text import storable
 from jobs.operations.access import Actor
-from jobs.operations.files import EXECUTION, SAMPLE, UPLOAD, BadValue, Staging
-from jobs.operations.firing import is_secret, values_at
-from jobs.operations.parameters import bind_option, bind_value, is_blank, unknown_names
+from jobs.operations.inputs.files import EXECUTION, SAMPLE, UPLOAD, BadValue, Staging
+from jobs.operations.inputs.parameters import bind_option, bind_value, is_blank, unknown_names
 from jobs.operations.refusals import BadParameters
+from jobs.operations.unattended.firing import is_secret, values_at
 
 
 def checked_values(

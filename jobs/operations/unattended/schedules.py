@@ -9,10 +9,11 @@ from django.db.models import QuerySet
 from jobs.engine import arguments, secrets
 from jobs.models import Firing, JobExecution, StoredSchedule, StoredTrigger, WatchedFile
 from jobs.models.schedules import Launcher, database_time
-from jobs.operations import schedule_checks, starting, timetable
+from jobs.operations import starting
 from jobs.operations.access import Actor, Permission
-from jobs.operations.firing import L
 from jobs.operations.refusals import NotFound, Refusal
+from jobs.operations.unattended import schedule_checks, timetable
+from jobs.operations.unattended.firing import L
 
 EDITABLE = ("name", "cron", "time_zone", "catch_up", "overlap")
 

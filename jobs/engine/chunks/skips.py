@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from django.db import connection
 
 from jobs.definition.runtime import Skipped
-from jobs.engine.chunk import ChunkResult
+from jobs.engine.chunks.chunk import ChunkResult
+from jobs.engine.chunks.faults import Fault
 from jobs.engine.errors import Description, describe
-from jobs.engine.faults import Fault
 from jobs.engine.secrets import Redactor
 from jobs.models import SkipCause, SkippedRecord, StepExecution
 from jobs.models.text import record_text, storable

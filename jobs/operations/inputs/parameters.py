@@ -16,7 +16,7 @@ from jobs.definition.parameters import Kind, Parameter
 from jobs.engine import arguments
 from jobs.engine.secrets import Redactor
 from jobs.models.text import storable
-from jobs.operations.files import BadValue
+from jobs.operations.inputs.files import BadValue
 from jobs.records import parse_value
 
 LONGEST_VALUE = 1_000_000

@@ -9,9 +9,10 @@ from django.db.models import QuerySet
 from jobs import conf
 from jobs.models import Firing, StoredTrigger, WatchedFile
 from jobs.models.schedules import database_time
-from jobs.operations import arrivals, folders
-from jobs.operations.firing import by_itself, holding
-from jobs.operations.folders import Stamp
+from jobs.operations.inputs import folders
+from jobs.operations.inputs.folders import Stamp
+from jobs.operations.unattended import arrivals
+from jobs.operations.unattended.firing import by_itself, holding
 
 State = WatchedFile.State
 

@@ -10,17 +10,17 @@ from django.db.models import Count, Max
 from jobs.definition.errors import BadRecord, JobError
 from jobs.definition.runtime import Skipped
 from jobs.engine import arguments
-from jobs.engine.attempts import last_attempts
 from jobs.engine.errors import StepError, describe
 from jobs.engine.rehearsal import rehearse
 from jobs.engine.replay import chosen_by
+from jobs.engine.resumption import last_attempts
 from jobs.models import JobExecution, Phase, SkippedRecord, StepExecution
 from jobs.models.skips import SkipQuerySet
 from jobs.operations import identity
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import NotFound, Refusal
+from jobs.operations.repair.selection import Selection, State
 from jobs.operations.reports import records
-from jobs.operations.selection import Selection, State
 from jobs.records import WHOLE_TEXT
 
 PAGE = 2_000

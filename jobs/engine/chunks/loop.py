@@ -7,18 +7,18 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 
 from jobs.definition.steps import StepKind
-from jobs.engine.accounts import Accounts
 from jobs.engine.attempt import Attempt
-from jobs.engine.chunk import ChunkWork
+from jobs.engine.chunks.accounts import Accounts
+from jobs.engine.chunks.chunk import ChunkWork
+from jobs.engine.chunks.pace import Pace
+from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
+from jobs.engine.chunks.processing import Processing
+from jobs.engine.chunks.receipts import StoredReceipts
+from jobs.engine.chunks.threads import ThreadedProcessing
+from jobs.engine.chunks.writing import Writing
 from jobs.engine.errors import during
-from jobs.engine.pace import Pace
-from jobs.engine.pipeline import Feed, OpenPipeline, open_pipeline
-from jobs.engine.processing import Processing
-from jobs.engine.receipts import StoredReceipts
 from jobs.engine.replay import ReplayAccounts, ReplayReader, original_checkpoint
 from jobs.engine.retries import Retries
-from jobs.engine.threads import ThreadedProcessing
-from jobs.engine.writing import Writing
 from jobs.models import Phase
 
 

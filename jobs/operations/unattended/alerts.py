@@ -13,10 +13,10 @@ from django.db.models.functions import Now
 from django.urls import reverse
 
 from jobs.models import Alert, Delivery, Firing, JobExecution, SkipCause, Status
-from jobs.operations import outbox, overdue
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Refusal
 from jobs.operations.reports import records, report
+from jobs.operations.unattended import outbox, overdue
 
 FOLD_FOR = timedelta(hours=1)
 """A cause gets at most one message in this time, while it lasts."""

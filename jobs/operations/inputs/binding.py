@@ -9,8 +9,8 @@ from jobs.definition.parameters import Kind, Parameter
 from jobs.engine import arguments
 from jobs.models import JobExecution, JobInstance, Status, StoredFile
 from jobs.operations import identity
-from jobs.operations.files import BadValue, Incoming, Staging
-from jobs.operations.parameters import READ_OPTIONS, bind_option, bind_value, is_blank, unknown_names
+from jobs.operations.inputs.files import BadValue, Incoming, Staging
+from jobs.operations.inputs.parameters import READ_OPTIONS, bind_option, bind_value, is_blank, unknown_names
 from jobs.operations.refusals import BadParameters, Refusal
 
 Found = list[Incoming | StoredFile]

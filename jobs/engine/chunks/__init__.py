@@ -1,0 +1,1 @@
+"""A chunked step. Start at loop.py: read, process, write, commit."""

@@ -1,0 +1,1 @@
+"""Correcting, dismissing and replaying skipped records."""

@@ -1,0 +1,1 @@
+"""What runs with nobody watching: schedules, triggers and alerts."""
