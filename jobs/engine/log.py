@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,8 +65,12 @@ class StepLog(logging.Handler):
         except Exception:  # noqa: BLE001 - a handler must not raise
             self.handleError(record)
             return
-        self._room -= 1
-        (self._unsaved if self._room >= 0 else self._last).append(self._line(record.levelno, text, record.created))
+        self.add(record.levelno, text)
+
+    def add(self, level: int, text: str) -> None:
+        with self.lock:  # type: ignore[union-attr]
+            self._room -= 1
+            (self._unsaved if self._room >= 0 else self._last).append(self._line(level, text, time.time()))
 
     def save(self, *, final: bool = False) -> None:
         """Store the lines so far. Any thread may call this."""

@@ -91,7 +91,10 @@ class Runner:
         patiently(self._claim, partial(self._note_rollback, failure, retried=wait is not None))
         self._retries.chunk = None
         if wait is None:
-            logger.error("%s", failure)
+            if self._claim.step.execution.inline:  # The command prints it, and need not do so twice.
+                self._log.add(logging.ERROR, str(failure))
+            else:
+                logger.error("%s", failure)
             self._fail(failure, tell_listener=not told_listener)
             return True
         logger.warning("%s Trying again in %.3g s.", failure.message, wait)

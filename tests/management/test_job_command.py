@@ -66,9 +66,9 @@ def test_with_json_standard_output_holds_one_document_and_nothing_else(job, csv_
     assert "chatter: tags: ['b', 'c']" in job("show", f"#{last_id()}", "--log")[1]
 
 
-def test_a_failed_run_exits_1_and_a_restart_reports_the_instances_totals(job, csv_file):
+def test_a_failed_run_exits_1_and_a_restart_reports_the_instances_totals(job, csv_file, caplog):
     code, out, _ = job("run", "load", f"source={csv_file([1, 2, 'x,t', 'y,t', 5])}")
-    assert code == 1
+    assert (code, "This is skip 2" in caplog.text) == (1, False)
     assert "Failed in load at line 5 of rows.csv. 2 records are committed; a restart continues at line 4." in out
     assert 'rows.csv, line 5: number is "y", which is not a whole number. This is skip 2' in out
     assert "Traceback" not in out
@@ -193,3 +193,9 @@ def test_a_project_without_the_worker_command_is_told_to_start_celery(job, csv_f
     err = job("run", "load", f"source={csv_file([1])}", "--detach")[2]
 
     assert "Start one with `celery --app YOUR_PROJECT worker`" in err
+
+
+def test_a_parameter_that_is_typed_as_an_option_gets_a_hint(job):
+    code, _, err = job("run", "load", "--source=rows.csv")
+
+    assert (code, "--source is not an option. Give a job's parameters as name=value." in err) == (2, True)

@@ -22,7 +22,7 @@ class Scheduler:
     def set_clock(self, moment):
         self.now = moment
         for module in ("declarations", "timetable", "watching", "arrivals", "schedules"):
-            self._monkeypatch.setattr(f"jobs.operations.{module}.database_time", self._time)
+            self._monkeypatch.setattr(f"jobs.operations.unattended.{module}.database_time", self._time)
 
     def _time(self):
         self.now += timedelta(microseconds=1)

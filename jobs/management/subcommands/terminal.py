@@ -68,9 +68,12 @@ class _IntermixedParser(ArgumentParser):
             return super().parse_known_args(args, namespace)
         self._parsing = True
         try:
-            return self.parse_known_intermixed_args(args, namespace)
+            options, unknown = self.parse_known_intermixed_args(args, namespace)
         finally:
             self._parsing = False
+        if unknown and hasattr(options, "pairs"):
+            self.error(f"{unknown[0].partition('=')[0]} is not an option. Give a job's parameters as name=value.")
+        return options, unknown
 
 
 def values_from(pairs: Sequence[str]) -> dict[str, Any]:

@@ -1,0 +1,19 @@
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from jobs.models import StoredFile
+
+LAUNCH = "/jobs/people_etl/launch/"
+
+
+def test_an_upload_past_the_limit_is_refused_by_its_stated_length(admin_client):
+    response = admin_client.post(LAUNCH, CONTENT_LENGTH=str(21 * 2**30))
+
+    assert (response.status_code, "up to 20 GB" in response.text) == (413, True)
+
+
+def test_only_someone_who_is_logged_in_can_send_a_large_file(client, admin_client):
+    def send(sender, path):
+        return sender.post(path, {"file": SimpleUploadedFile("a.csv", b"x" * 2**21)}).status_code
+
+    assert (send(client, "/accounts/login/"), send(client, "/api/v1/uploads")) == (413, 401)
+    assert (send(admin_client, LAUNCH), StoredFile.objects.count()) == (200, 0)
