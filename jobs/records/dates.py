@@ -138,10 +138,6 @@ class Dated(Kind):
                 yield "date_order", "DMY" if day_first else "MDY"
 
 
-# Dates repeat. A date that is shared keeps its hash, by which a writer then finds its text.
-_iso_date = lru_cache(maxsize=1 << 16)(date.fromisoformat)
-
-
 class Date(Dated):
     problem = "is not a date"
 
@@ -153,7 +149,7 @@ class Date(Dated):
 
     def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[Any] | None:
         if _shape(texts) == b"0000-00-00":
-            return list(map(_iso_date, texts))
+            return list(map(date.fromisoformat, texts))
         if max(map(len, texts)) > MAX_LENGTH:
             return None
         day_first, month_first = zip(*map(readings, texts), strict=True)

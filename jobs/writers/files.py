@@ -15,11 +15,11 @@ from jobs.records.text import text_of
 from jobs.writers.base import Chunk, Refusals, Writer
 from jobs.writers.faults import Faults, bad_value
 from jobs.writers.shapes import Group, Names, as_names, by_shape, listed
-from jobs.writers.values import EXACT, date_text
+from jobs.writers.values import EXACT, date_texts
 
 Columns = dict[str, list[Any]]
 
-QUICK_TEXT: dict[type, Callable[[Any], str]] = {int: repr, float: repr, Decimal: str, date: date_text}
+QUICK_TEXT: dict[type, Callable[[Any], str]] = {int: repr, float: repr, Decimal: str}
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,6 +167,8 @@ def texts_of(values: list[Any], kinds: set[type]) -> list[str]:
     if kinds == {str}:
         return values
     present = kinds - {type(None)}
+    if present == {date}:
+        return [text or "" for text in date_texts(values)]
     text = QUICK_TEXT.get(present.pop(), text_of) if len(present) == 1 else text_of
     if len(kinds) == 1:
         return list(map(text, values))

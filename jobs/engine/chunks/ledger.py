@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping
+from itertools import count
 from typing import Any
 
 from django.db import connection
+from psycopg import RawCursor
 
 from jobs import conf
 from jobs.engine.claim import Claim, LostClaim
@@ -21,20 +23,21 @@ ENTRY_COLUMNS = (
 )
 JSON_COLUMNS = ("checkpoint", "context")
 
-# One round trip, and no query to compile: through the ORM this took longer than a small chunk's own work.
+_places = (f"${number}" for number in count(1))
+# One round trip, bound by the server: through the ORM this took longer than a small chunk's own work.
 COMMIT = f"""
     WITH step AS (
         UPDATE batch_stepexecution
-        SET {", ".join(f'"{column}" = %s' for column in STEP_COLUMNS)},
-            takeovers = 0, lease_expires_at = statement_timestamp() + %s
-        WHERE id = %s AND token = %s
+        SET {", ".join(f'"{column}" = {next(_places)}' for column in STEP_COLUMNS)},
+            takeovers = 0, lease_expires_at = statement_timestamp() + {next(_places)}
+        WHERE id = {next(_places)} AND token = {next(_places)}
         RETURNING id, request
     ), entry AS (
         INSERT INTO batch_chunkentry (step_id, {", ".join(f'"{column}"' for column in ENTRY_COLUMNS)})
-        SELECT id, {", ".join(["%s"] * len(ENTRY_COLUMNS))} FROM step
+        SELECT id, {", ".join(next(_places) for _ in ENTRY_COLUMNS)} FROM step
     )
     SELECT request FROM step
-"""  # noqa: S608
+""".encode()  # noqa: S608
 
 
 def record_chunk(claim: Claim, entry: Mapping[str, Any]) -> None:
@@ -43,9 +46,8 @@ def record_chunk(claim: Claim, entry: Mapping[str, Any]) -> None:
     values = [_value(column, getattr(step, column)) for column in STEP_COLUMNS]
     values += [conf.lease(), step.pk, claim.token]
     values += [_value(column, entry[column]) for column in ENTRY_COLUMNS]
-    with connection.cursor() as cursor:
-        cursor.execute(COMMIT, values)
-        row = cursor.fetchone()
+    with connection.wrap_database_errors, RawCursor(connection.connection) as cursor:
+        row = cursor.execute(COMMIT, values, prepare=False).fetchone()
     if row is None:
         raise LostClaim
     claim.request = row[0]

@@ -6,7 +6,7 @@ from jobs.definition.steps import Step
 from jobs.models import Status, StepExecution
 
 FIRST_SIZE = 100
-LARGEST_SIZE = 2_000
+LARGEST_SIZE = 5_000
 SECONDS_PER_CHUNK = 2.0
 
 

@@ -77,13 +77,17 @@ class PostgresTable(Target):
 
     @contextmanager
     def _savepoint(self) -> Iterator[None]:
-        """Like `atomic()`, at a fraction of its cost, and with deferred constraints checked at its end."""
+        """Like `atomic()`, at a fraction of its cost, and with deferred constraints checked at its end.
+
+        To save a round trip, it is left for the chunk's own savepoint or commit to release.
+        """
         with connections[self.plan.using].wrap_database_errors:
             # Through psycopg itself, which begins the transaction if this is its first statement.
             self._connection.execute("SAVEPOINT rows", prepare=False)
             try:
                 yield
-                self._execute(f"{self._check_deferred} RELEASE rows")
+                if self._check_deferred:
+                    self._execute(self._check_deferred)
             except Exception:
                 if self._connection.pgconn.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
                     self._execute("ROLLBACK TO rows; RELEASE rows")

@@ -14,7 +14,7 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
 
-from jobs.writers.values import date_text
+from jobs.writers.values import date_texts
 
 Connection = psycopg.Connection[Any]
 
@@ -24,7 +24,6 @@ TEXT_OF: dict[type, Callable[[Any], str]] = {
     bool: repr,
     Decimal: str,
     UUID: str,
-    date: date_text,
     datetime: datetime.isoformat,
     time: time.isoformat,
 }
@@ -37,6 +36,8 @@ def texts(connection: Connection, values: list[Any], kind: type | None) -> list[
     """Each value as PostgreSQL reads it, and None for null. `kind` is their type, if they all have the same."""
     if kind is str:
         return values
+    if kind is date:
+        return date_texts(values)
     text_of = TEXT_OF[kind] if kind else _dumper(connection)
     return [None if value is None else text_of(value) for value in values]
 
