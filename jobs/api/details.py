@@ -126,7 +126,9 @@ def list_chunks(
 
 @routes.reads("/executions/{execution}/steps/{step}/state", StepState, Permission.VIEW_RECORDS)
 def get_checkpoint_and_context(request: Request, execution: Number, step: Number) -> Any:
-    return _step(request, execution, step)
+    found = _step(request, execution, step)
+    redact = arguments.redactor(found.execution.parameters)
+    return {name: redact.within(getattr(found, name)) for name in StepState.model_fields}
 
 
 @routes.reads("/executions/{execution}/failures", Page[FailureInFull], Permission.VIEW_RECORDS)

@@ -59,6 +59,14 @@ class Redactor:
     def __call__(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self._pattern else text
 
+    def within(self, value: Any) -> Any:
+        """A JSON value, with its texts blanked."""
+        if isinstance(value, dict):
+            return {self(key): self.within(member) for key, member in value.items()}
+        if isinstance(value, list):
+            return list(map(self.within, value))
+        return self(value) if isinstance(value, str) else value
+
     def fields(self, fields: Mapping[str, str]) -> dict[str, str]:
         return {str(name): self(str(text)) for name, text in fields.items()}
 

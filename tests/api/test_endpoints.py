@@ -29,7 +29,9 @@ def test_a_file_is_launched_followed_and_its_output_fetched(api, upload, work):
     load, _ = api.get(f"{at}/steps")
     chunks = api.get(f"{at}/steps/{load['id']}/chunks")["items"]
     assert [(chunk["first_line"], chunk["written"]) for chunk in chunks] == [(2, 2), (4, 1)]
-    assert api.get(f"{at}/steps/{load['id']}/state")["checkpoint"]
+    StepExecution.objects.update(context={"urls": ["/?key=hunter22"]})
+    state = api.get(f"{at}/steps/{load['id']}/state")
+    assert (bool(state["checkpoint"]), state["context"]) == (True, {"urls": ["/?key=••••••"]})
     assert [(line["level"], line["message"]) for line in api.get(f"{at}/log?search=LOADING")["items"]] == [
         ("INFO", "Loading rows.csv.")
     ]
