@@ -70,7 +70,7 @@ def _option_mistakes(step: Step) -> Iterator[str]:
     for option, (kind, example) in POLICIES.items():
         if not isinstance(value := getattr(step, option), kind | None):
             yield f"has {option}={value!r}. Write it like {option}={example}."
-    for policy in filter(None, (step.skip, step.retry)):
+    for policy in (each for each in (step.skip, step.retry) if each):
         classes = policy.on if isinstance(policy.on, tuple) else (policy.on,)
         if not all(isinstance(each, type) and issubclass(each, Exception) for each in classes):
             yield f"has on={policy.on!r}. Give an error's class, or a tuple of them."

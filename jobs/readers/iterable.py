@@ -33,7 +33,8 @@ class IterableReader(Reader):
         self._taken = 0
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
-        self._start, self._last_name = checkpoint or (0, None)
+        self._start: int = checkpoint[0] if checkpoint else 0
+        self._last_name: str | None = checkpoint[1] if checkpoint else None
         self._time_zone = setting.time_zone
 
     def read(self, size: int) -> Batch | None:

@@ -72,7 +72,7 @@ class Order:
     def columns(self) -> set[tuple[str, str]]:
         """The table and name of each column that the key depends on."""
         used = (node for expression in self._expressions for node in expression.flatten() if isinstance(node, Col))
-        return {(node.target.model._meta.db_table, node.target.column) for node in used}
+        return {(node.target.model._meta.db_table, str(node.target.column)) for node in used}
 
     def selected_as(self, place: int, names: Sequence[str]) -> str | None:
         """The name under which the query selects a term of the key already, if it is a column of the model."""
@@ -111,7 +111,7 @@ class Order:
         if query.distinct and self.rows._fields is not None:
             merged_by = [*query.select, *map(F, query.annotation_select)]
         elif isinstance(query.group_by, tuple):
-            merged_by = [F(each.refs) if isinstance(each, Ref) else each for each in query.group_by]
+            merged_by = [F(vars(each)["refs"]) if isinstance(each, Ref) else each for each in query.group_by]
         self.grouped = isinstance(query.group_by, tuple) or query.group_by is True
         self.has_table_rows = merged_by is None or keys <= set(merged_by)
         if merged_by == []:
@@ -147,9 +147,9 @@ class Order:
 
     def _add(self, order: OrderBy) -> int:
         query = self._query
-        resolved = order.expression.resolve_expression(query, allow_joins=True, reuse=None)
+        resolved: Any = order.expression.resolve_expression(query, allow_joins=True, reuse=None)
         while isinstance(resolved, Ref):
-            resolved = resolved.source
+            (resolved,) = resolved.get_source_expressions()
         if resolved in self._expressions:
             return self._expressions.index(resolved)
         self._refuse_unfit(resolved)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from django.db import connection
 
@@ -48,7 +49,8 @@ def store_skips(step: StepExecution, chunk: int, result: ChunkResult, redact: Re
     causes = causes_for(step, {(said.cause, said.field) for _, _, said in described})
     source = faults.batch.source
     shared = (step.execution.instance_id, step.pk, chunk, result.set_aside, storable(source), OPEN, "", "")
-    skipped, rows = [], []
+    skipped: list[Skipped] = []
+    rows: list[tuple[Any, ...]] = []
     for index, fault, said in described:
         fields, line, key = redact.fields(faults.fields(index)), faults.line(index), faults.key(index)
         skipped.append(Skipped(source, line, fields, fault.phase.value, said.field, said.message, key))

@@ -66,9 +66,8 @@ def history(terminal: Terminal, options: Namespace) -> int:
     """List executions, the newest first."""
     wanted = {"job_name": options.name, "status": options.status}
     matching = terminal.actor.executions().filter(**{key: value for key, value in wanted.items() if value})
-    if options.value:
-        matching = search.with_value(matching, options.value)
-    executions = list(matching.order_by("-id")[: options.limit])
+    found = search.with_value(matching, options.value) if options.value else matching
+    executions = list(found.order_by("-id")[: options.limit])
     steps = steps_by_execution(executions)
     rows = [_history_row(execution, steps[execution.pk]) for execution in executions]
     heading = ["id", "job", "status", "launched", "read", "skipped", "parameters"]
