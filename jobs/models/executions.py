@@ -56,6 +56,10 @@ class JobInstance(models.Model):
         return f"{self.job_name} instance {self.pk}"
 
 
+class ExecutionQuerySet(StatusQuerySet["JobExecution"]):
+    """A class of its own, since mypy cannot follow a manager that is made from a generic one."""
+
+
 class JobExecution(models.Model):
     """One attempt at an instance, or at a replay of its skipped records."""
 
@@ -89,7 +93,7 @@ class JobExecution(models.Model):
     advanced_at = models.DateTimeField(db_default=Now(), help_text="When a step last ended or was queued.")
     ended_at = models.DateTimeField(null=True, blank=True)
 
-    objects = StatusQuerySet["JobExecution"].as_manager()
+    objects = ExecutionQuerySet.as_manager()
 
     class Meta:
         default_permissions = ()
