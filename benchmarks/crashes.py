@@ -57,7 +57,7 @@ def main(options):
     faults = FAULTS if options.short else dice.choices(FAULTS, k=options.faults)
     for first in range(0, len(faults), FAULTS_PER_RUN):
         with ordeal_for(options) as ordeal:
-            ordeal.launch(records=30_000 if options.short else 100_000, files=2)
+            ordeal.launch(records=30_000 if options.short else 60_000, files=2)
             for fault in faults[first : first + FAULTS_PER_RUN]:
                 time.sleep(dice.random() / 2)
                 began = time.monotonic()
