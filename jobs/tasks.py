@@ -1,12 +1,15 @@
 """Celery's way into the engine."""
 
+import os
 import signal
+import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from billiard import current_process
+from billiard import current_process, util
 from celery import Task, shared_task, signals
 
 from jobs.engine import dispatch, runner
@@ -42,6 +45,24 @@ def _draining_on_sigterm() -> Iterator[threading.Event]:
         yield drain
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+@signals.worker_process_init.connect
+def _die_with_the_worker_and_no_sooner(**_: Any) -> None:
+    """Celery has Linux kill a pool child when its parent goes, but Linux means by that the thread that started it.
+
+    For a child that replaces a lost one, that thread ends as soon as a shutdown begins, with the step in mid-chunk.
+    """
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    if sys.platform == "linux" and current_process().name != "MainProcess":
+        threading.Thread(target=watch, name="batchadmin lifeline", daemon=True).start()
+        util.set_pdeathsig(0)
 
 
 @signals.worker_ready.connect

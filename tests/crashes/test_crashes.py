@@ -1,5 +1,6 @@
 import json
 import signal
+import time
 
 import pytest
 import redis
@@ -84,3 +85,23 @@ def test_a_forced_stop_frees_the_worker_from_a_stuck_step_and_a_lost_tasklet_wai
     ordeal.kill_pool_children()
     wait_for(lambda: ordeal.status() == "FAILED", "the failure")
     assert json.loads(ordeal.site.run("job", "show", 2, "--json").stdout)["failures"][0]["cause"] == "Worker lost"
+
+
+def test_a_child_that_replaced_a_lost_one_is_left_to_finish_when_its_worker_shuts_down(install):
+    ordeal = Ordeal(install(**SITE))
+    lost = set(ordeal.pool_children())
+    ordeal.brake.touch()
+    for _ in lost:
+        ordeal.site.run("job", "run", "hang", "--detach")
+    wait_for(lambda: len(ordeal.tokens()) == len(lost), "both claims")
+    ordeal.kill_pool_children()
+    wait_for(lambda: not ordeal.tokens(), "the takeover")
+    ordeal.site.run("job", "run", "hang", "--detach")
+    wait_for(ordeal.tokens, "a claim")
+
+    ordeal.worker.send_signal(signal.SIGTERM)
+    wait_for(lambda: ordeal.site.sql("SELECT 1 FROM batch_stepexecution WHERE request = 'drain'"), "the shutdown")
+    time.sleep(2)  # Time for the pool's threads to end.
+    ordeal.brake.unlink()
+
+    assert (ordeal.worker.wait(timeout=60), ordeal.status()) == (0, "COMPLETED")
