@@ -62,7 +62,7 @@ def _die_with_the_worker_and_no_sooner(**_: Any) -> None:
 
     if sys.platform == "linux" and current_process().name != "MainProcess":
         threading.Thread(target=watch, name="batchadmin lifeline", daemon=True).start()
-        util.set_pdeathsig(0)
+        util.set_pdeathsig(0)  # type: ignore[attr-defined]
 
 
 @signals.worker_ready.connect
