@@ -123,6 +123,7 @@ def _settle(execution: JobExecution, step: StepExecution, *, halt: bool) -> None
     else:
         _note(step, f"{message} The step goes on from its last commit.")
         requeue(StepExecution.objects.filter(pk=step.pk), takeovers=F("takeovers") + 1)
+        JobExecution.objects.filter(pk=execution.pk).update(workers_lost=F("workers_lost") + 1)
         return
     _fail(execution, step, message, advice, "Worker lost")
 

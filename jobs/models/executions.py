@@ -84,6 +84,7 @@ class JobExecution(models.Model):
     stored_graph = models.JSONField()
     skip_limits = models.JSONField(default=dict, help_text="The limits that an operator raised, by step.")
     waived = models.JSONField(default=list, help_text="The steps whose expectations an operator overrode.")
+    workers_lost = models.PositiveIntegerField(default=0, help_text="How often a step was taken over and went on.")
     reviewed = models.BooleanField(default=False, help_text="It has ended, and any alert for it has been raised.")
     inline = models.BooleanField(default=False, help_text="The process that launched it runs it, and no worker may.")
     launched_by = models.CharField(max_length=200)

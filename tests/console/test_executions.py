@@ -115,6 +115,17 @@ def test_a_silent_worker_and_then_its_takeover_are_shown(as_viewer):
     assert "1 worker was lost on the way" in words(as_viewer.get(url_of(work_off())))
 
 
+def test_a_jobs_own_warning_is_not_counted_as_a_lost_worker(as_operator):
+    class Mine(Job, name="mine"):
+        @tasklet()
+        def dig(self):
+            self.log.warning("Worker lost. Search the north shaft.")
+
+    text = words(as_operator.get(url_of(run_job(Mine))))
+
+    assert ("the north shaft" in text, "lost on the way" in text) == (True, False)
+
+
 def test_the_overview_asks_for_attention_until_a_failure_is_acknowledged(as_viewer, csv_file):
     Process.objects.bulk_create([Process(name="w", kind="worker"), Process(name="s", kind="scheduler")])
     assert texts(as_viewer.get("/"), "//h1") == ["Nothing needs attention"]

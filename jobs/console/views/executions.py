@@ -1,6 +1,5 @@
 """What happened, and what now?"""
 
-import logging
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
@@ -47,7 +46,6 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
         "delay": health(actor).delays([shown]).get(shown.pk) if shown.is_live else None,
         "failures": failures_in_brief(shown.failures.all()) if account.failures else [],
         "same_cause": _same_cause(actor, account.failures[0]) if account.failures else 0,
-        "takeovers": takeovers(shown),
         "workers": sorted({step.worker for step in account.steps if step.worker and not step.passed_over}),
         "latest": attempts[0] if attempts and not shown.is_latest else None,
         "relatives": [each for each in relatives if each != shown],
@@ -76,12 +74,6 @@ def abandon(request: Request, actor: Actor, number: int) -> HttpResponse:
     control.abandon(actor, abandoned, request.POST.get("note", "")[:1000])
     messages.success(request, f"{abandoned} is abandoned.")
     return go_back(request, reverse("batch:execution", args=[number]))
-
-
-def takeovers(shown: JobExecution) -> int:
-    """A step forgets its takeovers at its next commit, but each leaves a warning in the log."""
-    lines = shown.log_lines.filter(level__gte=logging.WARNING, level__lt=logging.ERROR)
-    return lines.filter(message__startswith="Worker lost.").count()
 
 
 def _step_in_focus(steps: Sequence[StepExecution]) -> StepExecution | None:
