@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from jobs.definition.blueprint import Blueprint
@@ -127,5 +128,6 @@ class _InputFiles(Sequence[InputFile]):
         if isinstance(index, slice):
             return _InputFiles(self.stored[index], self.options)
         file = self.stored[index]
-        opener = partial(storage.open_file, file["path"])
+        path = file["path"]  # A `Path` is a file that a preview reads where it lies.
+        opener = partial(path.open, "rb") if isinstance(path, Path) else partial(storage.open_file, path)
         return InputFile(file["name"], file["size"], opener, file["sha256"], self.options)

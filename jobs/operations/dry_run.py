@@ -65,7 +65,7 @@ def dry_run(actor: Actor, job_name: str, values: Mapping[str, Any]) -> DryRun:
     if step is None:
         raise Refusal(f"{job.name} has no step that reads records, so it has no dry run.", code="no_dry_run")
     outcome = DryRun(step.name, step.skip.limit if step.skip else None)
-    with staging(actor) as files:
+    with staging(actor, in_place=True) as files:
         stored = Binding(job, values, files).bind()
         redact = arguments.redactor(stored)
         try:

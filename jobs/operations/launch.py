@@ -97,7 +97,7 @@ def plan_launch(actor: Actor, job_name: str, values: Mapping[str, Any], *, new: 
     actor.require(Permission.OPERATE)
     job = actor.job(job_name)
     openings: list[preflight.Opening] = []
-    with staging(actor) as files:
+    with staging(actor, in_place=True) as files:
         try:
             stored = Binding(job, values, files).bind(pass_over_loaded=not new)
             openings = preflight.read_openings(job, stored)

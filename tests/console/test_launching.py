@@ -1,6 +1,8 @@
 import datetime
+import hashlib
 from decimal import Decimal
 from typing import Literal
+from unittest.mock import Mock
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -162,6 +164,26 @@ def test_a_file_is_picked_from_the_input_folders_and_from_nowhere_else(as_operat
     as_operator.post(LAUNCH, {"source:path": inside})
     work_off()
     assert numbers() == [1]
+
+
+def test_the_form_copies_no_input_file_and_hashes_it_again_only_once_it_has_changed(
+    as_operator, settings, csv_file, monkeypatch
+):
+    path = csv_file([1], "drop/in.csv")
+    settings.BATCHADMIN_INPUT_DIRS = [path.parent]
+    run_job(define_loader(), {"source": path})
+    monkeypatch.setattr("jobs.engine.storage.save", Mock(side_effect=AssertionError("The file was copied.")))
+    monkeypatch.setattr("hashlib.file_digest", digest := Mock(wraps=hashlib.file_digest))
+
+    def shown(action):
+        return words(as_operator.post(LAUNCH, {"source:path": path, "_action": action}, headers=HTMX))
+
+    assert all("already complete" in shown("check") for _ in range(3))
+    assert digest.call_count == 1
+    csv_file([777, 888], "drop/in.csv")
+    assert ("This will be a new run" in shown("check"), "888" in shown("check")) == (True, True)
+    assert "2 read = 2 written" in shown("dry_run")
+    assert digest.call_count == 2
 
 
 def test_several_uploads_make_a_folder(as_operator):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from jobs.engine import arguments, storage
 from jobs.models import JobExecution, StoredFile
 from jobs.models.text import storable
 from jobs.operations.access import Actor, Permission
+from jobs.operations.inputs.folders import Stamp, stamp_of
 from jobs.operations.refusals import Refusal
 
 MOST_FILES = 10_000
@@ -40,6 +41,7 @@ class Incoming:
 
     name: str
     open: Callable[[], Any]
+    path: Path | None = None
 
     def sha256(self) -> str:
         with self.open() as content:
@@ -57,10 +59,14 @@ def upload(actor: Actor, file: "File[bytes]") -> str:
 
 
 class Staging:
-    """The files of one request. Copies that no execution has kept are deleted when the request ends."""
+    """The files of one request. Copies that no execution has kept are deleted when the request ends.
 
-    def __init__(self, actor: Actor) -> None:
+    A request that launches nothing reads the server's files `in_place`, since copying a large one takes long.
+    """
+
+    def __init__(self, actor: Actor, *, in_place: bool = False) -> None:
         self._actor = actor
+        self._in_place = in_place
         self._copies: dict[str, StoredFile] = {}
 
     def find(self, parameter: Parameter, given: Any) -> tuple[str, list[Incoming | StoredFile]]:
@@ -75,7 +81,7 @@ class Staging:
             raise BadValue(f"{parameter.name} has two files named {twice}. Rename one of them.")
         is_path = len(several) == 1 and isinstance(several[0], str | Path) and not _is_reference(str(several[0]))
         name = storable(str(several[0])) if is_path else f"{len(files):,} file{'s' * (len(files) != 1)}"
-        return name, sorted(files, key=lambda file: file.name)
+        return name, sorted(map(_in_place, files) if self._in_place else files, key=lambda file: file.name)
 
     def store(self, file: Incoming | StoredFile) -> StoredFile:
         if isinstance(file, StoredFile):
@@ -124,12 +130,26 @@ class Staging:
 
 
 @contextmanager
-def staging(actor: Actor) -> Iterator[Staging]:
-    files = Staging(actor)
+def staging(actor: Actor, *, in_place: bool = False) -> Iterator[Staging]:
+    files = Staging(actor, in_place=in_place)
     try:
         yield files
     finally:
         files.clean_up()
+
+
+def _in_place(file: Incoming | StoredFile) -> Incoming | StoredFile:
+    """Describe a file where it lies. Its path stays a `Path`, which JSON refuses, so no execution can keep it."""
+    if isinstance(file, StoredFile) or not file.path or not (stamp := stamp_of(file.path)):
+        return file
+    path: Any = file.path
+    return StoredFile(name=file.name, size=stamp.size, sha256=_remembered_sha256(file.path, stamp), path=path)
+
+
+@lru_cache(maxsize=2 * MOST_FILES)
+def _remembered_sha256(path: Path, _: Stamp) -> str:
+    """The launch form asks again at each of its changes."""
+    return Incoming(path.name, partial(path.open, "rb")).sha256()
 
 
 def _is_reference(text: str) -> bool:
@@ -163,7 +183,7 @@ def _on_server(parameter: Parameter, path: Path, allowed: list[Path] | None) -> 
         raise BadValue(f'{parameter.name} is "{given}", which cannot be read: {reason}. Check the path.') from None
     base = os.path.commonpath([each.parent for each in paths])
     names = [storable(each.relative_to(base).as_posix()) for each in paths]
-    return [Incoming(name, partial(each.open, "rb")) for name, each in zip(names, real, strict=True)]
+    return [Incoming(name, partial(each.open, "rb"), each) for name, each in zip(names, real, strict=True)]
 
 
 def _matching(parameter: Parameter, path: Path, given: str) -> list[Path]:
