@@ -24,20 +24,24 @@ def overview(request: Request, actor: Actor) -> HttpResponse:
     stuck, stuck_count = _first(services.stuck(live).order_by("id"), MOST_ROWS)
     started_first = Case(When(status=Status.QUEUED, then=1), default=0)
     moving = live.exclude(pk__in=services.stuck(live)) if stuck else live
-    running, running_count = _first(moving.order_by(started_first, "id"), MOST_LIVE)
+    lateness = attention.overdue(actor)
+    overdue, overdue_count = _first(moving.filter(pk__in=list(lateness)).order_by("id"), MOST_ROWS)
+    running, running_count = _first(moving.exclude(pk__in=list(lateness)).order_by(started_first, "id"), MOST_LIVE)
     failed, failed_count = _first(attention.unfinished(actor).order_by("-id"), MOST_ROWS)
     skipping, skipping_count = _with_open_skips(actor)
     troubles = summaries.troubles(actor)
     outages = (not services.workers) + (not services.schedulers) + bool(services.broker_error)
 
-    runs = {run.execution: run for run in runs_of({*stuck, *running, *failed, *skipping})}
+    runs = {run.execution: run for run in runs_of({*stuck, *overdue, *running, *failed, *skipping})}
     delays = services.delays([*stuck, *running])
     jobs = recent_runs(actor.jobs(), 20, summaries.next_runs(actor))
     context = {
         "health": services,
-        "things": outages + stuck_count + failed_count + len(troubles) + skipping_count,
+        "things": outages + stuck_count + overdue_count + failed_count + len(troubles) + skipping_count,
         "stuck": [(runs[each], delays.get(each.pk)) for each in stuck],
         "more_stuck": stuck_count - len(stuck),
+        "overdue": [(runs[each], lateness[each.pk]) for each in overdue],
+        "more_overdue": overdue_count - len(overdue),
         "failed": [runs[each] for each in failed],
         "more_failed": failed_count - len(failed),
         "troubles": troubles[:MOST_ROWS],
@@ -49,7 +53,7 @@ def overview(request: Request, actor: Actor) -> HttpResponse:
         "jobs": jobs[:MOST_JOBS],
         "more_jobs": max(len(jobs) - MOST_JOBS, 0),
     }
-    return render_live(request, "batch/overview.html", context, every=2 if running else 5)
+    return render_live(request, "batch/overview.html", context, every=2 if running or overdue else 5)
 
 
 def _first(executions: QuerySet[JobExecution], most: int) -> tuple[list[JobExecution], int]:
