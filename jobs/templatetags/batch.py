@@ -40,6 +40,13 @@ def pill(status: str, word: str = "") -> str:
     return format_html('<span class="pill tone-{}">{}{}</span>', look.tone, icon(look.icon), word or look.word)
 
 
+@register.simple_block_tag
+def table(content: str, label: str, kind: str = "") -> str:
+    """`{% table "Tokens" %}…{% endtable %}`. Where it is too wide it scrolls sideways, also from the keyboard."""
+    box = '<div class="table-responsive" tabindex="0" role="group" aria-label="{}">'
+    return format_html(box + '<table class="table {}">{}</table></div>', label, kind, content)
+
+
 @register.filter
 def look(status: str) -> formats.Look:
     return formats.LOOKS[status]
