@@ -31,25 +31,22 @@ PICKERS = {
 class ParameterForm(forms.Form):
     """Its fields are named as the operations name them: `month`, `source`, `source.encoding`."""
 
+    how_it_is_kept = "A restart keeps it if this is left empty."
+
     def __init__(
         self, job: Blueprint, texts: Mapping[str, str], choosers: Mapping[str, Chooser], names: Iterable[str]
     ) -> None:
-        super().__init__(texts, use_required_attribute=False)
+        super().__init__({self.add_prefix(name): text for name, text in texts.items()}, use_required_attribute=False)
         self.parameters = [job.parameters[name] for name in names]
-        self._choosers = choosers
+        self._job, self._texts, self._choosers = job, texts, choosers
         for parameter in self.parameters:
-            self.fields[parameter.name] = _field(job, parameter, texts.get(parameter.name, ""))
-            for option, (label, hint, choices) in READ_OPTIONS.items() if parameter.takes_files else ():
+            self.fields[parameter.name] = self._field(parameter, texts.get(parameter.name, ""))
+            for option in READ_OPTIONS if parameter.takes_files else ():
                 name = f"{parameter.name}.{option}"
-                widget = (
-                    _select(choices, texts.get(name, ""), "Automatic")
-                    if choices
-                    else forms.TextInput({"placeholder": hint})
-                )
-                self.fields[name] = forms.Field(label=label, widget=widget, required=False)
+                self.fields[name] = _option_field(option, texts.get(name, ""))
 
     def values(self) -> dict[str, Any]:
-        texts = {name: self.data.get(name, "").replace("\r\n", "\n") for name in self.fields}
+        texts = {name: self._texts.get(name, "").replace("\r\n", "\n") for name in self.fields}
         return texts | {name: chooser.value for name, chooser in self._choosers.items()}
 
     def blame(self, errors: Mapping[str, str]) -> None:
@@ -67,6 +64,41 @@ class ParameterForm(forms.Form):
                 "options": options,
                 "shows_options": in_use or is_about_an_option(" ".join(map(str, field.errors))),
             }
+
+    def hint(self, parameter: Parameter) -> str:
+        if parameter.secret:
+            return f"A secret, so it is never filled in for you. {self.how_it_is_kept}"
+        if parameter.many:
+            return f"A {parameter.expects}: one on each line, or with commas between them."
+        if parameter.kind == Kind.DATETIME:
+            return f"In the time zone {self._job.time_zone}."
+        is_number = parameter.kind in (Kind.WHOLE_NUMBER, Kind.DECIMAL)
+        return f"A {parameter.expects}." if is_number and not parameter.help else ""
+
+    def picker(self, parameter: Parameter, text: str) -> forms.Widget | None:
+        """A widget that spares the typing, if the parameter has one."""
+        if choices := ["yes", "no"] if parameter.kind == Kind.YES_NO else parameter.choices:
+            has_default = not parameter.required and parameter.default is not None
+            return _select([(choice, choice) for choice in choices], text, None if has_default and text else "")
+        kind, readable = PICKERS.get(parameter.kind, ("", ""))
+        # A picker would silently drop text that it cannot read, such as 2008/01/01 from an address.
+        if kind and (not text or re.fullmatch(readable, text)):
+            return forms.TextInput({"type": kind, "step": 1})
+        return None
+
+    def _field(self, parameter: Parameter, text: str) -> forms.Field:
+        widget: forms.Widget
+        if parameter.secret:
+            widget = forms.PasswordInput({"autocomplete": "new-password"})
+        elif parameter.many or "\n" in text:
+            widget = forms.Textarea({"rows": 4})
+        else:
+            widget = self.picker(parameter, text) or forms.TextInput({"autocomplete": "off"})
+        if parameter.required:
+            widget.attrs["aria-required"] = "true"
+        label = f"{parameter.name} (optional)" if parameter.default is None else parameter.name
+        help_text = escape(f"{parameter.help} {self.hint(parameter)}".strip())  # Crispy writes it as HTML.
+        return forms.Field(label=label, widget=widget, required=False, help_text=help_text)
 
 
 def is_about_an_option(message: str) -> bool:
@@ -90,37 +122,10 @@ def text_of(stored: Any) -> str:
     return text.getvalue().rstrip("\n")
 
 
-def _field(job: Blueprint, parameter: Parameter, text: str) -> forms.Field:
-    hints = [parameter.help]
-    if parameter.secret:
-        hints.append("A secret, so it is never filled in for you. A restart keeps it if this is left empty.")
-    elif parameter.many:
-        hints.append(f"A {parameter.expects}: one on each line, or with commas between them.")
-    elif parameter.kind == Kind.DATETIME:
-        hints.append(f"In the time zone {job.time_zone}.")
-    elif parameter.kind in (Kind.WHOLE_NUMBER, Kind.DECIMAL) and not parameter.help:
-        hints.append(f"A {parameter.expects}.")
-    widget = _widget(parameter, text)
-    if parameter.required:
-        widget.attrs["aria-required"] = "true"
-    label = f"{parameter.name} (optional)" if parameter.default is None else parameter.name
-    # Crispy writes help as HTML.
-    return forms.Field(label=label, widget=widget, required=False, help_text=escape(" ".join(filter(None, hints))))
-
-
-def _widget(parameter: Parameter, text: str) -> forms.Widget:
-    if parameter.secret:
-        return forms.PasswordInput({"autocomplete": "new-password"})
-    if parameter.many or "\n" in text:
-        return forms.Textarea({"rows": 4})
-    if choices := ["yes", "no"] if parameter.kind == Kind.YES_NO else parameter.choices:
-        has_default = not parameter.required and parameter.default is not None
-        return _select([(choice, choice) for choice in choices], text, None if has_default and text else "")
-    picker, readable = PICKERS.get(parameter.kind, ("text", ""))
-    # A picker would silently drop text that it cannot read, such as 2008/01/01 from an address.
-    if picker != "text" and (not text or re.fullmatch(readable, text)):
-        return forms.TextInput({"type": picker, "step": 1})
-    return forms.TextInput({"autocomplete": "off"})
+def _option_field(option: str, text: str) -> forms.Field:
+    label, hint, choices = READ_OPTIONS[option]
+    widget = _select(choices, text, "Automatic") if choices else forms.TextInput({"placeholder": hint})
+    return forms.Field(label=label, widget=widget, required=False)
 
 
 def _select(choices: Iterable[tuple[str, str]], text: str, blank: str | None) -> forms.Select:

@@ -124,7 +124,7 @@ def test_the_form_never_shows_a_secret_and_saving_it_untouched_changes_nothing(s
     form = client.get(f"/schedules/{schedule.pk}/edit/")
     assert "s3cret" not in refused.text + form.text + client.get(f"/schedules/{schedule.pk}/").text
 
-    untouched = {"cron": "@daily", "time_zone": "UTC", "values.tags": form.context["form"]["values.tags"].value()}
+    untouched = {"cron": "@daily", "time_zone": "UTC", "values.tags": form.context["values"]["tags"].value()}
     assert client.post(f"/schedules/{schedule.pk}/edit/", untouched).status_code == 302
     assert StoredSchedule.objects.get().values == schedule.values
 

@@ -1,6 +1,6 @@
 """Making and editing a schedule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any
 
@@ -10,17 +10,15 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import escape
 
+from jobs.console.forms import ParameterForm, text_of
 from jobs.console.pages import Request, go, page
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.cron import BadCron, Cron
 from jobs.definition.parameters import Parameter
 from jobs.definition.placeholders import PLACEHOLDERS, fill
-from jobs.engine import arguments
 from jobs.models import StoredSchedule
 from jobs.operations.access import Actor, Permission
-from jobs.operations.inputs.parameters import READ_OPTIONS
 from jobs.operations.refusals import BadParameters
 from jobs.operations.unattended import schedules
 
@@ -29,8 +27,6 @@ VALUE = "values."
 
 
 class ScheduleForm(forms.Form):
-    """Every value is text, since any may hold a placeholder. The operation checks them."""
-
     cron = forms.CharField(
         label="Cron line",
         help_text="Minute, hour, day, month and weekday, as in 30 2 * * MON-FRI. Spring's six fields and @daily work.",
@@ -41,28 +37,22 @@ class ScheduleForm(forms.Form):
     catch_up = forms.BooleanField(required=False, label="After an outage, run the missed times, one after another")
     overlap = forms.BooleanField(required=False, label="Launch even while the previous run is going on")
 
-    def __init__(self, job: Blueprint, schedule: StoredSchedule, data: Any) -> None:
-        initial = {name: getattr(schedule, name) for name in schedules.EDITABLE}
-        super().__init__(data, initial=initial | {VALUE + name: _typed(each) for name, each in schedule.values.items()})
-        self.settings = [self[name] for name in ("name", "catch_up", "overlap")]
-        self.parameters, self.read_options = [], []
-        for name, parameter in job.parameters.items():
-            self.parameters.append(self._add(name, _field(parameter, is_stored=name in schedule.values)))
-            for option in READ_OPTIONS if parameter.takes_files else ():
-                field = forms.CharField(label=f"{name}.{option}", required=False, strip=False)
-                self.read_options.append(self._add(f"{name}.{option}", field))
 
-    @property
-    def has_read_options(self) -> bool:
-        return any(field.value() for field in self.read_options)
+class ValuesForm(ParameterForm):
+    """Any value may hold a placeholder, so each is typed, and one that is left empty follows the job's default."""
 
-    def arguments(self) -> dict[str, Any]:
-        values = {name.removeprefix(VALUE): text for name, text in self.cleaned_data.items() if name.startswith(VALUE)}
-        return {"values": values, **{name: self.cleaned_data[name] for name in schedules.EDITABLE}}
+    how_it_is_kept = "If one is stored, it stays when this is left empty."
 
-    def _add(self, name: str, field: forms.Field) -> forms.BoundField:
-        self.fields[VALUE + name] = field
-        return self[VALUE + name]
+    def add_prefix(self, field_name: str) -> str:
+        return VALUE + field_name
+
+    def hint(self, parameter: Parameter) -> str:
+        takes = "A path in the server's input folders." if parameter.takes_files else f"Takes: {parameter.expects}."
+        has_default = not parameter.required and parameter.default is not None
+        return (super().hint(parameter) or takes) + (" Leave it empty for the default." if has_default else "")
+
+    def picker(self, parameter: Parameter, text: str) -> None:
+        return None
 
 
 @page(Permission.OPERATE, methods=METHODS)
@@ -92,18 +82,28 @@ def preview(request: Request, actor: Actor) -> HttpResponse:
 def _form(
     request: Request, job: Blueprint, schedule: StoredSchedule, save: Callable[..., StoredSchedule]
 ) -> HttpResponse:
-    form = ScheduleForm(job, schedule, request.POST if request.method == "POST" else None)
+    posted = request.POST if request.method == "POST" else None
+    form = ScheduleForm(posted, initial={name: getattr(schedule, name) for name in schedules.EDITABLE})
+    texts = _unprefixed(posted.dict()) if posted else {name: text_of(each) for name, each in schedule.values.items()}
+    values = ValuesForm(job, texts, {}, job.parameters)
     if form.is_valid():
         try:
-            saved = save(**form.arguments())
+            saved = save(values=values.values(), **form.cleaned_data)
         except BadParameters as refusal:
+            values.blame(_unprefixed(refusal.errors))
             for name, message in refusal.errors.items():
-                form.add_error(name if name in form.fields else None, message)
+                if not name.startswith(VALUE):
+                    form.add_error(name if name in form.fields else None, message)
         else:
             messages.success(request, "The schedule is saved.")
             return go(request, reverse("batch:schedule", args=[saved.pk]))
     context = _preview(form["cron"].value() or "", form["time_zone"].value() or "")
-    return render(request, "batch/unattended/form.html", {**context, "form": form, "job": job, "schedule": schedule})
+    context |= {"form": form, "values": values, "job": job, "schedule": schedule}
+    return render(request, "batch/unattended/form.html", context)
+
+
+def _unprefixed(named: Mapping[str, Any]) -> dict[str, str]:
+    return {name.removeprefix(VALUE): text for name, text in named.items() if name.startswith(VALUE)}
 
 
 def _preview(line: str, time_zone: str) -> dict[str, Any]:
@@ -115,24 +115,3 @@ def _preview(line: str, time_zone: str) -> dict[str, Any]:
     first = upcoming[0].astimezone(cron.zone)
     placeholders = {f"{{{name}}}": fill(f"{{{name}}}", first) for name in PLACEHOLDERS}
     return {"words": cron.words, "zone": cron.zone, "upcoming": upcoming, "placeholders": placeholders}
-
-
-def _field(parameter: Parameter, *, is_stored: bool) -> forms.Field:
-    takes = "A path in the server's input folders." if parameter.takes_files else f"Takes: {parameter.expects}."
-    hints = [parameter.help, takes]
-    if parameter.secret and is_stored:
-        hints.append("Leave it empty to keep the one that is stored.")
-    elif not parameter.required:
-        hints.append("Optional.")
-    widget = forms.PasswordInput({"autocomplete": "new-password"}) if parameter.secret else None
-    return forms.CharField(
-        label=parameter.name, required=False, strip=False, help_text=escape(" ".join(hints)), widget=widget
-    )
-
-
-def _typed(stored: Any) -> str:
-    """A list as the form would take it back."""
-    if not isinstance(stored, list):
-        return arguments.as_text(stored)
-    texts = map(arguments.as_text, stored)
-    return ", ".join('"{}"'.format(text.replace('"', '""')) if {",", '"'} & set(text) else text for text in texts)
