@@ -3,14 +3,13 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from django.http import StreamingHttpResponse
-from django.utils.http import content_disposition_header
 from ninja import File, Query, UploadedFile
 from pydantic import Field
 
 from jobs.api.auth import Request
 from jobs.api.documents import Execution, document_of
 from jobs.api.routes import Count, Document, Given, Number, Page, Paging, Refused, Routes, Text, download
+from jobs.console.views.downloads import attachment
 from jobs.models import SkippedRecord
 from jobs.operations import attention
 from jobs.operations.access import Permission
@@ -130,11 +129,8 @@ def list_skipped_records(request: Request, execution: Number, wanted: Query[List
 @routes.reads("/executions/{execution}/rejects", None, SEE, openapi=download("text/csv"))
 def download_rejects(request: Request, execution: Number, wanted: Query[Listing]) -> Any:
     """The records as CSV, to be corrected and sent back."""
-    return StreamingHttpResponse(
-        rejects_csv(request.auth, _listed(request, execution, wanted)),
-        content_type="text/csv; charset=utf-8",
-        headers={"Content-Disposition": content_disposition_header(True, f"rejects-{execution}.csv")},
-    )
+    rejects = rejects_csv(request.auth, _listed(request, execution, wanted))
+    return attachment(rejects, f"rejects-{execution}.csv", "text/csv")
 
 
 @routes.acts("/executions/{execution}/rejects", Corrected, *CHANGE)

@@ -46,7 +46,11 @@ def paginate(
 
 def number(request: HttpRequest, name: str) -> int | None:
     """A whole number from the address, or None for anything else."""
-    text = request.GET.get(name, "")
+    return whole_number(request.GET.get(name, ""))
+
+
+def whole_number(text: str) -> int | None:
+    """None for anything that could not be an id or a count."""
     return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
 
 

@@ -8,12 +8,13 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
-from django.utils.http import content_disposition_header
 
 from jobs.console.formats import counted
 from jobs.console.pages import Request, go, go_back, page, wording
+from jobs.console.paging import whole_number
 from jobs.console.repair.filters import address, selection_of
 from jobs.console.repair.grid import meant
+from jobs.console.views.downloads import attachment
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Forbidden, NotFound, Refusal
 from jobs.operations.repair import editing
@@ -83,11 +84,7 @@ def reopen(request: Request, actor: Actor) -> HttpResponse:
 def download(request: Request, actor: Actor) -> StreamingHttpResponse:
     selection = selection_of(request)
     name = f"{selection.execution.job_name}-{selection.execution.pk}-rejects.csv"
-    return StreamingHttpResponse(
-        rejects_csv(actor, selection),
-        content_type="text/csv; charset=utf-8",
-        headers={"Content-Disposition": content_disposition_header(as_attachment=True, filename=name) or ""},
-    )
+    return attachment(rejects_csv(actor, selection), name, "text/csv")
 
 
 @action
@@ -128,8 +125,7 @@ def _confirm(
     context: dict[str, Any] = {}
     try:
         if request.method == "POST":
-            expected = request.POST.get("expected", "")
-            act(int(expected) if expected.isascii() and expected.isdigit() and len(expected) < 19 else 0)
+            act(whole_number(request.POST.get("expected", "")) or 0)
             return go_back(request, address(selection))
     except (Forbidden, NotFound):
         raise

@@ -4,7 +4,7 @@ from django.urls import reverse
 from django.utils.http import urlencode
 
 from jobs.console.pages import Request
-from jobs.console.paging import number
+from jobs.console.paging import number, whole_number
 from jobs.operations.refusals import NotFound
 from jobs.operations.repair.selection import Selection, State
 
@@ -27,7 +27,7 @@ def selection_of(request: Request) -> Selection:
         partition=number(request, "partition"),
         corrected=bool(query.get("corrected")),
         search=query.get("q", "").strip()[:LONGEST_SEARCH],
-        ids=[int(text) for text in ids if text.isascii() and text.isdigit() and len(text) < 19] if ids else None,
+        ids=list(filter(None, map(whole_number, ids))) if ids else None,
     )
 
 

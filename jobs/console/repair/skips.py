@@ -70,11 +70,7 @@ def listing_of(request: Request, selection: Selection) -> dict[str, Any]:
         "page": records,
         "grid": grid,
         "matching": count,
-        "open": count
-        if selection.state == State.OPEN
-        else 0
-        if selection.state
-        else selection.in_state("open").count(),
+        "open": _open_among(selection, count),
         "sources": list(dict.fromkeys(record.source for record in records)),
         "filters": filters_of(selection),
         "query": address(selection).partition("?")[2],
@@ -96,6 +92,12 @@ def standing_of(execution: JobExecution) -> dict[str, Any]:
             "replay_outputs": replay.outputs.count(),
         }
     return standing
+
+
+def _open_among(selection: Selection, matching: int) -> int:
+    if not selection.state:
+        return selection.in_state(State.OPEN).count()
+    return matching if selection.state == State.OPEN else 0
 
 
 def _first_step(selection: Selection, causes: list[SkipCause]) -> str:

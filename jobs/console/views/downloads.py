@@ -29,9 +29,10 @@ def input_file(request: Request, actor: Actor, number: int, name: str, index: in
     return stored_file(files[index]["path"], files[index]["name"])
 
 
-def attachment(text: Iterable[str], name: str, content_type: str) -> StreamingHttpResponse:
+def attachment(text: Iterable[str | bytes], name: str, media_type: str) -> StreamingHttpResponse:
     disposition = content_disposition_header(as_attachment=True, filename=name) or ""
-    return StreamingHttpResponse(text, content_type=content_type, headers={"Content-Disposition": disposition})
+    headers = {"Content-Type": f"{media_type}; charset=utf-8", "Content-Disposition": disposition}
+    return StreamingHttpResponse(text, headers=headers)
 
 
 def stored_file(path: str, name: str) -> FileResponse:

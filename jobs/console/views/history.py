@@ -53,7 +53,7 @@ def history(request: Request, actor: Actor) -> HttpResponse:
 @page(Permission.VIEW_RUNS)
 def export(request: Request, actor: Actor) -> StreamingHttpResponse:
     executions = _search(request, actor).rows.defer(*BULKY)
-    return attachment(_csv(executions), "history.csv", "text/csv; charset=utf-8")
+    return attachment(_csv(executions), "history.csv", "text/csv")
 
 
 @page(Permission.OPERATE, methods=["GET", "POST"])

@@ -44,7 +44,7 @@ def download(request: Request, actor: Actor, number: int) -> StreamingHttpRespon
         )
         for batch in in_batches(execution.log_lines.all(), newest_first=False)
     )
-    return attachment(text, f"{execution.job_name}-{execution.pk}.log", "text/plain; charset=utf-8")
+    return attachment(text, f"{execution.job_name}-{execution.pk}.log", "text/plain")
 
 
 def tail(request: Request, execution: JobExecution) -> dict[str, Any]:
