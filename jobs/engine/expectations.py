@@ -14,6 +14,7 @@ from jobs.engine import arguments
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
 from jobs.engine.errors import StepError
+from jobs.engine.overtaking import note_overtaken
 from jobs.engine.rehearsal import plan_of, rehearse
 from jobs.models import JobExecution, Phase, Status, StepExecution
 from jobs.readers.files import FileReader
@@ -45,6 +46,7 @@ def check(attempt: Attempt) -> None:
     """Records are read, up to the number expected, and then read again by the step."""
     if attempt.step.expect and _is_beginning(attempt.row):
         _check_own_input(attempt)
+    note_overtaken(attempt)
 
 
 def held_step(execution: JobExecution, steps: Mapping[str, Step]) -> str | None:

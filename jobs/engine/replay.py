@@ -29,6 +29,7 @@ from jobs.readers.base import Batch, Reader
 
 State = SkippedRecord.State
 FILTERED = "The processor filtered it out."
+OVERTAKEN = "A later record has its key"
 
 
 class ReplayBatch(Batch):
@@ -43,13 +44,14 @@ class ReplayReader(Reader):
     def __init__(self, reader: Reader, step: StepExecution) -> None:
         self._reader = reader
         self._has_secrets = any(map(secrets.is_sealed, step.execution.parameters.values()))
-        originals = _originals(step).filter(partition_number=step.partition_number).values_list("id", flat=True)
-        self._chosen = chosen_by(step.execution).open().filter(step__in=list(originals))
+        attempts = originals(step).filter(partition_number=step.partition_number).values_list("id", flat=True)
+        self._chosen = chosen_by(step.execution).open().filter(step__in=list(attempts))
         self._done = step.read
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
         waiting = self._chosen.filter(pk__gt=checkpoint or 0).order_by("id")
         self._waiting = deque(waiting.values_list("id", flat=True))
+        self._overtaken = dict(waiting.exclude(note="").values_list("id", "note"))
         self._total = self._done + len(self._waiting)
 
     def read(self, size: int) -> Batch | None:
@@ -60,8 +62,9 @@ class ReplayReader(Reader):
         ids, causes, skipped = zip(*takewhile(lambda row: row[2].source == source, rows), strict=True)
         for _ in ids:
             self._waiting.popleft()
+        revived = zip(map(self._overtaken.get, ids), self._revive(skipped), strict=True)
         batch = ReplayBatch(
-            self._revive(skipped),
+            [BadRecord(note, cause=OVERTAKEN) if note else record for note, record in revived],
             ids[-1],
             progress=1 - len(self._waiting) / self._total,
             source=source,
@@ -142,13 +145,13 @@ def chosen_by(replay: JobExecution) -> SkipQuerySet:
 
 def original_checkpoint(step: StepExecution) -> Any:
     """Where the step's own reader ended, which holds what it inferred about the file."""
-    return _originals(step).filter(partition_number=step.partition_number).latest("id").checkpoint
+    return originals(step).filter(partition_number=step.partition_number).latest("id").checkpoint
 
 
 def partitions_to_replay(step: StepExecution) -> list[StepExecution]:
     numbers = chosen_by(step.execution).open().filter(step__name=step.name).values("step__partition_number")
-    originals = _originals(step).filter(partition_number__in=numbers).order_by("partition_number", "-id")
-    kept = originals.distinct("partition_number").values("partition_number", "partition", "partition_label", "context")
+    attempts = originals(step).filter(partition_number__in=numbers).order_by("partition_number", "-id")
+    kept = attempts.distinct("partition_number").values("partition_number", "partition", "partition_label", "context")
     return [StepExecution(**fields) for fields in kept]
 
 
@@ -180,6 +183,7 @@ def _steps(replay: JobExecution) -> StepQuerySet:
     return StepExecution.objects.filter(execution__instance=replay.instance_id, execution__series=replay.series)
 
 
-def _originals(step: StepExecution) -> StepQuerySet:
+def originals(step: StepExecution) -> StepQuerySet:
+    """The attempts, with their partitions, at the step whose records this one replays."""
     instance = step.execution.instance_id
     return StepExecution.objects.filter(execution__instance=instance, name=step.name, kind=StepKind.CHUNKED)
