@@ -12,6 +12,7 @@ from jobs.operations import control
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Refusal
 from jobs.operations.restart import restart
+from jobs.operations.restart.staleness import updates_rows
 
 MOST_AT_ONCE = 200
 """Each takes a few hundredths of a second."""
@@ -31,7 +32,7 @@ def _restart(actor: Actor, execution: JobExecution) -> None:
 def _refuse_if_racing(execution: JobExecution) -> None:
     """Of runs that update the same rows side by side, the older could finish last and leave its values."""
     unfinished = [step for step in last_attempts(execution).values() if step.status != Status.COMPLETED]
-    if any(step.updates or step.partitions.filter(updates=True).exists() for step in unfinished):
+    if any(map(updates_rows, unfinished)):
         others = JobExecution.objects.live().filter(job_name=execution.job_name).exclude(instance=execution.instance_id)
         if other := others.first():
             raise Refusal(f"It updates the same table as {other}, which is running. Restart it once that has ended.")

@@ -11,12 +11,13 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import Graph
 from jobs.engine import arguments, secrets
 from jobs.models import JobExecution, JobInstance, Status
-from jobs.operations import identity, preflight, starting
+from jobs.operations import identity, namesakes, preflight, starting
 from jobs.operations.access import Actor, Permission
 from jobs.operations.inputs.binding import Binding
 from jobs.operations.inputs.files import EXECUTION, staging
 from jobs.operations.refusals import BadParameters, Refusal
-from jobs.operations.restart import check_restartable, restart_with
+from jobs.operations.restart.obstacles import check_restartable
+from jobs.operations.restart.resuming import restart_with
 
 
 def launch(
@@ -143,26 +144,6 @@ def _last_run(instance: JobInstance) -> JobExecution:
 def _refuse_double(job: Blueprint, stored: Mapping[str, Any], openings: list[preflight.Opening]) -> None:
     """Refuse what looks like a corrected copy of a file that an earlier launch had."""
     family = identity.family_of(job, stored)
-    names = _file_names(job, stored)
-    unfinished = JobExecution.objects.filter(
-        instance__job_name=job.name, instance__family=family, instance__outcome="", series=0, is_latest=True
-    )
-    for other in unfinished.order_by("-id") if names and job.restartable else ():
-        theirs = _file_names(job, other.parameters)
-        if all(ours & theirs.get(name, set()) for name, ours in names.items()):
-            name, ours = next(iter(names.items()))
-            state = "is still running" if other.is_live else f"has {other.get_status_display().lower()}"
-            raise Refusal(
-                f"{other} {state} with another file named {min(ours & theirs[name])}. If this is a corrected copy, "
-                f"restart {other} with it, so that no record is loaded twice. If it is new data, launch it as a new "
-                "instance (--new).",
-                code="unfinished_namesake",
-                execution=other,
-            )
+    namesakes.refuse_launch(job, stored, family)
     preflight.refuse_if_loaded(job, stored, family, openings)
     preflight.refuse_twins(job, stored)
-
-
-def _file_names(job: Blueprint, stored: Mapping[str, Any]) -> dict[str, set[str]]:
-    given = (name for name in identity.input_parameters(job) if stored.get(name))
-    return {name: {file["name"] for file in arguments.files_in(stored[name])} for name in given}

@@ -324,6 +324,32 @@ def test_a_file_named_like_an_unfinished_instances_is_refused(load, csv_file):
     assert run_job(load, {"source": csv_file([7, 8]), "region": "south"}).status == "COMPLETED"
 
 
+def test_a_namesake_is_loaded_if_the_failed_run_wrote_nothing_and_that_run_cannot_double_it(load, csv_file):
+    failed = run_job(load, {"source": csv_file(["x,t", "y,t", 3, 4, 5])})
+
+    corrected = run_job(load, {"source": csv_file([1, 2, 3, 4, 5])})
+    assert (failed.status, corrected.status) == ("FAILED", "COMPLETED")
+
+    refusal = refusal_of(restart, OPERATOR, failed.execution, skip_limit=5)
+    assert (refusal.execution, "abandon" in str(refusal), numbers()) == (corrected.execution, True, [1, 2, 3, 4, 5])
+
+
+def test_if_the_namesake_was_new_data_the_failed_run_is_restarted_by_an_override(load, csv_file):
+    failed = run_job(load, {"source": csv_file([1, 2])}, crash_after=0)
+    run_job(load, {"source": csv_file([3, 4])})
+
+    run_execution(restart(OPERATOR, failed.execution, override=True, inline=True))
+
+    assert numbers() == [3, 4, 1, 2]
+
+
+def test_a_namesake_is_refused_if_the_failed_run_may_have_sent_records_outside(csv_file):
+    job = loader(writer=lambda _: Fuse())
+    run_job(job, {"source": csv_file([1, 2])})
+
+    assert refusal_of(run_job, job, {"source": csv_file([1, 3])}).code == "unfinished_namesake"
+
+
 @pytest.mark.parametrize("corrected", [[1, 2, 3, 4], ["01,t", 2], [0, 1, 2, 3, 4, 5]])
 def test_a_file_whose_first_records_are_already_loaded_is_refused_before_any_write(load, csv_file, corrected):
     first = run_job(load, {"source": csv_file([1, 2, "three,t", 4])})

@@ -314,6 +314,13 @@ class TestStaleValues:
         again = replayed(old, override=True)
         assert (numbers(), AuditEntry.objects.get(action="override").execution_number) == ([1], again.execution.pk)
 
+    def test_so_is_restarting_after_a_newer_run_that_failed_midway(self, job, csv_file):
+        old = run_job(job, {"source": csv_file([1, 2, 3], "old.csv")}, crash_after=1)
+        new = run_job(job, {"source": csv_file([4, 5, 6], "new.csv")}, crash_after=1)
+
+        with pytest.raises(Refusal, match=f"{new.execution} has done part of it since"):
+            restart(OPERATOR, old.execution)
+
     def test_so_is_restarting_a_replay_that_had_not_begun(self, job, csv_file):
         old = run_job(job, {"source": csv_file(["x1,t"])})
         stopped = replayed(old, stop_after=0)

@@ -9,7 +9,7 @@ from django.db.models import Max
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import FAILED, Edge, Graph, Vertex
 from jobs.definition.steps import StepKind
-from jobs.engine.replay import unpublished_records
+from jobs.engine.replay import OVERTAKEN, unpublished_records
 from jobs.engine.resumption import last_attempts
 from jobs.models import JobExecution, JobInstance, SkipCause, SkippedRecord, Status, StepExecution
 from jobs.models.skips import SkipQuerySet
@@ -20,7 +20,7 @@ from jobs.operations.refusals import Refusal
 from jobs.operations.repair.editing import changing, confirmed
 from jobs.operations.repair.selection import Selection, State
 from jobs.operations.reports import records
-from jobs.operations.restart import refuse_if_stale
+from jobs.operations.restart.staleness import staleness
 
 
 def replay(
@@ -61,7 +61,7 @@ def replay(
         )
         count = chosen.update(replay=execution)
         if plan.stale:
-            actor.audit("override", execution, "Replayed although a newer run may have updated the same rows.")
+            actor.audit("override", execution, "Replayed although the same rows may have been updated since.")
         return starting.begin(actor, execution, "replay", f"{records(count)} of {plan.original}.")
 
 
@@ -116,13 +116,22 @@ def _plan(job: Blueprint, execution: JobExecution, chosen: SkipQuerySet) -> Repl
         for vertex in _in_order(job.graph)
         if vertex.name in repeated | replayed
     ]
-    stale = None
-    try:
-        refuse_if_stale(original, [ran[step.name] for step in steps])
-    except Refusal as refusal:
-        stale = refusal
+    stale = _overtaken(execution, chosen, staleness(original, [ran[step.name] for step in steps]))
     left_behind = [name for name in original.graph.vertices if name in behind - repeated]
     return ReplayPlan(original, steps, left_behind, stale, control.unfinished_replay(execution.instance))
+
+
+def _overtaken(execution: JobExecution, chosen: SkipQuerySet, stale: Refusal | None) -> Refusal | None:
+    """Add the records that an earlier replay held back to why this one is refused. One override lifts both."""
+    causes = SkipCause.objects.filter(instance=execution.instance_id, text=OVERTAKEN)
+    count = chosen.filter(cause__in=causes).count()
+    if not count:
+        return stale
+    message = (
+        f"{records(count)} would overwrite the values of a later record with the same key. Dismiss or leave out those "
+        f'with the cause "{OVERTAKEN}". {stale or "If their values are what you want, override this (--override)."}'
+    )
+    return Refusal(message, code="stale", execution=stale.execution if stale else None)
 
 
 def _steps_with(execution: JobExecution, chosen: SkipQuerySet) -> set[str]:
