@@ -207,6 +207,37 @@ def test_a_file_that_has_not_come_by_its_deadline_needs_attention_until_it_does(
     assert outcomes()[3:] == ["missed", "launched"]
 
 
+@pytest.mark.parametrize(("content", "expected"), [([1], ["passed_over", "missed!"]), ([2], ["launched"])])
+@pytest.mark.parametrize("seconds_early", [3600, 10])
+def test_a_repeat_does_not_meet_the_deadline_and_a_new_file_does_even_if_it_settles_after_it(
+    scheduler, feed, drop, content, expected, seconds_early
+):
+    feed(deadline="0 6 * * *", settle=30)
+    drop("rows.csv", [1])
+    for moment in (jan(1, 2), jan(1, 3), jan(1, 6)):
+        scheduler.tick(moment)
+
+    drop("rows.csv", content)
+    for seconds in (-seconds_early, 0, 60, 120):
+        scheduler.tick(jan(2, 6) + timedelta(seconds=seconds))
+
+    assert outcomes() == ["launched", *expected]
+
+
+def test_a_repeat_neither_undoes_a_deadline_that_was_met_nor_makes_up_for_one_that_was_missed(scheduler, feed, drop):
+    feed(deadline="0 6 * * *")
+    for moment in (jan(1, 2), jan(1, 3)):
+        drop("rows.csv", [1])
+        scheduler.tick(moment)
+    scheduler.tick(jan(1, 6))
+    scheduler.tick(jan(2, 6))
+
+    drop("rows.csv", [1])
+    scheduler.tick(jan(2, 7))
+
+    assert outcomes() == ["launched", "passed_over", "missed!", "passed_over"]
+
+
 def test_a_paused_trigger_takes_nothing_and_misses_nothing(scheduler, feed, drop):
     feed(deadline="0 6 * * *")
     trigger = schedules.pause(OPERATOR, StoredTrigger.objects.get(job_name="feed"))

@@ -23,6 +23,7 @@ from jobs.operations.inputs.files import BadValue, Incoming
 from jobs.operations.inputs.parameters import bind_value
 from jobs.operations.launch import launch
 from jobs.operations.refusals import Refusal
+from jobs.operations.unattended import deadlines
 from jobs.operations.unattended.firing import recording_refusal, values_at
 
 
@@ -123,11 +124,13 @@ def _paths_of(execution: JobExecution | None) -> set[str]:
 
 def _record(trigger: StoredTrigger, file: WatchedFile, firing: Firing) -> None:
     if firing.outcome:
-        settled = Q(outcome=Firing.Outcome.MISSED) | Q(outcome=Firing.Outcome.REFUSED, file_name=firing.file_name)
-        trigger.firings.filter(settled, needs_attention=True).update(needs_attention=False)
-        firing.save()
+        refused = trigger.firings.filter(outcome=Firing.Outcome.REFUSED, file_name=firing.file_name)
+        refused.filter(needs_attention=True).update(needs_attention=False)
         if firing.outcome == Firing.Outcome.REFUSED:
             file.state, file.sha256 = WatchedFile.State.DONE, ""
         else:
+            if firing.execution or file.sha256 != trigger.last_sha256:  # A new file may have been launched by hand.
+                deadlines.meet(trigger, file)
             file.state, trigger.last_sha256 = WatchedFile.State.TAKEN, file.sha256
+        firing.save()
     file.save()

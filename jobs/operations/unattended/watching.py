@@ -7,11 +7,11 @@ from pathlib import Path
 from django.db.models import QuerySet
 
 from jobs import conf
-from jobs.models import Firing, StoredTrigger, WatchedFile
+from jobs.models import StoredTrigger, WatchedFile
 from jobs.models.schedules import database_time
 from jobs.operations.inputs import folders
 from jobs.operations.inputs.folders import Stamp
-from jobs.operations.unattended import arrivals
+from jobs.operations.unattended import arrivals, deadlines
 from jobs.operations.unattended.firing import by_itself, holding
 
 State = WatchedFile.State
@@ -34,12 +34,12 @@ def _round(row: QuerySet[StoredTrigger]) -> None:
         if trigger:
             now = database_time()
             _notice(trigger, now)
-            _mind_deadline(trigger, now)
             settled = trigger.files.filter(
                 state=State.WAITING, unchanged_since__lte=now - timedelta(seconds=trigger.settle)
             )
             if file := settled.order_by("modified_ns", "path").first():
                 arrivals.take(trigger, file, path_of(file))
+            deadlines.mind(trigger, now)
             trigger.save(update_fields=["came", "next_at", "last_sha256"])
     with holding(row.filter(files__state=State.TAKEN)) as trigger:
         if trigger:
@@ -58,35 +58,10 @@ def _notice(trigger: StoredTrigger, now: datetime) -> None:
         if stamp[:2] != was[:2] or not file.sha256:
             # Otherwise it may only have had its owner or its mode changed.
             file.sha256 = ""
-            if file.pk is None or file.state != State.WAITING:
-                trigger.came = trigger.came or not _is_late(trigger, now)
         vars(file).update(stamp._asdict(), unchanged_since=now, state=State.WAITING)
         file.save()
     trigger.files.filter(pk__in=[file.pk for file in known.values() if file.state == State.WAITING]).delete()
     trigger.files.filter(pk__in=[file.pk for file in known.values() if file.sha256]).update(sha256="")
-
-
-def _is_late(trigger: StoredTrigger, now: datetime) -> bool:
-    """The first file after a missed deadline belongs to whichever deadline is nearer."""
-    last = trigger.firings.order_by("-id").first()
-    if last is None or last.outcome != Firing.Outcome.MISSED or trigger.next_at is None:
-        return False
-    return now - last.due_at < trigger.next_at - now
-
-
-def _mind_deadline(trigger: StoredTrigger, now: datetime) -> None:
-    if trigger.next_at is None or trigger.next_at > now:
-        return
-    if not trigger.came:
-        reason = f"No file that matches {trigger.pattern} had come by its deadline."
-        trigger.firings.create(
-            job_name=trigger.job_name,
-            due_at=trigger.next_at,
-            outcome=Firing.Outcome.MISSED,
-            reason=reason if conf.input_dirs() else f"{reason} The scheduler has no BATCHADMIN_INPUT_DIRS.",
-            needs_attention=True,
-        )
-    trigger.came, trigger.next_at = False, trigger.times.next_after(now)
 
 
 def _archive(trigger: StoredTrigger, file: WatchedFile) -> None:
