@@ -1,5 +1,6 @@
 """Cron lines: five fields, Spring's six, or a name such as `@daily`."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -43,7 +44,8 @@ class Cron:
         try:
             never = next(self.after(datetime.now(UTC)), None) is None
         except CronSimError as error:
-            raise BadCron(f"{line!r} is not a cron line ({str(error).lower()}). {HOW_TO_WRITE}") from None
+            cure = _instead(self._fields) or HOW_TO_WRITE
+            raise BadCron(f"{line!r} is not a cron line ({str(error).lower()}). {cure}") from None
         if never:
             raise BadCron(f"{line!r} never comes. Check its day, month and weekday.")
 
@@ -87,6 +89,23 @@ class Cron:
             if instant.astimezone(self.zone).replace(tzinfo=None) == wall:
                 return instant
             wall = wall.replace(second=0) + timedelta(minutes=1)
+
+
+def _instead(fields: list[str]) -> str:
+    """What to write for the two of Spring's days that cronsim lacks."""
+    day = fields[-3] if len(fields) in (5, 6) else ""
+    if found := re.search(r"L-([12]?[0-9])\b", day):
+        days = f"{max(28 - int(found[1]), 1)}-{31 - int(found[1])}"
+        return (
+            f"{found[0]} is not supported. Write L for the month's last day, or {days} and have the job end early on "
+            "the days that it does not want."
+        )
+    if found := re.search(r"\b([0-9]{1,2})W", day):
+        return (
+            f"{found[0]} is not supported. Write {found[1]} for that day even at a weekend, LW for the month's last "
+            "weekday, or a weekday such as MON#3 for its third Monday."
+        )
+    return ""
 
 
 def _words(fields: list[str]) -> str:

@@ -61,6 +61,14 @@ def test_a_line_means_what_it_does_in_cron_or_with_six_fields_in_spring(line, wo
     assert times(line, "UTC", "2026-01-01 00:00", 2) == first
 
 
+@pytest.mark.parametrize(
+    ("line", "cure"), [("0 0 9 L-3 * ?", "Write L for the month's last day, or 25-28"), ("0 9 15W * *", "Write 15 for")]
+)
+def test_springs_days_that_are_not_supported_are_refused_with_what_to_write_instead(line, cure):
+    with pytest.raises(BadCron, match=cure):
+        Cron(line, "UTC")
+
+
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(
     st.lists(
