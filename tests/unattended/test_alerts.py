@@ -10,6 +10,7 @@ from jobs.operations.launch import launch
 from jobs.operations.unattended import alerts, outbox, schedules
 from jobs.testing import run_job
 from tests.support.defining import OPERATOR
+from tests.unattended.receiver import MailHandler, MockReceiver
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +53,19 @@ def test_an_alert_links_to_the_run_and_holds_no_record_value_or_secret(receiver,
     assert message["message"].endswith(f"https://batch.example/executions/{execution.pk}/")
     stored = str([message, *Alert.objects.values(), *Delivery.objects.values()])
     assert not any(word in stored for word in ("private-value", "s3cret", "hook-token"))
+
+
+def test_an_alert_goes_by_mail(settings):
+    with MockReceiver(MailHandler) as server:
+        settings.BATCHADMIN_ALERT_URLS = [f"mailto://{server.address}?from=batch@batch.example&to=ops@batch.example"]
+        settings.BATCHADMIN_URL = "https://batch.example"
+        execution = run_job("nightly", {"fault": "bug"}).execution
+        send()
+
+    (mail,) = server.messages
+    assert (mail["To"], mail["Subject"]) == ("ops@batch.example", f"{execution} failed")
+    assert f"https://batch.example/executions/{execution.pk}/" in mail.get_body().get_content()
+    assert Delivery.objects.get().delivered_at
 
 
 def test_repeats_of_one_cause_are_folded_and_counted_an_hour_later(receiver):
