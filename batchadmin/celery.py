@@ -5,7 +5,7 @@ from typing import Any
 
 from celery import Celery, signals
 from django.core.exceptions import ImproperlyConfigured
-from django.db import connections
+from django.db import close_old_connections, connections
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "batchadmin.settings")
 
@@ -29,7 +29,15 @@ def keep_djangos_logging(**_: Any) -> None:
     """Celery leaves logging alone when this signal has a receiver."""
 
 
+# Celery looks after Django's connections in forked children only, and ours are spawned.
+@signals.task_prerun.connect
+def check_connections(**_: Any) -> None:
+    """The one that was kept may not have outlived a restart of the database."""
+    close_old_connections()
+
+
 @signals.task_postrun.connect
-def close_connections(**_: Any) -> None:
-    """Celery does this in forked children only. An idle connection would not outlive a restart of the database."""
-    connections.close_all()
+def close_connections(sender: Any, **_: Any) -> None:
+    """A step wipes its session, and keeps it for the next. A project's own tasks do not."""
+    if sender.name != "jobs.run_step":
+        connections.close_all()

@@ -57,6 +57,7 @@ else:
     if DATABASES["default"]["ENGINE"] != "django.db.backends.postgresql":
         raise ImproperlyConfigured("DATABASE_URL must name a PostgreSQL database: postgres://user:password@host/name.")
     DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
+    DATABASES["default"]["OPTIONS"].setdefault("keepalives_idle", 60)  # Firewalls silently drop idle connections.
     DATABASES["default"]["DISABLE_SERVER_SIDE_CURSORS"] = True  # They do not work behind PgBouncer.
 DATABASES["default"].setdefault("CONN_MAX_AGE", 600)
 DATABASES["default"]["CONN_HEALTH_CHECKS"] = True

@@ -12,6 +12,7 @@ from batchadmin.local.postgres import private_postgres
 
 DATABASE = "postgres"  # Apart from the repository, so that a backup holds no messages.
 POLL_SECONDS = 0.25
+LONGEST_NAP_SECONDS = 0.02
 
 
 class Channel(pgmq.Channel):  # type: ignore[misc]
@@ -32,6 +33,7 @@ class Transport(pgmq.Transport):  # type: ignore[misc]
     Channel = Channel
     # Connecting again also cures a missing table or schema.
     connection_errors = (*pgmq.Transport.connection_errors, psycopg.Error)
+    _last_free_at = 0.0
 
     def establish_connection(self) -> Any:
         require_broker()
@@ -41,6 +43,8 @@ class Transport(pgmq.Transport):  # type: ignore[misc]
             connection.execute("SELECT pg_advisory_xact_lock(hashtext('batchadmin.queue'))")
             if not connection.execute("SELECT FROM pg_namespace WHERE nspname = 'pgmq'").rowcount:
                 connection.execute(get_embedded_install_sql())
+                # The scheduler sends again what a crash loses, so no message need wait for the disk.
+                connection.execute(f"ALTER DATABASE {DATABASE} SET synchronous_commit = off")
         self.client.transport_options.update(
             conn_string=conninfo,
             init_extension=False,
@@ -53,7 +57,9 @@ class Transport(pgmq.Transport):  # type: ignore[misc]
 
     def drain_events(self, connection: Any, timeout: float | None = None) -> None:
         if any(channel.is_busy() for channel in self.channels):
-            time.sleep(0.02)  # A message taken now would wait here while another worker idles.
+            # A message taken now would wait here while another worker idles. Short steps soon free a slot.
+            time.sleep(min(0.001 + (time.monotonic() - self._last_free_at) / 10, LONGEST_NAP_SECONDS))
             raise TimeoutError
         # Celery looks for a shutdown only between these calls, and would wait for 2 seconds in each.
         super().drain_events(connection, min(timeout or POLL_SECONDS, POLL_SECONDS))
+        self._last_free_at = time.monotonic()

@@ -6,6 +6,7 @@ Everything here runs in a transaction that holds the execution's lock, which is 
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 from django.db import connection, transaction
@@ -20,7 +21,8 @@ from jobs.engine.failures import failure_of, store_failure
 from jobs.engine.resumption import begin_step, last_attempts
 from jobs.engine.secrets import Redactor
 from jobs.models import JobExecution, JobInstance, Phase, Status, StepExecution
-from jobs.models.status import worst
+from jobs.models.executions import ExecutionQuerySet
+from jobs.models.status import LIVE, worst
 from jobs.models.steps import StepQuerySet, partition_totals
 
 UNCLAIMED: dict[str, Any] = {"token": None, "lease_expires_at": None, "request": "", "read_pending": 0}
@@ -39,8 +41,19 @@ def brief_transaction() -> Iterator[None]:
 
 
 def lock(execution_id: int) -> JobExecution:
+    return _locking().defer("parameters", "terms").get(pk=execution_id)
+
+
+def lock_again(known: JobExecution) -> JobExecution:
+    """For an execution that is loaded already: only what may have changed is read."""
+    execution = copy(known)
+    vars(execution).update(_locking().values("status", "note", "started_at").get(pk=known.pk))
+    return execution
+
+
+def _locking() -> ExecutionQuerySet:
     # A plain FOR UPDATE would deadlock with a chunk that inserts a row which refers to this one.
-    return JobExecution.objects.defer("parameters", "terms").select_for_update(no_key=True).get(pk=execution_id)
+    return JobExecution.objects.select_for_update(no_key=True)
 
 
 def end_steps(steps: StepQuerySet, status: Status, exit_code: str = "", **changes: Any) -> int:
@@ -62,12 +75,14 @@ def advance(execution: JobExecution, *, halt: bool = False) -> None:
         end_steps(pending.filter(parent__isnull=False), Status.STOPPED)
         for step in (pending if halt else pending.exclude(name=AFTER_JOB)).filter(parent=None):
             _wind_up(step)
-    for step in rows.filter(status=Status.RUNNING, token=None):
-        _advance_partitions(execution, step, stopping=stopping)
+    if partitioned := [vertex.name for vertex in execution.graph.steps if vertex.partitioned]:
+        for step in rows.filter(name__in=partitioned, partition_number=0, status=Status.RUNNING, token=None):
+            _advance_partitions(execution, step, stopping=stopping)
 
-    steps = {step.name: step for step in rows.filter(parent=None).only("name", "status", "exit_code", "passed_over")}
+    outcomes = rows.filter(partition_number=0).values_list("name", "status", "exit_code", "passed_over", named=True)
+    steps: dict[str, route.Outcome] = {step.name: step for step in outcomes}
     position = _position(execution, steps) if stopping else _begin_due_steps(execution, steps)
-    if not any(step.is_live for step in steps.values()):
+    if not any(step.status in LIVE for step in steps.values()):
         status = position.status or worst([Status.STOPPED, *(step.status for step in steps.values())])
         if AFTER_JOB in steps:
             _end(execution, worst([status, steps[AFTER_JOB].status]), position.reason)
@@ -75,23 +90,42 @@ def advance(execution: JobExecution, *, halt: bool = False) -> None:
             rows.create(execution=execution, name=AFTER_JOB, kind=StepKind.HOOK, partition={"status": status}, starts=1)
         else:
             _end(execution, Status(status), position.reason)
+    _hand_on(execution, rows.filter(sent_at=None))
+
+
+def advance_past(completed: StepExecution, execution: JobExecution) -> None:
+    """Like `advance`, but most partitions complete while others go on, which can only let the next take its turn."""
+    if completed.parent_id is None or execution.status != Status.RUNNING:
+        advance(execution)
+        return
+    partitions = StepExecution.objects.filter(parent=completed.parent_id)
+    if not partitions.live().exists():
+        advance(execution)
+    elif cap := execution.graph.vertices[completed.name].max_parallel:
+        _queue_waiting(partitions, cap)
+        _hand_on(execution, partitions.filter(sent_at=None))
+    else:
+        _hand_on(execution, None)
+
+
+def _hand_on(execution: JobExecution, unsent: StepQuerySet | None) -> None:
     if execution.inline:
         JobExecution.objects.filter(pk=execution.pk).update(advanced_at=Now())
-    else:
-        dispatch.announce(rows.filter(sent_at=None))
+    elif unsent is not None:
+        dispatch.announce(unsent)
 
 
-def _position(execution: JobExecution, steps: dict[str, StepExecution]) -> route.Position:
+def _position(execution: JobExecution, steps: dict[str, route.Outcome]) -> route.Position:
     if BEFORE_JOB in execution.graph.hooks:
         hook = steps.get(BEFORE_JOB)
         if hook is None:
             return route.Position(due=[BEFORE_JOB])
         if hook.status != Status.COMPLETED:
-            return route.Position(status="" if hook.is_live else hook.status)
+            return route.Position(status="" if hook.status in LIVE else hook.status)
     return route.follow(execution.graph, steps)
 
 
-def _begin_due_steps(execution: JobExecution, steps: dict[str, StepExecution]) -> route.Position:
+def _begin_due_steps(execution: JobExecution, steps: dict[str, route.Outcome]) -> route.Position:
     earlier = None
     while (position := _position(execution, steps)).due:
         if earlier is None:
@@ -104,11 +138,7 @@ def _begin_due_steps(execution: JobExecution, steps: dict[str, StepExecution]) -
 
 def _advance_partitions(execution: JobExecution, step: StepExecution, *, stopping: bool) -> None:
     partitions = StepExecution.objects.filter(parent=step)
-    waiting = partitions.filter(status=Status.WAITING)
-    if cap := execution.graph.vertices[step.name].max_parallel:
-        free = cap - partitions.filter(status__in=[Status.QUEUED, Status.RUNNING]).count()
-        waiting = partitions.filter(pk__in=waiting.order_by("partition_number")[: max(free, 0)])
-    requeue(waiting)
+    _queue_waiting(partitions, execution.graph.vertices[step.name].max_parallel)
     if partitions.live().exists():
         return
     if stopping:
@@ -116,6 +146,14 @@ def _advance_partitions(execution: JobExecution, step: StepExecution, *, stoppin
     else:
         # A worker takes the step once more, to join its output and call its listener.
         requeue(StepExecution.objects.filter(pk=step.pk), **_totals(step))
+
+
+def _queue_waiting(partitions: StepQuerySet, cap: int | None) -> None:
+    waiting = partitions.filter(status=Status.WAITING)
+    if cap:
+        free = cap - partitions.filter(status__in=[Status.QUEUED, Status.RUNNING]).count()
+        waiting = StepExecution.objects.filter(pk__in=waiting.order_by("id")[: max(free, 0)])
+    requeue(waiting)
 
 
 def _wind_up(step: StepExecution) -> None:

@@ -12,7 +12,7 @@ from jobs.definition.job import Job
 from jobs.definition.runtime import Setting
 from jobs.definition.steps import Step, StepKind
 from jobs.engine import arguments
-from jobs.engine.advance import advance, end_steps, lock
+from jobs.engine.advance import advance, advance_past, end_steps, lock_again
 from jobs.engine.claim import Claim, LostClaim
 from jobs.engine.errors import during
 from jobs.engine.log import StepLog
@@ -96,10 +96,11 @@ class Attempt:
             self.runtime.outputs.publish()
             self.runtime.outputs.drop_parts()
             changes.update(self.runtime.state())
-        with self.releasing():
-            end_steps(self.claim.row, Status.COMPLETED, self.runtime.exit_code, **changes)
-            if self.row.kind != StepKind.REPLAY and not (self.row.out_of_date or self.row.partition_number):
-                self._bring_up_to_date()
+        execution = self._begin_release()
+        end_steps(self.claim.row, Status.COMPLETED, self.runtime.exit_code, **changes)
+        if self.row.kind != StepKind.REPLAY and not (self.row.out_of_date or self.row.partition_number):
+            self._bring_up_to_date()
+        advance_past(self.row, execution)
 
     def _bring_up_to_date(self) -> None:
         """A step that has run afresh makes up for its earlier runs, which a replay had left behind."""
@@ -111,10 +112,14 @@ class Attempt:
     @contextmanager
     def releasing(self) -> Iterator[JobExecution]:
         """Give up the claim in the block, and then move the execution on. Call it in the claim's transaction."""
+        execution = self._begin_release()
+        yield execution
+        advance(execution)
+
+    def _begin_release(self) -> JobExecution:
         self.log.save(final=True)
-        execution = lock(self.row.execution_id)
+        execution = lock_again(self.row.execution)
         if not self.claim.row.select_for_update(no_key=True).exists():
             raise LostClaim
         self.claim.releasing = True
-        yield execution
-        advance(execution)
+        return execution

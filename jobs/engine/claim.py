@@ -5,17 +5,28 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, Self
 
-from django.db import Error, connection, transaction
-from django.db.models import F
-from django.db.models.functions import Coalesce, Now
+from django.db import DEFAULT_DB_ALIAS, Error, connection, transaction
+from django.db.models.functions import Now
 
 from jobs import conf
 from jobs.engine.chunks.savepoints import run_unwrapped
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.models.steps import StepQuerySet
+
+# One round trip: through the ORM, claiming and loading a step took a third of a small step's time.
+TAKE = """
+    UPDATE batch_stepexecution step
+    SET status = 'RUNNING', token = %s, lease_expires_at = statement_timestamp() + %s, worker = %s,
+        started_at = coalesce(step.started_at, statement_timestamp())
+    FROM batch_jobexecution execution
+    WHERE step.id = %s AND step.status = 'QUEUED' AND execution.id = step.execution_id
+    RETURNING step.*, execution.created_at AS execution_created_at, execution.started_at AS execution_started_at,
+        (SELECT partition_count FROM batch_stepexecution WHERE id = step.parent_id) AS parents_count
+"""
 
 
 class LostClaim(BaseException):
@@ -42,18 +53,14 @@ class Claim:
     def take(cls, step_id: int, worker: str, drain: threading.Event) -> Self | None:
         """Claim a queued step. Of any number of callers one gets it, so a doubled message is harmless."""
         token = uuid.uuid4()
-        taken = StepExecution.objects.filter(pk=step_id, status=Status.QUEUED).move_to(
-            Status.RUNNING,
-            token=token,
-            lease_expires_at=Now() + conf.lease(),
-            worker=worker,
-            started_at=Coalesce(F("started_at"), Now()),
-        )
-        if not taken:
+        taken = StepExecution.objects.raw(TAKE, [token, conf.lease(), worker, step_id], using=DEFAULT_DB_ALIAS)
+        step: Any = next(iter(taken), None)
+        if step is None:
             return None
-        steps = StepExecution.objects.select_related("execution__instance", "parent")
-        step = steps.defer("execution__parameters", "execution__terms").get(pk=step_id)
-        step.execution.parameters = _parameters_of(step.execution_id, step.execution.instance.key)
+        step.execution = _execution(step.execution_id, step.execution_created_at, step.execution_started_at)
+        if step.parent_id:  # Its other fields are loaded when they are needed.
+            loaded = [step.parent_id, step.parents_count]
+            step.parent = StepExecution.from_db(DEFAULT_DB_ALIAS, ["id", "partition_count"], loaded)
         if step.execution.started_at is None:
             execution = JobExecution.objects.filter(pk=step.execution_id)
             if not execution.filter(status=Status.QUEUED).move_to(Status.RUNNING, started_at=Now()):
@@ -122,9 +129,10 @@ class Claim:
 
 
 @lru_cache(maxsize=1)
-def _parameters_of(execution_id: int, instance_key: uuid.UUID) -> Any:
-    """They never change, and a folder's list of files is too long to load again for each of its partitions."""
-    return JobExecution.objects.values_list("parameters", flat=True).get(pk=execution_id, instance__key=instance_key)
+def _execution(execution_id: int, created_at: datetime, started_at: datetime | None) -> JobExecution:
+    """What a step reads of it never changes once it has started, and a long graph or list of files is slow to load."""
+    executions = JobExecution.objects.select_related("instance").defer("terms")
+    return executions.get(pk=execution_id, created_at=created_at)
 
 
 def end_session(token: uuid.UUID | None) -> None:

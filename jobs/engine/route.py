@@ -9,9 +9,14 @@ from jobs.models.status import LIVE, Status, worst
 
 
 class Outcome(Protocol):
-    status: str
-    exit_code: str
-    passed_over: bool
+    @property
+    def status(self) -> str: ...
+
+    @property
+    def exit_code(self) -> str: ...
+
+    @property
+    def passed_over(self) -> bool: ...
 
 
 @dataclass(slots=True)

@@ -22,6 +22,7 @@ from jobs.engine.keeper import Keeper
 from jobs.engine.log import StepLog, logger
 from jobs.engine.retries import Retries, patiently
 from jobs.engine.secrets import Redactor
+from jobs.engine.sessions import reset_sessions
 from jobs.engine.tasklets import run_tasklet
 from jobs.models import ChunkEntry, Failure, JobExecution, Phase, Status, StepExecution
 
@@ -44,6 +45,8 @@ def run_step(
         )
         if not connection.in_atomic_block:
             connection.close()
+    finally:
+        reset_sessions()
 
 
 def _redactor(execution: JobExecution) -> Redactor:

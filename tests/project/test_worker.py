@@ -102,3 +102,14 @@ def test_an_unknown_kind_of_broker_is_refused(install, command):
 
     assert "BROKER_URL" in message
     assert "reddis" in message
+
+
+def test_a_worker_keeps_its_connection_from_step_to_step(install):
+    site = install(apps=[APP])
+    site.start("worker", "--concurrency=1")
+
+    touch(site, "name_session")
+    touch(site, "name_session")
+
+    first, second = numbers(site)
+    assert first == second

@@ -2,6 +2,8 @@ import os
 import time
 from pathlib import Path
 
+from django.db import connection
+
 from jobs import Job, Pipeline, chunked, tasklet
 from tests.support.probe.models import Number
 
@@ -16,6 +18,12 @@ class TouchElsewhere(Job, name="touch_elsewhere"):
     @tasklet(queue="heavy")
     def touch(self):
         Number.objects.create(value=os.getpid())
+
+
+class NameSession(Job, name="name_session"):
+    @tasklet()
+    def name_session(self):
+        Number.objects.create(value=connection.connection.info.backend_pid)
 
 
 class Count(Job, name="count"):
