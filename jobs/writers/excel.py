@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime, time, tzinfo
+from datetime import MAXYEAR, date, datetime, time, tzinfo
 from decimal import Decimal
 from enum import Enum
 from functools import cache
@@ -128,11 +128,12 @@ class Sheets:
 def _cell(value: Any, time_zone: tzinfo) -> Cell:
     if value is None or type(value) in (str, bool):
         return value  # type: ignore[no-any-return]
-    if isinstance(value, Enum):
-        return _cell(value.value, time_zone)
     if type(value) in NUMBERS:
         return _number(value)
-    if isinstance(value, datetime) and value.date() >= FIRST_DATE:
+    if isinstance(value, Enum):
+        return _cell(value.value, time_zone)
+    # datetime.max often stands for "no end". A time zone, or Excel's rounding, would take it out of range.
+    if isinstance(value, datetime) and value.date() >= FIRST_DATE and value.year < MAXYEAR:
         local = value.astimezone(time_zone).replace(tzinfo=None) if value.tzinfo else value
         return local.isoformat(), "yyyy-mm-dd hh:mm:ss"
     if type(value) is date and value >= FIRST_DATE:
@@ -143,19 +144,18 @@ def _cell(value: Any, time_zone: tzinfo) -> Cell:
 
 
 def _number(value: float | Decimal) -> Cell:
-    exact = Decimal(str(value))
-    _, digits, exponent = exact.as_tuple()
-    if not isinstance(exponent, int) or abs(exact.adjusted()) > 300:
-        return str(value)
+    if isinstance(value, int):
+        return (value, "0") if abs(value) < 10**DIGITS else str(value)
     if isinstance(value, float):
-        return value, "General"
-    if len(bytes(digits).rstrip(b"\0")) > DIGITS or exact.adjusted() >= DIGITS:
+        return (value, "General") if not value or 1e-300 <= abs(value) <= 1e300 else str(value)
+    _, digits, exponent = value.as_tuple()
+    if not isinstance(exponent, int) or not -300 <= value.adjusted() < DIGITS or any(digits[DIGITS:]):
         return str(value)
     return float(value), "0." + "0" * min(-exponent, 30) if exponent < 0 else "0"
 
 
 def _problem(text: str) -> str | None:
-    if UNWRITABLE.search(text):
+    if not text.isascii() and UNWRITABLE.search(text):
         return "is not valid Unicode"
     if len(text) > LONGEST_TEXT // 2 and len(text.encode("utf-16-le")) // 2 > LONGEST_TEXT:
         return f"is longer than the {LONGEST_TEXT:,} characters that a cell holds"

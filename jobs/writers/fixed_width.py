@@ -11,8 +11,8 @@ from jobs.definition.runtime import OutputFile, Part
 from jobs.records import Column
 from jobs.records.text import text_of
 from jobs.writers.faults import Faults, bad_value
-from jobs.writers.files import LineWriter, Summary, banner_rows
-from jobs.writers.shapes import Group, listed
+from jobs.writers.files import LineWriter, Summary, banner_rows, texts_of
+from jobs.writers.shapes import Group, Names, listed
 from jobs.writers.values import EXACT, NUMBERS
 
 Widths = Sequence[int] | Mapping[str, int] | Mapping[str, tuple[int, int]]
@@ -47,17 +47,29 @@ class FixedWidthWriter(LineWriter):
         self.columns = columns or {}
         self.line_end = line_end
         self.slots = list(_slots(list(widths.values() if isinstance(widths, Mapping) else widths)))
+        self._orders: dict[frozenset[str], Names] = {}
 
     def _lines(self, group: Group, faults: Faults) -> list[str]:
-        names = self.fields or group.names
-        if len(names) != len(self.slots):
-            raise DefinitionError(f"There are {len(self.slots)} widths, but the fields are {listed(names)}.")
+        names = self._fields_of(group)
         declared = _declared_columns(group.records[0].__class__) | dict(self.columns)
         cells = [
             self._cells(name, group.column_or_nulls(name), declared.get(name, Column()), slot, faults)
             for name, slot in zip(names, self.slots, strict=True)
         ]
         return ["".join(row) + self.line_end for row in zip(*cells, strict=True)]
+
+    def _fields_of(self, group: Group) -> Names:
+        names = self.fields or group.names
+        if len(names) != len(self.slots):
+            raise DefinitionError(f"There are {len(self.slots)} widths, but the fields are {listed(names)}.")
+        if unknown := [name for name in self.columns if name not in names]:
+            raise DefinitionError(f"columns names {unknown[0]}, but the fields are {listed(names)}.")
+        if (earlier := self._orders.setdefault(frozenset(names), names)) != names:
+            raise DefinitionError(
+                f"One record's fields are {listed(earlier)}, and another's {listed(names)}. "
+                "Give the widths by field, as a dict, to fix their order."
+            )
+        return names
 
     def _pieces(self, parts: Sequence[Part], summary: Summary) -> Iterator[str]:
         yield from map(self._banner_line, banner_rows(self.header, summary))
@@ -78,36 +90,56 @@ class FixedWidthWriter(LineWriter):
 
     def _cells(self, name: str, values: list[Any], column: Column, slot: tuple[int, int], faults: Faults) -> list[str]:
         gap, width = slot
-        cells = []
+        kinds = set(map(type, values))
+        if column.format or column.implied_decimals is not None:
+            texts = self._formatted(name, values, column, width, faults)
+        else:
+            texts = list(map(_plain, values)) if Decimal in kinds else texts_of(values, kinds)
+        texts = self._encodable(name, texts, faults)
+        joined, lengths = "".join(texts), self._lengths(texts)
+        if "\n" in joined or "\r" in joined or max(lengths) > width:
+            for index, (value, text) in enumerate(zip(values, texts, strict=True)):
+                if "\n" in text or "\r" in text:
+                    faults.setdefault(index, bad_value(name, value, "holds a line break"))
+                elif lengths[index] > width:
+                    problem = f"is wider than its column of {width:,} {self.unit}"
+                    faults.setdefault(index, bad_value(name, value, problem))
+        margin, padding = " " * gap, {length: " " * (width - length) for length in set(lengths)}
+        if kinds.isdisjoint(NUMBERS):
+            return [f"{margin}{text}{padding[length]}" for text, length in zip(texts, lengths, strict=True)]
+        return [
+            f"{margin}{padding[length]}{text}" if type(value) in NUMBERS else f"{margin}{text}{padding[length]}"
+            for value, text, length in zip(values, texts, lengths, strict=True)
+        ]
+
+    def _lengths(self, texts: list[str]) -> list[int]:
+        if self.unit == "characters":
+            return list(map(len, texts))
+        return [len(text.encode(self.encoding)) - self._mark for text in texts]
+
+    def _formatted(self, name: str, values: list[Any], column: Column, width: int, faults: Faults) -> list[str]:
+        texts = [""] * len(values)
         for index, value in enumerate(values):
             try:
-                cells.append(" " * gap + self._cell(name, value, column, width))
+                texts[index] = self._text(name, value, column, width)
             except BadRecord as fault:
                 faults.setdefault(index, fault)
-                cells.append("")
-        return cells
+        return texts
 
-    def _cell(self, name: str, value: Any, column: Column, width: int) -> str:
-        number = type(value) in NUMBERS
-        if number and column.implied_decimals is not None:
-            text = _implied(name, value, column.implied_decimals).zfill(width)
-        elif column.format and isinstance(value, date | time):
+    def _text(self, name: str, value: Any, column: Column, width: int) -> str:
+        if type(value) in NUMBERS and column.implied_decimals is not None:
+            return _implied(name, value, column.implied_decimals).zfill(width)
+        if not (column.format and isinstance(value, date | time)):
+            return _plain(value)
+        try:
             local = value.astimezone(self._time_zone) if isinstance(value, datetime) and value.tzinfo else value
-            text = local.strftime(column.format)
-        else:
-            text = format(value, "f") if isinstance(value, Decimal) else text_of(value)
-        if "\n" in text or "\r" in text:
-            raise bad_value(name, value, "holds a line break")
-        length = len(text)
-        if not text.isascii():
-            try:
-                size = len(text.encode(self.encoding)) - self._mark
-            except UnicodeEncodeError:
-                raise bad_value(name, value, f"cannot be written in {self.encoding}") from None
-            length = size if self.unit == "bytes" else length
-        if length > width:
-            raise bad_value(name, value, f"is wider than its column of {width:,} {self.unit}")
-        return " " * (width - length) + text if number else text + " " * (width - length)
+        except OverflowError:
+            raise bad_value(name, value, "is out of range in the job's time zone") from None
+        return local.strftime(column.format)
+
+
+def _plain(value: Any) -> str:
+    return format(value, "f") if isinstance(value, Decimal) else text_of(value)
 
 
 def _implied(name: str, value: Any, places: int) -> str:
@@ -132,9 +164,13 @@ def _slots(sizes: Sequence[int | tuple[int, int]]) -> Iterator[tuple[int, int]]:
 def _declared_columns(record: type) -> dict[str, Column]:
     if not hasattr(record, "__dataclass_fields__"):
         return {}
+    try:
+        hints = get_type_hints(record, include_extras=True)
+    except NameError as error:
+        raise DefinitionError(f"{record.__name__}: {error}. Define or import it at the top of the module.") from None
     return {
         name: note
-        for name, hint in get_type_hints(record, include_extras=True).items()
+        for name, hint in hints.items()
         for part in (hint, *getattr(hint, "__args__", ()))
         for note in getattr(part, "__metadata__", ())
         if isinstance(note, Column)

@@ -2,19 +2,23 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from datetime import date
+from datetime import date, datetime, time
 from itertools import repeat
+from json.encoder import encode_basestring
 from types import NoneType
 from typing import Any
+from uuid import UUID
 
 from jobs.definition.runtime import OutputFile, Part
 from jobs.records.text import json_of
 from jobs.writers.faults import Faults, bad_value
-from jobs.writers.files import LineWriter, Summary, banner
+from jobs.writers.files import LineWriter, Summary, banner, texts_of
 from jobs.writers.shapes import Group
+from jobs.writers.values import NUMBERS
 
-ALWAYS_VALID = {str, int, bool, date, NoneType}
-QUOTED = json.JSONEncoder(ensure_ascii=False).encode
+QUOTED = {str, date, datetime, time, UUID}
+BARE = {*NUMBERS, bool}
+ALWAYS_VALID = {*QUOTED, int, bool, NoneType}
 
 
 class JsonLinesWriter(LineWriter):
@@ -32,11 +36,11 @@ class JsonLinesWriter(LineWriter):
         super().__init__(output, fields, header, footer, totals)
 
     def _lines(self, group: Group, faults: Faults) -> list[str]:
-        members = [
-            map(f"{QUOTED(str(name))}: ".__add__, self._texts(name, group.column(name), faults)) for name in group.names
-        ]
-        rows = zip(*members, strict=True) if members else repeat((), len(group.records))
-        return ["{" + ", ".join(row) + "}\n" for row in rows]
+        members = (json_of(str(name)).replace("%", "%%") + ": %s" for name in group.names)
+        line = "{" + ", ".join(members) + "}\n"
+        columns = [self._texts(name, group.column(name), faults) for name in group.names]
+        rows = zip(*columns, strict=True) if columns else repeat((), len(group.records))
+        return [line % row for row in rows]
 
     def _pieces(self, parts: Sequence[Part], summary: Summary) -> Iterator[str]:
         if self.header is not None:
@@ -47,7 +51,7 @@ class JsonLinesWriter(LineWriter):
 
     def _texts(self, name: str, values: list[Any], faults: Faults) -> list[str]:
         kinds = set(map(type, values))
-        texts = list(map(QUOTED if kinds == {str} else repr if kinds == {int} else json_of, values))
+        texts = _json_texts(values, kinds)
         if not kinds <= ALWAYS_VALID and not _is_json(f"[{','.join(texts)}]"):
             for position, text in enumerate(texts):
                 if not _is_json(text):
@@ -74,7 +78,7 @@ class JsonWriter(JsonLinesWriter):
     def _pieces(self, parts: Sequence[Part], summary: Summary) -> Iterator[str]:
         if self.root:
             header = "" if self.header is None else f'"header": {json_of(banner(self.header, summary))}, '
-            yield f"{{{header}{QUOTED(self.root)}: "
+            yield f"{{{header}{json_of(self.root)}: "
         yield "["
         for number, part in enumerate(parts):
             yield (",\n" if number else "\n") + part.read().decode().removesuffix("\n").replace("\n", ",\n")
@@ -82,6 +86,20 @@ class JsonWriter(JsonLinesWriter):
         if self.root:
             yield "}" if self.footer is None else f', "footer": {json_of(banner(self.footer, summary))}}}'
         yield "\n"
+
+
+def _json_texts(values: list[Any], kinds: set[type]) -> list[str]:
+    """What `json_of` gives for each value, found a column at a time where they are alike."""
+    present = kinds - {NoneType}
+    if present <= QUOTED:
+        texts = list(map(encode_basestring, texts_of(values, kinds)))
+    elif present <= BARE:
+        texts = texts_of(values, kinds)
+    else:
+        return list(map(json_of, values))
+    if NoneType not in kinds:
+        return texts
+    return ["null" if value is None else text for value, text in zip(values, texts, strict=True)]
 
 
 def _is_json(text: str) -> bool:

@@ -12,7 +12,7 @@ from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import OutputFile, Part
 from jobs.records.text import text_of
 from jobs.writers.faults import Faults, bad_value
-from jobs.writers.files import LineWriter, Summary, banner
+from jobs.writers.files import LineWriter, Summary, banner, texts_of
 from jobs.writers.shapes import Group, names_of
 
 FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -53,8 +53,8 @@ class XmlWriter(LineWriter):
         yield f"</{self.root}>\n"
 
     def _elements(self, name: str, values: list[Any], faults: Faults) -> list[str]:
-        if set(map(type, values)) == {str} and _is_plain("".join(values)):
-            return [f"<{name}>{text}</{name}>" for text in values]
+        if (flat := _flat_elements(name, values)) is not None:
+            return flat
         elements = []
         for position, value in enumerate(values):
             try:
@@ -63,6 +63,20 @@ class XmlWriter(LineWriter):
                 faults.setdefault(position, bad_value(name, value, "XML cannot hold"))
                 elements.append("")
         return elements
+
+
+def _flat_elements(name: str, values: list[Any]) -> list[str] | None:
+    """A whole column at once, unless a value nests or cannot be written."""
+    kinds = set(map(type, values))
+    if any(issubclass(kind, list | tuple | Mapping) or dataclasses.is_dataclass(kind) for kind in kinds):
+        return None
+    texts = texts_of(values, kinds)
+    if FORBIDDEN.search(joined := "".join(texts)):
+        return None
+    if any(mark in joined for mark in "&<>\r"):
+        texts = [escape(text, ENTITIES) for text in texts]
+    start, end = f"<{name}>", f"</{name}>"
+    return ["" if value is None else f"{start}{text}{end}" for value, text in zip(values, texts, strict=True)]
 
 
 def _element(name: str, value: Any) -> str:
@@ -79,10 +93,6 @@ def _element(name: str, value: Any) -> str:
     elif FORBIDDEN.search(content := escape(text_of(value), ENTITIES)):
         raise ValueError("XML has no way to write a control character.")
     return f"<{name}>{content}</{name}>"
-
-
-def _is_plain(text: str) -> bool:
-    return not FORBIDDEN.search(text) and escape(text, ENTITIES) == text
 
 
 def _checked(name: str) -> str:

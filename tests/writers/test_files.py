@@ -2,7 +2,7 @@ import csv
 import io
 import json
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Annotated
@@ -18,6 +18,7 @@ from jobs import InputFile, readers
 from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import Setting
 from jobs.records import Column
+from jobs.records.text import json_of, text_of
 from jobs.writers import CsvWriter, ExcelWriter, FixedWidthWriter, JsonLinesWriter, JsonWriter, XmlWriter, excel
 from jobs.writers.spreadsheet import protect, protect_all, unprotect
 from tests.testapp.models.writers import Article
@@ -229,6 +230,43 @@ def test_a_fixed_layout_takes_formats_from_the_record_and_leaves_gaps_blank():
     content = file_of(FixedWidthWriter, [order], layout, footer=lambda summary: f"T{summary.count:04}")
 
     assert content.decode() == "é   310124-00150  7\nT0001\n"
+
+
+@pytest.mark.parametrize(
+    ("records", "options", "words"),
+    [
+        ([{"a": 1, "b": 2}, {"b": 2, "a": 1}], {}, "Give the widths by field"),
+        ([{"a": 1, "b": 2}], {"columns": {"c": Column(implied_decimals=2)}}, "columns names c"),
+        ([make_dataclass("Pair", [("a", int), ("b", "Unknown")])(1, 2)], {}, "Pair: name 'Unknown' is not defined"),
+    ],
+)
+def test_a_fixed_layout_that_could_misplace_a_value_is_a_mistake_in_the_job(records, options, words):
+    with pytest.raises(DefinitionError, match=words):
+        file_of(FixedWidthWriter, records, [5, 5], size=1, **options)
+
+
+def test_the_last_moment_is_text_in_excel_and_a_bad_record_in_a_fixed_format():
+    records, output, japan = [{"until": datetime.max.replace(tzinfo=UTC)}], MemoryOutput(), ZoneInfo("Japan")
+    fixed = FixedWidthWriter(MemoryOutput(), [8], columns={"until": Column(format="%Y%m%d")})
+
+    write(ExcelWriter(output, header=False), records, time_zone=japan)
+
+    assert sheets(output.content)["Sheet"] == [["9999-12-31T23:59:59.999999+00:00"]]
+    assert fields(write(fixed, records, time_zone=japan)) == {0: "until"}
+
+
+VALUES = [st.text(BREAKS), st.integers(), st.booleans(), st.dates(), st.datetimes(), st.times(), st.uuids()]
+VALUES += [st.floats(allow_nan=False, allow_infinity=False), st.decimals(-100, 100, places=2), st.timedeltas()]
+
+
+@seeded
+@given(st.lists(st.sampled_from(VALUES), min_size=1, max_size=2).flatmap(lambda k: st.lists(st.one_of(st.none(), *k))))
+def test_a_value_is_written_the_same_whatever_else_is_in_its_column(values):
+    lines = file_of(JsonLinesWriter, [{"5%s": value} for value in values]).decode().splitlines()
+    tree = ElementTree.fromstring(file_of(XmlWriter, [{"v": value} for value in values]))
+
+    assert lines == [json_of({"5%s": value}) for value in values]
+    assert [record.findtext("v") for record in tree] == [None if value is None else text_of(value) for value in values]
 
 
 def test_no_records_make_a_valid_file():
