@@ -1,7 +1,7 @@
 """Runs an SQL statement for each record."""
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -89,14 +89,29 @@ class SqlWriter(Writer):
             if self.missing_ok or self._effect.verb not in ("update", "delete"):
                 cursor.executemany(self.statement.text, [rows[index] for index in indexes])
             else:
-                for index in indexes:
-                    cursor.execute(self.statement.text, rows[index])
-                    if not cursor.rowcount:
-                        cause = f"No row to {self._effect.verb}"
-                        faults[index] = BadRecord(f"The statement finds no row to {self._effect.verb}.", cause=cause)
+                counts = _row_counts(cursor, self.statement.text, [rows[index] for index in indexes])
+                faults = {index: self._no_row() for index, count in zip(indexes, counts, strict=True) if not count}
             if connection.vendor == "postgresql":
                 connection.check_constraints()
         return faults
+
+    def _no_row(self) -> BadRecord:
+        verb = self._effect.verb
+        return BadRecord(f"The statement finds no row to {verb}.", cause=f"No row to {verb}")
+
+
+def _row_counts(cursor: Any, statement: str, rows: Sequence[Sequence[Any]]) -> Iterator[int]:
+    """Run the statement for each row. psycopg can send them all before it waits for an answer."""
+    if cursor.db.vendor != "postgresql":
+        for row in rows:
+            cursor.execute(statement, row)
+            yield cursor.rowcount
+        return
+    with cursor.db.wrap_database_errors:
+        cursor.cursor.executemany(statement, rows, returning=True)
+    for _ in rows:
+        yield cursor.rowcount
+        cursor.nextset()
 
 
 def _plain(value: Any) -> Any:

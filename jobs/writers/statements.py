@@ -16,7 +16,14 @@ TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-START = re.compile(r"""\s*(?P<verb>insert|update|delete)\s+(?:into\s+|from\s+)?(?P<table>[\w."`]+)""", re.IGNORECASE)
+START = re.compile(
+    r"""
+    (?P<verb>insert|update|delete) \s+ (?:(?:ignore|into|from|only)\s+)*
+    (?P<table> (?: \w+ | \. | "[^"]*" | `[^`]*` )+ )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+VERB_MARKS = re.compile(r"""[()]|"[^"]*"|\b(?:insert|update|delete|merge|select)\b""", re.IGNORECASE)
 VALUES = re.compile(r"[^(]*\((?P<names>[^)]*)\)\s*values\s*\(", re.IGNORECASE)
 ASSIGNMENTS = re.compile(r"\b(?:set|duplicate\s+key\s+update)\b(.*)", re.IGNORECASE | re.DOTALL)
 LIST_MARKS = re.compile(r"[][(),]|\b(?:where|from|returning)\b", re.IGNORECASE)
@@ -58,7 +65,7 @@ class Effect:
 
 def effect_of(statement: Statement) -> Effect:
     text = _outline(statement.text)
-    if not (start := START.match(text)):
+    if not (start := START.match(text, _main_clause(text))):
         return Effect()
     stored = {}
     if inserted := VALUES.match(text, start.end()):
@@ -83,6 +90,16 @@ def _outline(text: str) -> str:
     numbers = count()
     text = re.sub("%[%s]", lambda found: "%" if found[0] == "%%" else f"?{next(numbers)}", text)
     return TOKEN.sub(lambda token: token[0] if token[0][0] in '"`' else " ", text)
+
+
+def _main_clause(text: str) -> int:
+    """Where the statement proper begins, after any WITH."""
+    depth = 0
+    for mark in VERB_MARKS.finditer(text):
+        depth += (mark[0] == "(") - (mark[0] == ")")
+        if depth == 0 and mark[0].isalpha():
+            return mark.start()
+    return 0
 
 
 def _items(text: str) -> Iterator[str]:

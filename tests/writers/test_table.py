@@ -85,6 +85,16 @@ def test_an_update_that_finds_no_row_is_a_bad_record(using, make):
     assert "price" in writer.updates[0].columns
 
 
+def test_an_update_tells_a_missing_row_from_one_that_the_table_refuses(using):
+    sql("INSERT INTO goods (id, code) VALUES (1, 'a'), (2, 'b'), (3, 'c')", using)
+    records = [{"id": id_, "code": code} for id_, code in [(1, "x"), (9, "y"), (2, "x"), (3, "z"), (8, "w")]]
+
+    refusals = write(SqlWriter("UPDATE goods SET code = :code WHERE id = :id", using=using), records)
+
+    assert [(index, "No row" in error.cause) for index, error in refusals.items()] == [(1, True), (2, False), (4, True)]
+    assert goods(using) == [(1, "x", 9), (2, "b", 9), (3, "z", 9)]
+
+
 def test_a_missing_table_is_an_error_with_its_cure(using):
     with pytest.raises(JobError, match=r"has no table nothing\. Run its migrations"):
         write(TableWriter("nothing", using=using), [{"id": 1}])
@@ -138,6 +148,16 @@ def test_odd_names_and_types_are_written_as_they_are(db, key):
     assert sql('SELECT * FROM other."My % table"') == [
         (0, "x", "abc", ['"', "\\", None], '{"a": 1}', "ok", datetime(2024, 1, 1, 9), "10")
     ]
+
+
+def test_a_domain_over_a_domain_keeps_its_limits(db):
+    sql("CREATE DOMAIN short AS varchar(2); CREATE DOMAIN code AS short")
+    sql("CREATE DOMAIN amount AS numeric(5, 2); CREATE DOMAIN price AS amount")
+    sql("CREATE TABLE t (id int PRIMARY KEY, code code, price price)")
+    records = [{"id": 0, "code": "abc"}, {"id": 1, "price": Decimal("1.005")}, {"id": 2, "code": "ab", "price": 1}]
+
+    assert fields(write(TableWriter("t", key="id"), records)) == {0: "code", 1: "price"}
+    assert sql("SELECT * FROM t") == [(2, "ab", 1)]
 
 
 def test_a_fraction_of_a_second_is_not_rounded_away(db):
@@ -215,6 +235,14 @@ def test_a_database_error_is_explained_with_a_cause_that_quotes_no_value(using, 
     assert (str(fault), fault.field, fault.cause) == (message, field, cause)
 
 
+@pytest.mark.parametrize(
+    ("start", "table"),
+    [("UPDATE ONLY t", "t"), ('UPDATE s."My table"', "s.My table"), ("WITH v AS (SELECT 1) DELETE FROM t", "t")],
+)
+def test_the_table_that_a_statement_changes_is_found(start, table):
+    assert effect_of(parse(f"{start} WHERE id = :id")).table == table
+
+
 def test_quotes_comments_and_casts_hold_no_parameters():
     statement = parse("SELECT :a::int % 2, ':b', \":c\", $$ :d $$, e'\\':e', x[1:n] /* :f */, (:g) -- :h\n;")
 
@@ -229,6 +257,7 @@ def test_quotes_comments_and_casts_hold_no_parameters():
         ("INSERT INTO t (a) VALUES (:a) ON CONFLICT (a) DO UPDATE SET b = EXCLUDED.b", {0: "a"}, {"b"}, False),
         ('UPDATE t SET "A" = :a, n = n + :n WHERE id = :id', {0: "A"}, {"A", "n"}, True),
         ("CALL p(:a)", {}, set(), False),
+        ("WITH v AS (SELECT :x AS x FOR UPDATE) UPDATE t SET a = :a FROM v WHERE id = x", {1: "a"}, {"a"}, False),
     ],
 )
 def test_what_a_statement_stores_and_changes_is_read_from_its_text(statement, stored, changed, accumulates):

@@ -16,16 +16,21 @@ SELECT oid, oid::regclass::text AS name, relkind IN ('r', 'p', 'f') AND NOT row_
        EXISTS (SELECT FROM pg_trigger WHERE tgrelid = pg_class.oid AND tgtype & 3 = 3) AS rewrites_rows
 FROM pg_class WHERE oid = coalesce(to_regclass(%s), to_regclass(%s))
 """
-# A domain is described by its base type, since a cast to the domain would cut text that is too long for it.
+# A domain is described by its innermost base type, since a cast to any domain would cut text that is too long for it.
 COLUMNS = """
-SELECT attname AS name, format_type(base.oid, -1) AS sql_type, base.typname AS kind,
-       greatest(atttypmod, declared.typtypmod) AS modifier, NOT (attnotnull OR declared.typnotnull) AS nullable,
-       atthasdef OR attidentity <> '' OR declared.typdefault IS NOT NULL AS has_default,
-       pg_get_serial_sequence(attrelid::regclass::text, attname) AS sequence,
+WITH RECURSIVE typed AS (
+    SELECT attnum, attname, attrelid, attcollation, atttypid AS type, atttypmod AS modifier, attnotnull AS not_null,
+           atthasdef OR attidentity <> '' AS has_default
+    FROM pg_attribute WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+    UNION ALL
+    SELECT attnum, attname, attrelid, attcollation, typbasetype, greatest(modifier, typtypmod), not_null OR typnotnull,
+           has_default OR typdefault IS NOT NULL
+    FROM typed JOIN pg_type ON oid = type AND typtype = 'd'
+)
+SELECT attname AS name, format_type(oid, -1) AS sql_type, typname AS kind, modifier, NOT not_null AS nullable,
+       has_default, pg_get_serial_sequence(attrelid::regclass::text, attname) AS sequence,
        nullif(attcollation, 0)::regcollation::text AS collation
-FROM pg_attribute JOIN pg_type declared ON declared.oid = atttypid
-JOIN pg_type base ON base.oid = coalesce(nullif(declared.typbasetype, 0), declared.oid)
-WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum
+FROM typed JOIN pg_type ON oid = type AND typtype <> 'd' ORDER BY attnum
 """
 _NAMES = """ARRAY(
     SELECT attname::text FROM unnest({numbers}) WITH ORDINALITY AS listed(number, place)
