@@ -14,6 +14,7 @@ from jobs.definition.errors import BadRecord, DefinitionError, refuse_unrun
 from jobs.definition.policies import Retry, wait_asked_by
 from jobs.definition.runtime import Setting
 from jobs.writers.base import Chunk, Refusals, Writer
+from jobs.writers.faults import name_record
 
 
 class PerRecordWriter(Writer):
@@ -77,7 +78,7 @@ class PerRecordWriter(Writer):
                     faults[index] = refusal = fault
                 except Exception as error:
                     if not self._setting.may_skip(error):
-                        error.add_note(f"The record's key is {key}")
+                        name_record(error, key)
                         raise
                     faults[index] = error
                     continue  # The service gave no verdict, so a restart may as well ask again.

@@ -7,6 +7,7 @@ import pytest
 
 from jobs import BadRecord, Retry
 from jobs.writers import PerRecordWriter
+from jobs.writers.faults import named_record
 from tests.writers.support import MemoryReceipts, write
 
 
@@ -20,11 +21,12 @@ def test_a_restart_sends_only_what_had_no_outcome_and_remembers_refusals():
         if record in down:
             raise ConnectionError
 
-    with pytest.raises(ConnectionError):
+    with pytest.raises(ConnectionError) as failure:
         write(PerRecordWriter(send), "abcd", receipts=receipts)
     down.clear()
     refusals = write(PerRecordWriter(send), "abcd", receipts=receipts)
 
+    assert named_record(failure.value) == "2"
     assert sent == ["a0", "b1", "c2", "c2", "d3"]
     assert {index: (str(error), error.field, error.cause) for index, error in refusals.items()} == {
         1: ("No such address.", "email", "Unknown address")
