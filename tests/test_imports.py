@@ -4,7 +4,7 @@ from pathlib import Path
 import jobs
 
 LAYERS = [
-    {"definition", "conf"},
+    {"definition", "conf", "backlog"},
     {"records"},
     {"models", "readers", "writers", "migrations"},
     {"engine"},

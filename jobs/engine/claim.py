@@ -12,8 +12,7 @@ from typing import Any, Self
 from django.db import DEFAULT_DB_ALIAS, Error, connection, transaction
 from django.db.models.functions import Now
 
-from jobs import conf
-from jobs.engine.chunks.savepoints import run_unwrapped
+from jobs import backlog, conf
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.models.steps import StepQuerySet
 
@@ -47,7 +46,6 @@ class Claim:
         self.releasing = False
         """The holder is giving the claim up, so its going is no loss."""
         self._drain = drain
-        self._labelled = False
 
     @classmethod
     def take(cls, step_id: int, worker: str, drain: threading.Event) -> Self | None:
@@ -78,18 +76,16 @@ class Claim:
         vars(self.step).update(changes)
 
     @contextmanager
-    def transaction(self, *, labelled: bool = True) -> Iterator[None]:
-        """A transaction that can be ended from outside if the claim is revoked. Call `label` before any SQL."""
-        self._labelled = False
-        with transaction.atomic():
-            if labelled:
-                self.label()
-            yield
+    def transaction(self) -> Iterator[backlog.Backlog]:
+        """A transaction that can be ended from outside if the claim is revoked. It begins with its first statement."""
+        with transaction.atomic(), connection.wrap_database_errors, backlog.kept(connection.connection) as waiting:
+            waiting.statements.append(self.label)
+            yield waiting
 
-    def label(self) -> None:
-        if not self._labelled:
-            self._labelled = True
-            run_unwrapped(f"SET LOCAL application_name = '{_session_name(self.token)}'")
+    @property
+    def label(self) -> str:
+        """The statement that names a transaction after the claim."""
+        return f"SET LOCAL application_name = '{_session_name(self.token)}'"
 
     @contextmanager
     def labelled_session(self) -> Iterator[None]:

@@ -97,7 +97,7 @@ def _try(job: Blueprint, step: Step, values: Mapping[str, Any], outcome: DryRun,
 
 def _work_through(pipeline: OpenPipeline, step: Step, outcome: DryRun, redact: Redactor) -> None:
     feed = Feed(pipeline.reader, read_ahead=False)
-    processing = Processing(pipeline.processor, None, lambda: None) if pipeline.processor else None
+    processing = Processing(pipeline.processor, None) if pipeline.processor else None
     work = ChunkWork(feed, processing, Writing(pipeline.writer))
     policy = replace(step.skip or Skip(0), limit=sys.maxsize, whole_chunk=False)
     while (left := RECORDS - outcome.counts.read) and (batch := feed.take(min(left, step.size or left))):

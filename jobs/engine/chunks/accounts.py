@@ -29,7 +29,7 @@ class Accounts:
         self._row = attempt.row
         self._receipts = receipts
         guarded = pipeline.writer.appends and not self._row.execution.is_replay
-        self._guard = DoubleGuard(self._row, attempt.claim.label) if guarded else None
+        self._guard = DoubleGuard(self._row) if guarded else None
         self._policy = self._skip_policy()
         self._counter = "skipped_chunks" if self._policy and self._policy.whole_chunk else "skipped"
         self._used_elsewhere = self._siblings_skips()
@@ -44,13 +44,11 @@ class Accounts:
             if self._guard and batch.source:
                 self._guard.before_chunk(batch)
         if self._before_chunk:
-            self._attempt.claim.label()
             self._before_chunk(self._row.name)
         return Faults(batch, self._row.read, self._policy, self._used_elsewhere + getattr(self._row, self._counter))
 
     def close_chunk(self, result: ChunkResult) -> None:
         claim, runtime = self._attempt.claim, self._attempt.runtime
-        claim.label()
         if result.set_aside:
             runtime.roll_back()
         skipped = self._store(result)

@@ -1,7 +1,7 @@
 """One chunk's way from the reader's batch to the writer. Nothing here touches the repository."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -44,16 +44,13 @@ class ChunkWork:
     processing: Processing | None
     writing: Writing
     key_prefix: str = ""
-    before_sql: Callable[[], None] = lambda: None
 
     def run(self, faults: Faults) -> ChunkResult:
         """Process and write the batch that `faults` is about. Call it in a transaction."""
         result = ChunkResult(faults, read_seconds=self.feed.seconds)
         self.feed.seconds = 0.0
-        if faults.whole_chunk:
-            self.before_sql()
         try:
-            with savepoint() if faults.whole_chunk else nullcontext():
+            with savepoint("batchadmin_chunk") if faults.whole_chunk else nullcontext():
                 self._pass_through(result)
         except SetAside:
             result.set_aside, result.filtered = True, ()
@@ -73,7 +70,6 @@ class ChunkWork:
         processed = time.perf_counter()
         result.process_seconds = processed - began
         if records:
-            self.before_sql()
             chunk = Chunk(records, lambda index: self.key_prefix + faults.key(indexes[index]), self.feed.read_ahead)
             self.writing.run(chunk, indexes, faults)
             result.write_seconds = time.perf_counter() - processed - self.feed.seconds

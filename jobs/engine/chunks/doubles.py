@@ -1,7 +1,7 @@
 """Recognises a file whose first records a job has already loaded, such as a corrected copy."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from django.db import connection
@@ -56,8 +56,7 @@ def refuse_if_loaded(
 class DoubleGuard:
     """Checks each file's first records before they are written, and remembers those that are then committed."""
 
-    def __init__(self, step: StepExecution, before_sql: Callable[[], None]) -> None:
-        self._before_sql = before_sql
+    def __init__(self, step: StepExecution) -> None:
         self._step = step
         self._source = step.source
         self._wanted = 0
@@ -74,7 +73,6 @@ class DoubleGuard:
         self._hashes = hashes_of(batch.records[: self._wanted])
         self._wanted -= len(self._hashes)
         if begins_file and not instance.forced:
-            self._before_sql()
             self._wait_for_twins()
             refuse_if_loaded(
                 instance.job_name, instance.family, self._step.name, batch.source, self._hashes, instance.pk

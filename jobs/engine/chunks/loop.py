@@ -10,6 +10,7 @@ from jobs.definition.steps import StepKind
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.accounts import Accounts
 from jobs.engine.chunks.chunk import ChunkWork
+from jobs.engine.chunks.commits import Commits
 from jobs.engine.chunks.pace import Pace
 from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
 from jobs.engine.chunks.processing import Processing
@@ -29,25 +30,25 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
         feed, pace = Feed(pipeline.reader), Pace(step, attempt.row)
         work = _work(attempt, pipeline, feed, retries, stack)
         stack.enter_context(_quiet_collector())
-        reads_database = pipeline.reader.reads_in_transaction
         if step.atomic:
             stack.enter_context(during(Phase.FINISH))
             stack.enter_context(claim.transaction())
 
-        while True:
-            claim.heed_requests()
-            began = time.perf_counter()
-            feed.prepare(pace.size)
-            # A transaction begins with its first statement, so a slow processor that has none holds none open.
-            with during(Phase.WRITE), nullcontext() if step.atomic else claim.transaction(labelled=reads_database):
+        with during(Phase.WRITE), _commits(attempt, pipeline, retries) as commits:
+            while True:
+                claim.heed_requests()
+                began = time.perf_counter()
+                feed.prepare(pace.size)
+                commits.begin()
                 batch = feed.take(pace.size)
                 if batch is None:
                     break
                 faults = retries.chunk = accounts.open_chunk(batch)
                 accounts.close_chunk(work.run(faults))
                 before_commit()
-            retries.chunk = None
-            claim.pause(pace.after_chunk(len(batch.records), time.perf_counter() - began))
+                commits.commit()
+                retries.chunk = None
+                claim.pause(pace.after_chunk(len(batch.records), time.perf_counter() - began))
 
         with during(Phase.FINISH), nullcontext() if step.atomic else claim.transaction():
             pipeline.writer.finish()
@@ -71,18 +72,25 @@ def _open(attempt: Attempt, retries: Retries, stack: ExitStack) -> tuple[OpenPip
     return pipeline, Accounts(attempt, pipeline, receipts)
 
 
+def _commits(attempt: Attempt, pipeline: OpenPipeline, retries: Retries) -> Commits:
+    step = attempt.step
+    # Nothing may see that a chunk began early: no effect outside the transaction, and no thread's own connection.
+    unseen = attempt.row.exactly_once and pipeline.reader.reads_ahead and step.threads == 1
+    return Commits(attempt.claim, retries, overlap=unseen and not step.rate, atomic=step.atomic)
+
+
 def _work(attempt: Attempt, pipeline: OpenPipeline, feed: Feed, retries: Retries, stack: ExitStack) -> ChunkWork:
-    row, step, label = attempt.row, attempt.step, attempt.claim.label
+    row, step = attempt.row, attempt.step
     processing: Processing | None = None
     if pipeline.processor and step.threads > 1:
         processing = stack.enter_context(closing(ThreadedProcessing(pipeline.processor, step.retry, step.threads)))
     elif pipeline.processor:
-        processing = Processing(pipeline.processor, step.retry, label)
+        processing = Processing(pipeline.processor, step.retry)
     # In an all-or-nothing step, a record may refer to one in a later chunk.
     check_constraints = not step.atomic or step.skip is not None
     writing = Writing(pipeline.writer, retries.will_retry, attempt.runtime.undoing, check_constraints=check_constraints)
     key_prefix = f"{row.execution.instance.key}:{row.name}:{row.partition_number}:"
-    return ChunkWork(feed, processing, writing, key_prefix, before_sql=label)
+    return ChunkWork(feed, processing, writing, key_prefix)
 
 
 @contextmanager

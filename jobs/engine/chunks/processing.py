@@ -23,15 +23,14 @@ class Raised:
 class Processing:
     """Gives one result for each record: what the processor returned, or None for a record that it refused."""
 
-    def __init__(self, processor: Callable[[Any], Any], retry: Retry | None, before_sql: Callable[[], None]) -> None:
+    def __init__(self, processor: Callable[[Any], Any], retry: Retry | None) -> None:
         self.retries: list[Exception] = []
         self._processor = processor
         self._retry = retry
-        self._before_sql = before_sql
 
     def run(self, records: Sequence[Any], indexes: Sequence[int], faults: Faults) -> list[Any]:
         results: list[Any] = []
-        savepoint = CallSavepoint(self._before_sql)
+        savepoint = CallSavepoint()
         processor, add, database = self._processor, results.append, savepoint.database
         with connection.execute_wrapper(savepoint):
             for record in records:

@@ -8,6 +8,7 @@ from django.db import DEFAULT_DB_ALIAS, Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.pq import TransactionStatus
 
+from jobs import backlog
 from jobs.definition.errors import DefinitionError
 from jobs.engine.chunks.faults import SetAside
 
@@ -20,30 +21,31 @@ def run_unwrapped(sql: str) -> None:
     database = connections[DEFAULT_DB_ALIAS]
     database.ensure_connection()
     with database.wrap_database_errors:
-        database.connection.execute(sql, prepare=False)
+        backlog.execute(database.connection, sql)
 
 
 @contextmanager
-def savepoint(*, check_constraints: bool = False) -> Iterator[None]:
+def savepoint(name: str, *, check_constraints: bool = False) -> Iterator[None]:
     """Like `atomic()`, but quicker, and it never rolls back in silence, which would lose records counted as written.
 
     Deferred constraints would otherwise fire at the commit, when no savepoint is left to go back to.
     """
     database = connections[DEFAULT_DB_ALIAS]
     callbacks = len(database.run_on_commit)
-    run_unwrapped("SAVEPOINT batchadmin_chunk")
+    with database.wrap_database_errors:
+        backlog.postpone(database.connection, f"SAVEPOINT {name}")
     try:
         yield
-        _refuse_swallowed_error(database)
-        run_unwrapped(f"{CHECK_CONSTRAINTS if check_constraints else ''}; RELEASE batchadmin_chunk")
+        refuse_swallowed_error(database)
+        run_unwrapped(f"{CHECK_CONSTRAINTS if check_constraints else ''}; RELEASE {name}")
     except (Exception, SetAside):
         with suppress(Error):  # With the connection gone, the first error is the one to report.
-            run_unwrapped("ROLLBACK TO batchadmin_chunk; RELEASE batchadmin_chunk")
+            run_unwrapped(f"ROLLBACK TO {name}; RELEASE {name}")
             _forget_failure(database, callbacks)
         raise
 
 
-def _refuse_swallowed_error(database: BaseDatabaseWrapper) -> None:
+def refuse_swallowed_error(database: BaseDatabaseWrapper) -> None:
     if database.needs_rollback or database.connection.pgconn.transaction_status == TransactionStatus.INERROR:
         raise DefinitionError(
             "The job's code caught the error of a database call, which had already spoiled the chunk's transaction. "
@@ -63,9 +65,8 @@ class CallSavepoint:
     `atomic()` cannot be used: by the time a statement is seen, the processor may be inside blocks of its own.
     """
 
-    def __init__(self, before_sql: Callable[[], None]) -> None:
+    def __init__(self) -> None:
         self.is_open = False
-        self._before_sql = before_sql
         self._unreleased = False
         self._wrote = False
         self.database = connections[DEFAULT_DB_ALIAS]
@@ -74,7 +75,6 @@ class CallSavepoint:
     def __call__(self, execute: Callable[..., Any], sql: Any, *arguments: Any) -> Any:
         if not self.is_open:
             self.is_open = True
-            self._before_sql()
             run_unwrapped(
                 f"RELEASE {SAVEPOINT}; SAVEPOINT {SAVEPOINT}" if self._unreleased else f"SAVEPOINT {SAVEPOINT}"
             )
@@ -85,7 +85,7 @@ class CallSavepoint:
     def keep(self) -> None:
         """The call returned. What it wrote has to meet the deferred constraints now, while it can still be blamed."""
         if self.is_open:
-            _refuse_swallowed_error(self.database)
+            refuse_swallowed_error(self.database)
             if self._wrote:
                 run_unwrapped(CHECK_CONSTRAINTS)
         self.is_open, self._callbacks = False, len(self.database.run_on_commit)

@@ -23,7 +23,7 @@ class ThreadedProcessing(Processing):
     """Results and faults are taken in the records' order, so they are the same as with one thread."""
 
     def __init__(self, processor: Callable[[Any], Any], retry: Retry | None, threads: int) -> None:
-        super().__init__(processor, retry, before_sql=lambda: None)
+        super().__init__(processor, retry)
         self._pool = ThreadPoolExecutor(threads, "batchadmin processor", initializer=self._prepare_thread)
         self._connections: list[BaseDatabaseWrapper] = []
         self._time_zone = timezone.get_current_timezone()
@@ -60,7 +60,7 @@ class ThreadedProcessing(Processing):
         try:
             return self._processor(record)
         except Exception as error:  # noqa: BLE001
-            return self._try_again(record, error, CallSavepoint(self._before_sql))
+            return self._try_again(record, error, CallSavepoint())
 
 
 def _read_only(execute: Callable[..., Any], sql: Any, parameters: Any, many: bool, context: dict[str, Any]) -> Any:

@@ -52,7 +52,7 @@ class Writing:
 
     def _write(self, chunk: Chunk, size: int) -> Refusals:
         given = copy(chunk)  # The writer may sort or empty its list.
-        with self._undoing_state(), savepoint(check_constraints=self._check_constraints):
+        with self._undoing_state(), savepoint("batchadmin_write", check_constraints=self._check_constraints):
             refusals = self._writer.write(given) or {}
             if refusals:
                 given.require_order()

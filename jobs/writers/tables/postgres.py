@@ -7,6 +7,7 @@ from django.db import IntegrityError, connections
 from psycopg import sql
 from psycopg.pq import TransactionStatus
 
+from jobs import backlog
 from jobs.writers.database_errors import isolate
 from jobs.writers.faults import Faults
 from jobs.writers.tables import wire
@@ -48,8 +49,8 @@ class PostgresTable(Target):
         """Whether the last rows broke constraints, so that screening the next is cheaper than a write that fails."""
 
     @property
-    def _connection(self) -> wire.Connection:
-        connection: wire.Connection = connections[self.plan.using].connection
+    def _connection(self) -> backlog.Connection:
+        connection: backlog.Connection = connections[self.plan.using].connection
         return connection
 
     def write(self, rows: Rows, meanwhile: Callable[[], None]) -> Faults:
@@ -82,8 +83,7 @@ class PostgresTable(Target):
         To save a round trip, it is left for the chunk's own savepoint or commit to release.
         """
         with connections[self.plan.using].wrap_database_errors:
-            # Through psycopg itself, which begins the transaction if this is its first statement.
-            self._connection.execute("SAVEPOINT rows", prepare=False)
+            backlog.postpone(self._connection, "SAVEPOINT rows")
             try:
                 yield
                 if self._check_deferred:
@@ -150,7 +150,7 @@ class PostgresTable(Target):
         return [wire.texts(connection, rows.values[name][part], rows.types[name]) for name in names]
 
     def _execute(self, statement: str) -> None:
-        wire.execute(self._connection, statement)
+        backlog.execute(self._connection, statement)
 
 
 def _listed(names: Sequence[str]) -> str:

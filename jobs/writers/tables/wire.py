@@ -5,18 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
 import psycopg
-from psycopg import generators
 from psycopg.adapt import PyFormat, Transformer
-from psycopg.pq import ExecStatus
-from psycopg.pq.abc import PGresult
 
+from jobs.backlog import Connection, result, sending
 from jobs.writers.values import date_texts
-
-Connection = psycopg.Connection[Any]
 
 TEXT_OF: dict[type, Callable[[Any], str]] = {
     int: repr,
@@ -42,32 +39,26 @@ def texts(connection: Connection, values: list[Any], kind: type | None) -> list[
     return [None if value is None else text_of(value) for value in values]
 
 
-def execute(connection: Connection, statements: str) -> None:
-    with connection.lock:
-        connection.pgconn.send_query(statements.encode(connection.info.encoding))
-        _result(connection)
-
-
 def copy(
     connection: Connection, statement: str, blocks: Iterable[Iterable[list[Any]]], meanwhile: Callable[[], None]
 ) -> None:
     """Each block is the columns of some rows. The server stores one while the next is being made."""
     pgconn, encoding = connection.pgconn, connection.info.encoding
-    with connection.lock:
-        pgconn.send_query(statement.encode(encoding))
-        _result(connection)
+    made = (_copy_lines(columns).encode(encoding) for columns in blocks)
+    first = next(made)  # Before the connection is used, since it may still be committing the last chunk.
+    with sending(connection, statement):
+        result(connection)
         try:
-            for columns in blocks:
-                data = "\n".join(map("\t".join, zip(*map(_for_copy, columns), strict=True)))
-                pgconn.put_copy_data(f"{data}\n".encode(encoding))
+            for data in chain([first], made):
+                pgconn.put_copy_data(data)
                 pgconn.flush()
         except Exception:
             pgconn.put_copy_end(b"A value could not be written as text.")
             with suppress(psycopg.Error):
-                _result(connection)
+                result(connection)
             raise
         pgconn.put_copy_end()
-        _result(connection, meanwhile)
+        result(connection, meanwhile)
 
 
 def run(
@@ -78,10 +69,10 @@ def run(
     arrays = [_array(column).encode(encoding) for column in columns]
     with connection.lock:
         connection.pgconn.send_query_params(statement.encode(encoding), arrays)
-        result = _result(connection, meanwhile)
+        found = result(connection, meanwhile)
     loader = Transformer(connection)
-    loader.set_pgresult(result)
-    return loader.load_rows(0, result.ntuples, tuple)
+    loader.set_pgresult(found)
+    return loader.load_rows(0, found.ntuples, tuple)
 
 
 def widen(connection: Connection) -> None:
@@ -89,15 +80,6 @@ def widen(connection: Connection) -> None:
     if connection.info.host.startswith("/"):
         with socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as same:
             same.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
-
-
-def _result(connection: Connection, meanwhile: Callable[[], None] = lambda: None) -> PGresult:
-    connection.wait(generators.send(connection.pgconn))
-    meanwhile()
-    result: PGresult = connection.wait(generators.fetch_many(connection.pgconn))[-1]
-    if result.status == ExecStatus.FATAL_ERROR:
-        raise psycopg.errors.error_from_result(result, encoding=connection.info.encoding)
-    return result
 
 
 def _dumper(connection: Connection) -> Callable[[Any], str | None]:
@@ -108,6 +90,10 @@ def _dumper(connection: Connection) -> Callable[[Any], str | None]:
         return None if dumped is None else bytes(dumped).decode(encoding)
 
     return text_of
+
+
+def _copy_lines(columns: Iterable[list[Any]]) -> str:
+    return "\n".join(map("\t".join, zip(*map(_for_copy, columns), strict=True))) + "\n"
 
 
 def _for_copy(column: list[Any]) -> list[str]:
