@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
-from itertools import repeat
 from operator import attrgetter, or_
 from typing import Any
 
@@ -20,6 +19,7 @@ from jobs.readers.query_pages import Key, PagedReader, Row, from_json, gone, key
 from jobs.records import parse_value
 from jobs.writers import changes
 from jobs.writers.faults import bad_value
+from jobs.writers.shapes import as_dicts
 from jobs.writers.tables.columns import TYPES
 
 
@@ -125,7 +125,7 @@ class QueryReader(PagedReader):
         if self.queryset._fields is None or shape is FlatValuesListIterable:
             return [row[0] for row in rows]
         if shape is ValuesIterable:
-            return list(map(dict, map(zip, repeat(self._names), rows)))
+            return as_dicts(self._names, rows)
         values = [row[:width] for row in rows]
         if shape is NamedValuesListIterable:
             return list(map(create_namedtuple_class(*self._names)._make, values))

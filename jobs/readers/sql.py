@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import repeat
 from json import loads
 from typing import Any
 
@@ -26,7 +25,7 @@ from jobs.records import fields_of, parse_value
 from jobs.records.fields import build
 from jobs.writers import statements
 from jobs.writers.aliases import check_alias
-from jobs.writers.shapes import as_names, listed
+from jobs.writers.shapes import as_dicts, as_names, listed
 
 Condition = tuple[str, list[Any]]
 
@@ -138,7 +137,7 @@ class SqlReader(PagedReader):
         return row[-2:] == other[-2:]
 
     def _records(self, rows: list[Row]) -> tuple[list[Any], Callable[[int], str]]:
-        records: list[Any] = list(map(dict, map(zip, repeat(self._names), rows)))
+        records: list[Any] = as_dicts(self._names, rows)
         if self.record is not dict:
             records = list(map(self._record, records))
         return records, lambda index: self._name(rows, index)

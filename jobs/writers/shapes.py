@@ -4,7 +4,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from keyword import iskeyword
 from operator import itemgetter
 from typing import Any
@@ -35,19 +35,28 @@ class Group:
             name = _attribute_names(record._meta.model).get(name, name)
         if not hasattr(record, name):
             raise DefinitionError(f"{type(record).__name__} has no field {name}. It has {listed(names_of(record))}.")
-        return _attribute_column(name)(self.records)
+        if not name.isidentifier() or iskeyword(name):
+            return [getattr(each, name) for each in self.records]
+        return _comprehension(f"each.{name}")(self.records)
 
     def column_or_nulls(self, name: str) -> list[Any]:
         return self.column(name) if name in self.names else [None] * len(self.records)
 
 
-@cache
-def _attribute_column(name: str) -> Callable[[Sequence[Any]], list[Any]]:
-    if not name.isidentifier() or iskeyword(name):
-        return lambda records: [getattr(record, name) for record in records]
-    # Python specialises a plain attribute access, which then takes a third of the time of attrgetter.
-    column: Callable[[Sequence[Any]], list[Any]] = eval(f"lambda records: [each.{name} for each in records]")  # noqa: S307
-    return column
+def as_dicts(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
+    """A dict of each row's first values."""
+    pairs = ", ".join(f"{str(name)!r}: each[{place}]" for place, name in enumerate(names))
+    return _comprehension(f"{{{pairs}}}")(rows)
+
+
+@lru_cache(maxsize=4096)
+def _comprehension(expression: str) -> Callable[[Sequence[Any]], list[Any]]:
+    """Written out, an attribute access or a dict takes a third of the time of `attrgetter` or `dict(zip(…))`.
+
+    Only identifiers and string literals go into the expression.
+    """
+    function: Callable[[Sequence[Any]], list[Any]] = eval(f"lambda records: [{expression} for each in records]")  # noqa: S307
+    return function
 
 
 def by_shape(
