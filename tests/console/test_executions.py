@@ -6,15 +6,19 @@ from django.db import connection
 from django.db.models.functions import Now
 from django.test.utils import CaptureQueriesContext
 
-from jobs import BadRecord, Job, Pipeline, Retry, Skip, chunked, decider, parallel, tasklet
+from jobs import BadRecord, InputFile, Job, Pipeline, Retry, Skip, chunked, decider, parallel, tasklet
 from jobs.console.pages import ZONE_COOKIE
 from jobs.definition.job import declared
 from jobs.engine import recovery
 from jobs.models import Failure, JobExecution, Process
 from jobs.operations.launch import launch
+from jobs.readers import CsvReader
 from jobs.testing import run_job
+from jobs.writers import ModelWriter
 from tests.console.support import HTMX, body, define_loader, document, signed_in, texts, words, work_off
-from tests.support.defining import OPERATOR, Fuse, RowWriter
+from tests.support.defining import OPERATOR, Fuse, Line, RowWriter
+from tests.support.repairing import fix, replayed
+from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db
 
@@ -341,3 +345,24 @@ def test_a_stuck_run_needs_attention_however_many_others_are_ahead_of_it(as_view
     assert texts(page, "//h1") == ["1 thing needs attention"]
     assert f'{stuck} No worker takes steps from the queue "reports"' in texts(page, "//*[@id='attention']")[0]
     assert "2 more queued or running" in words(page)
+
+
+@pytest.mark.parametrize("repeatable", [False, True])
+def test_a_step_that_a_replay_left_behind_is_said_to_be_out_of_date(as_viewer, csv_file, repeatable):
+    class Mailing(Job, name="mailing"):
+        source: InputFile
+
+        @chunked(skip=Skip(limit=1))
+        def load(self):
+            return Pipeline(reader=CsvReader(self.source, Line), writer=ModelWriter(Row))
+
+        @tasklet(repeatable=repeatable)
+        def send(self): ...
+
+    run = run_job(Mailing, {"source": csv_file([1, "two,a"])})
+    fix(3, number="2")
+    replayed(run)
+
+    story = texts(as_viewer.get(url_of(run)), "//*[@id='story']")[0]
+    heading = texts(as_viewer.get(url_of(run, "steps/send/")), "//h1")[0]
+    assert ("send ran before the last records" in story, "Out of date" in heading) == (not repeatable,) * 2

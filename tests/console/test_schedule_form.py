@@ -3,7 +3,7 @@ import datetime
 from jobs import InputFile, Job, param, tasklet
 from jobs.models import StoredSchedule
 from jobs.operations.unattended import schedules
-from tests.console.support import form_values, texts
+from tests.console.support import form_values, texts, words
 from tests.support.defining import OPERATOR
 
 
@@ -12,6 +12,7 @@ def define_report():
         name: str
         day: datetime.date
         copies: int = 1
+        token: str = param(secret=True, default="s3cret")
         source: InputFile | None = param(default=None)
 
         @tasklet()
@@ -40,3 +41,11 @@ def test_each_mistake_is_marked_at_its_own_field(as_operator):
     marked = page.context["form"].errors.keys(), page.context["values"].errors.keys()
     assert marked == ({"cron"}, {"day", "source.encoding"})
     assert len(texts(page, "//details[@open]//*[contains(@class, 'invalid-feedback')]")) == 1
+
+
+def test_the_form_tells_each_default_but_a_secrets(as_operator):
+    define_report()
+
+    page = as_operator.get("/schedules/new/?job=report")
+
+    assert ("Left empty, it is 1." in words(page), "s3cret" in page.text) == (True, False)

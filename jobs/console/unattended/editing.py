@@ -17,6 +17,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.cron import BadCron, Cron
 from jobs.definition.parameters import Parameter
 from jobs.definition.placeholders import PLACEHOLDERS, fill
+from jobs.engine import arguments
 from jobs.models import StoredSchedule
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import BadParameters
@@ -33,7 +34,9 @@ class ScheduleForm(forms.Form):
         widget=forms.TextInput({"class": "font-monospace", "autocomplete": "off"}),
     )
     time_zone = forms.CharField(help_text="Such as Europe/Paris.")
-    name = forms.CharField(required=False, help_text="Optional. It tells this schedule from the job's others.")
+    name = forms.CharField(
+        label="Name of the schedule (optional)", required=False, help_text="It tells this one from the job's others."
+    )
     catch_up = forms.BooleanField(required=False, label="After an outage, run the missed times, one after another")
     overlap = forms.BooleanField(required=False, label="Launch even while the previous run is going on")
 
@@ -48,8 +51,7 @@ class ValuesForm(ParameterForm):
 
     def hint(self, parameter: Parameter) -> str:
         takes = "A path in the server's input folders." if parameter.takes_files else f"Takes: {parameter.expects}."
-        has_default = not parameter.required and parameter.default is not None
-        return (super().hint(parameter) or takes) + (" Leave it empty for the default." if has_default else "")
+        return f"{super().hint(parameter) or takes} {_when_empty(parameter)}"
 
     def picker(self, parameter: Parameter, text: str) -> None:
         return None
@@ -100,6 +102,14 @@ def _form(
     context = _preview(form["cron"].value() or "", form["time_zone"].value() or "")
     context |= {"form": form, "values": values, "job": job, "schedule": schedule}
     return render(request, "batch/unattended/form.html", context)
+
+
+def _when_empty(parameter: Parameter) -> str:
+    if parameter.required or parameter.default is None:
+        return ""
+    if parameter.secret or callable(parameter.default) or parameter.default in ("", [], ()):
+        return "Left empty, it has the job's default."
+    return f"Left empty, it is {arguments.as_text(arguments.encode(parameter, parameter.default))}."
 
 
 def _unprefixed(named: Mapping[str, Any]) -> dict[str, str]:

@@ -47,6 +47,7 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
         "failures": failures_in_brief(shown.failures.all()) if account.failures else [],
         "same_cause": _same_cause(actor, account.failures[0]) if account.failures else 0,
         "overtaker": attention.overtaker_of(shown) if account.is_held and shown.is_unfinished else None,
+        "out_of_date": [step.name for step in account.steps if step.out_of_date],
         "workers": sorted({step.worker for step in account.steps if step.worker and not step.passed_over}),
         "latest": attempts[0] if attempts and not shown.is_latest else None,
         "relatives": [each for each in relatives if each != shown],
