@@ -1,10 +1,11 @@
 """Dates and times, as people and programs write them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 from django.utils.dateparse import parse_duration
@@ -38,10 +39,14 @@ CLOCK = re.compile(
 )
 BEFORE_CLOCK = re.compile(r"(?:,? +|[Tt]|(?<=\d{4}):)(?=\d\d?:\d\d)")
 ZEROS = bytes.maketrans(b"123456789", b"000000000")
-ISO_MOMENT = re.compile(rb"0000-00-00[T ]00:00:00(\.0{1,6})?(?P<zone>Z|[-+]00:00)?")
+ISO_CLOCK = re.compile(rb"00:00(:00(\.0{1,6})?)?(?P<zone>Z|[-+]00(:?00)?)?")
+ISO_MOMENT = re.compile(rb"0000-00-00[T ]" + ISO_CLOCK.pattern)
+LONG_OFFSET = re.compile(r"[-+]\d\d:?[6-9]\d ")
+REMEMBERED = 50_000
+"""A column repeats its days and its times of day, so this many of each are read only once."""
 
 
-@lru_cache(maxsize=50_000)
+@lru_cache(maxsize=REMEMBERED)
 def readings(text: str) -> tuple[date | None, date | None]:
     """The day that the text means if days come first, and if months do."""
     found = next(filter(None, (form.fullmatch(text) for form in DAY_FORMS)), None)
@@ -72,6 +77,7 @@ def _day_and_clock(text: str) -> tuple[str, str]:
     return text, ""
 
 
+@lru_cache(maxsize=REMEMBERED)
 def _clock(text: str, problem: str) -> time:
     if not (found := CLOCK.fullmatch(text)):
         raise BadValue(problem)
@@ -99,11 +105,29 @@ def _zone(text: str | None) -> tzinfo | None:
     return timezone(-offset if text[0] == "-" else offset)
 
 
-def _shape(texts: Sequence[str]) -> bytes:
-    """The form that all the texts share, with 0 for each digit, or nothing if they differ."""
-    shape = texts[0].encode("ascii", "replace").translate(ZEROS)
-    same = ("\n".join(texts) + "\n").encode("ascii", "replace").translate(ZEROS) == (shape + b"\n") * len(texts)
-    return shape if same else b""
+def _shapes(texts: Sequence[str]) -> set[bytes]:
+    """The forms that the texts have, with 0 for each digit."""
+    first = texts[0].encode("ascii", "replace").translate(ZEROS)
+    joined = "\n".join(texts).encode("ascii", "replace").translate(ZEROS)
+    if joined + b"\n" == (first + b"\n") * len(texts):
+        return {first}
+    shapes = joined.split(b"\n")
+    return set(shapes) if len(shapes) == len(texts) else {b""}
+
+
+def _are_iso(form: re.Pattern[bytes], texts: Sequence[str]) -> bool:
+    """Whether `fromisoformat` can be trusted with the texts, and either all or none of them have a zone."""
+    found = list(map(form.fullmatch, _shapes(texts)))
+    if not all(found) or len({bool(each and each["zone"]) for each in found}) > 1:
+        return False
+    # It takes an offset of 99 minutes and, in newer Pythons, the hour 24.
+    joined = " " + " ".join(texts)
+    has_offset = any(each and each["zone"] not in (None, b"Z") for each in found)
+    return " 24:" not in joined and "T24:" not in joined and not (has_offset and LONG_OFFSET.search(joined + " "))
+
+
+def _in_zone(days: Sequence[date], clocks: Iterable[time], zone: tzinfo) -> list[datetime]:
+    return list(map(datetime.combine, days, clocks, repeat(zone)))
 
 
 class Dated(Kind):
@@ -129,8 +153,19 @@ class Dated(Kind):
             )
         return either
 
+    def days(self, texts: Sequence[str], notation: Notation) -> Sequence[date] | None:
+        """What `day` gives for each text, if it takes them all."""
+        if _shapes(texts) == {b"0000-00-00"}:
+            return list(map(date.fromisoformat, texts))
+        if max(map(len, texts)) > MAX_LENGTH:
+            return None
+        day_first, month_first = zip(*map(readings, texts), strict=True)
+        order = "DMY" if day_first == month_first else notation.date_order()
+        days = day_first if order == "DMY" else month_first
+        return days if order and all(days) else None
+
     def evidence(self, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
-        if not texts or _shape(texts).startswith(b"0000"):
+        if not texts or all(shape.startswith(b"0000") for shape in _shapes(texts)):
             return
         for text in texts:
             day_first, month_first = readings(_day_and_clock(text)[0])
@@ -147,15 +182,8 @@ class Date(Dated):
             raise BadValue(self.problem, "It has a time of day as well.")
         return self.day(day, notation)
 
-    def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[Any] | None:
-        if _shape(texts) == b"0000-00-00":
-            return list(map(date.fromisoformat, texts))
-        if max(map(len, texts)) > MAX_LENGTH:
-            return None
-        day_first, month_first = zip(*map(readings, texts), strict=True)
-        order = "DMY" if day_first == month_first else notation.date_order()
-        days = day_first if order == "DMY" else month_first
-        return days if order and all(days) else None
+    def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[date] | None:
+        return self.days(texts, notation)
 
 
 class Moment(Dated):
@@ -167,22 +195,28 @@ class Moment(Dated):
         return datetime.combine(self.day(day, notation), clock, clock.tzinfo or notation.time_zone)
 
     def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[datetime] | None:
-        # fromisoformat takes an offset of 99 minutes and, in newer Pythons, the hour 24.
-        if not (form := ISO_MOMENT.fullmatch(_shape(texts))) or re.search(r"[T ]24|:[6-9]", "\n".join(texts)):
+        if _are_iso(ISO_MOMENT, texts):
+            moments = list(map(datetime.fromisoformat, texts))
+            return moments if moments[0].tzinfo else _in_zone(moments, map(datetime.time, moments), notation.time_zone)
+        written_days, _, written_clocks = zip(*map(str.partition, texts, repeat(" ")), strict=True)
+        if max(map(len, texts)) > MAX_LENGTH or not (clocks := Clock().parse_plain(written_clocks, notation)):
             return None
-        moments = list(map(datetime.fromisoformat, texts))
-        if form["zone"]:
-            return moments
-        return list(map(datetime.combine, moments, map(datetime.time, moments), repeat(notation.time_zone)))
+        if any(map(attrgetter("tzinfo"), clocks)) or not (days := self.days(written_days, notation)):
+            return None
+        return _in_zone(days, clocks, notation.time_zone)
 
 
 class Clock(Kind):
+    problem = "is not a time"
+
     def parse(self, text: str, notation: Notation) -> time:
-        return _clock(text.strip(), "is not a time")
+        text = text.strip()
+        return _clock(text if len(text) <= MAX_LENGTH else "", self.problem)
 
     def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[time] | None:
-        plain = _shape(texts) in (b"00:00", b"00:00:00") and max(texts) < "24"
-        return list(map(time.fromisoformat, texts)) if plain else None
+        if _are_iso(ISO_CLOCK, texts):
+            return list(map(time.fromisoformat, texts))
+        return list(map(_clock, texts, repeat(self.problem))) if max(map(len, texts)) <= MAX_LENGTH else None
 
 
 class Duration(Kind):
@@ -198,6 +232,15 @@ class Duration(Kind):
         return value
 
 
+@lru_cache(maxsize=REMEMBERED)
+def _formatted(text: str, pattern: str) -> datetime:
+    moment = datetime.strptime(text, pattern)  # noqa: DTZ007
+    # strptime takes 2024111 for %Y%m%d, which may be in January or in November.
+    if text.isdigit() and len(text) != len(moment.strftime(pattern)):
+        raise ValueError
+    return moment
+
+
 class Formatted(Kind):
     """A date or a time in the `strptime` format that the job gives, or in ISO form, as a workbook's cells are."""
 
@@ -208,10 +251,7 @@ class Formatted(Kind):
     def parse(self, text: str, notation: Notation) -> Any:
         text = text.strip()
         try:
-            moment = datetime.strptime(text, self.pattern)  # noqa: DTZ007
-            # strptime takes 2024111 for %Y%m%d, which may be in January or in November.
-            if text.isdigit() and len(text) != len(moment.strftime(self.pattern)):
-                raise ValueError
+            moment = _formatted(text if len(text) <= MAX_LENGTH else "", self.pattern)
         except ValueError:
             if re.match(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d", text):
                 return self.usual.parse(text, notation)

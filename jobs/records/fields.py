@@ -54,9 +54,11 @@ class Field:
         """The cell for a value that came with a type of its own, as those of JSON and of workbooks do."""
         if type(value) is str:
             return json.dumps(value, ensure_ascii=False) if self.kind.is_json else value
+        if type(value) is int:
+            return str(value)
         if value is None or value is MISSING:
             return "" if value is None and self.optional else None
-        if isinstance(value, list | dict) and isinstance(self.kind, Text):
+        if type(value) in (list, dict) and isinstance(self.kind, Text):
             raise BadValue("holds several values, not one text")
         text = text_of(value)
         # With an exponent, the point cannot be taken for a thousands separator.

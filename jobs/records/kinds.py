@@ -76,7 +76,7 @@ class Kind(ABC):
     def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[Any] | None:
         """Convert many texts at once, none of them empty, to just what `parse` would give.
 
-        Unless every text is in the plainest form, return None or raise ValueError.
+        Unless every text is in the plainest form, return None, or raise ValueError or `BadValue`.
         """
         return None
 

@@ -45,7 +45,12 @@ def load_json(text: str) -> Any:
         raise BadValue("is not valid JSON", "It holds NaN, Infinity or an enormous number.") from None
     except RecursionError:
         raise BadValue(f"is nested more than {MAX_DEPTH} deep") from None
-    if text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
+    return within_depth(value, text)
+
+
+def within_depth(value: Any, text: str) -> Any:
+    """The value that was parsed from the text, or raise `BadValue`."""
+    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
         raise BadValue(f"is nested more than {MAX_DEPTH} deep")
     return value
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 
 from jobs.records.kinds import BadValue, Kind, Notation, Unclear
@@ -11,13 +12,15 @@ from jobs.records.kinds import BadValue, Kind, Notation, Unclear
 MAX_LENGTH = 1000
 DIGITS = b"0123456789"
 MARK_NAMES = {".": "point", ",": "comma"}
+GAPS = " '\u2019\u00a0\u202f\u2009"
+"""What may stand between thousands, beside the mark that is not the decimal one."""
 
 LOOKS_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 """A number such as 1.234, which in much of the world is over a thousand."""
 
 
 def _form(mark: str, other: str) -> re.Pattern[str]:
-    thousands = rf"[1-9]\d{{0,2}}(?P<gap>[{other} '\u2019\u00a0\u202f\u2009])\d{{3}}(?:(?P=gap)\d{{3}})*"
+    thousands = rf"[1-9]\d{{0,2}}(?P<gap>[{other}{GAPS}])\d{{3}}(?:(?P=gap)\d{{3}})*"
     lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if other == "," else ""
     return re.compile(
         rf"(?P<whole>\d*)(?:[{mark}](?P<part>\d*))?(?P<power>[eE][-+]?\d{{1,3}})?"
@@ -64,6 +67,17 @@ def _marks_in(texts: Sequence[str]) -> bytes | None:
     return joined.encode().translate(None, DIGITS + b"-")
 
 
+def _ungrouped(texts: Sequence[str], mark: str) -> list[str] | None:
+    """The texts with no padding and no thousands separators, if all are numbers with this decimal mark."""
+    texts = list(map(str.strip, texts))
+    if not all(map(FORMS[mark].fullmatch, map(str.removeprefix, texts, repeat("-")))):
+        return None
+    joined = "\n".join(texts)
+    for gap in GAPS + ".,".replace(mark, ""):
+        joined = joined.replace(gap, "")
+    return joined.split("\n")
+
+
 class Number(Kind):
     problem = "is not a number"
     make: Any = Decimal
@@ -93,22 +107,25 @@ class Number(Kind):
         )
 
     def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[Any] | None:
-        marks = _marks_in(texts)
-        if marks is None or marks.strip(marks[:1]) or marks[:1] not in b".,":
+        if (marks := _marks_in(texts)) is None or not (mark := self._decimal_mark(marks, texts, notation)):
             return None
-        if marks and not self._is_decimal_mark(marks[:1].decode(), texts, notation):
+        bare = _ungrouped(texts, mark) if marks.strip(mark.encode()) else texts
+        if bare is None:
             return None
-        if marks.startswith(b","):
-            texts = "\n".join(texts).replace(",", ".").split("\n")
         try:
-            return list(map(self.make, texts))
+            return list(map(self.make, map(str.replace, bare, repeat(","), repeat(".")) if mark == "," else bare))
         except ArithmeticError:
             return None
 
-    def _is_decimal_mark(self, mark: str, texts: Sequence[str], notation: Notation) -> bool:
-        if notation.mixed and mark == "." and not any(map(LOOKS_GROUPED.fullmatch, texts)):
-            return True
-        return notation.decimal_mark() == mark
+    def _decimal_mark(self, marks: bytes, texts: Sequence[str], notation: Notation) -> str | None:
+        """The file is asked only if the mark makes a difference."""
+        if re.search(rb"[A-DF-Za-df-z]", marks):
+            return None
+        if b"," in marks:
+            return notation.decimal_mark()
+        if b"." not in marks or (notation.mixed and not any(map(LOOKS_GROUPED.fullmatch, map(str.strip, texts)))):
+            return "."
+        return notation.decimal_mark()
 
     def evidence(self, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
         joined = "".join(texts)
@@ -146,7 +163,13 @@ class Whole(Number):
         return int(value)
 
     def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[int] | None:
-        return list(map(int, texts)) if _marks_in(texts) == b"" else None
+        marks = _marks_in(texts)
+        if marks == b"":
+            return list(map(int, texts))
+        if marks is None or b"e" in marks.lower() or not (values := super().parse_plain(texts, notation)):
+            return None
+        whole = list(map(int, values))
+        return whole if whole == values else None
 
 
 class Scaled(Kind):

@@ -21,8 +21,8 @@ def quoted(text: str, limit: int = 80) -> str:
 
 
 def text_of(value: Any) -> str:
-    if type(value) is str:
-        return value
+    if type(value) in (str, int, float, Decimal):
+        return str(value)
     match value:
         case None:
             return ""
