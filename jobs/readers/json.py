@@ -13,14 +13,14 @@ from jobs.readers.objects import CURE, split_object
 from jobs.readers.source import Source, Text, wrong_format
 from jobs.readers.text import LineCursor
 from jobs.records.kinds import BadValue
-from jobs.records.nested import load_json
+from jobs.records.nested import load_json, within_depth
 from jobs.records.schema import Schema
 from jobs.records.text import quoted
 
 
-def split_json(schema: Schema | None, text: str) -> Row:
+def split_json(schema: Schema | None, text: str, parsed: Any = None) -> Row:
     try:
-        value = load_json(text)
+        value = load_json(text) if parsed is None else within_depth(parsed, text)
     except BadValue as error:
         cause = f"The record {error.problem}"
         raise BadRecord(f"{cause}. {error.hint}".rstrip(), cause=cause) from None
@@ -64,7 +64,7 @@ class JsonReader(FileReader):
         return JsonCursor(source, self.schema, self.path)
 
 
-class JsonCursor(Cursor[str]):
+class JsonCursor(Cursor[tuple[str, Any]]):
     """Walks the punctuation around the records, and leaves each value to the json module."""
 
     mixed = True
@@ -84,20 +84,26 @@ class JsonCursor(Cursor[str]):
         self.scanner.expect("[")
         self.state = "first"
 
-    def frame(self) -> tuple[int, str, int] | None:
+    def frame(self) -> tuple[int, tuple[str, Any], int] | None:
         if self.state != "done" and self.scanner.peek() == "]":
             self._finish()
         if self.state == "done":
             return None
         if self.state == "more":
             self.scanner.expect(",")
+            self.scanner.peek()
         self.state = "more"
-        self.scanner.peek()
-        line, text = self.scanner.line, self.scanner.value()
-        return line, text, len(text)
+        line, record = self.scanner.line, self.scanner.record()
+        return line, record, len(record[0])
 
-    def split(self, raw: str) -> Row:
-        return split_json(self.schema, raw)
+    def split(self, raw: tuple[str, Any]) -> Row:
+        return split_json(self.schema, *raw)
+
+    def text_of(self, raw: tuple[str, Any]) -> str:
+        return raw[0]
+
+    def split_text(self, text: str) -> Row:
+        return split_json(self.schema, text)
 
     def position(self) -> Any:
         return [self.state, self.scanner.position()]

@@ -7,11 +7,12 @@ from typing import Any
 from jobs.definition.errors import BadFile
 from jobs.readers import limits
 from jobs.readers.source import BLOCK, Text, line_ends
-from jobs.records.nested import MAX_DEPTH, has_too_many_values
+from jobs.records.kinds import BadValue
+from jobs.records.nested import DECODER, MAX_DEPTH, MAX_VALUES, has_too_many_values
 from jobs.records.text import quoted
 
 NUMBER_TAIL = re.compile(r"\.?|[eE][-+]?")
-SPACE = re.compile(r"[ \t\r\n]*")
+FILLED = re.compile(r"[^ \t\r\n]")
 # It only finds where a value ends. What is wrong within a well-formed one is the fault of that record alone.
 FRAMER = json.JSONDecoder(parse_int=len, parse_float=len, strict=False)
 
@@ -24,17 +25,24 @@ class Scanner:
         self.seek(["0", 0, 1, False])
 
     def seek(self, position: Any) -> None:
-        place, offset, self.line, self.after_cr = position
+        place, offset, self._line, self._after_cr = position
         self.text.seek(place)
         self.mark = (place, 0, 0.0)
         """The last block read: its place in the file, where it starts in the window, and the progress before it."""
-        self.window, self.index = "", 0
+        self.window, self.index, self._counted = "", 0, 0
         self._read_more(max(offset, BLOCK))
-        self.index = offset
+        self.index = self._counted = offset
+
+    @property
+    def line(self) -> int:
+        if passed := self.window[self._counted : self.index]:
+            self._line += line_ends(passed) - (self._after_cr and passed[0] == "\n")
+            self._counted, self._after_cr = self.index, passed[-1] == "\r"
+        return self._line
 
     def position(self) -> Any:
         place, start, _ = self.mark
-        return [place, self.index - start, self.line, self.after_cr]
+        return [place, self.index - start, self.line, self._after_cr]
 
     def progress(self) -> float:
         _, start, before = self.mark
@@ -42,22 +50,33 @@ class Scanner:
 
     def peek(self) -> str:
         """Pass any space, and give the next character. It is empty at the end."""
-        while True:
-            if (space := SPACE.match(self.window, self.index)) and space.end() > self.index:
-                self._pass(space.end())
-            if self.index < len(self.window) or not self._read_more(BLOCK):
-                return self.window[self.index : self.index + 1]
+        while not (found := FILLED.search(self.window, self.index)):
+            self.index = len(self.window)
+            if not self._read_more(BLOCK):
+                return ""
+        self.index = found.start()
+        return found[0]
 
     def expect(self, character: str) -> None:
         if self.peek() != character:
             raise self.broken(f'"{character}"')
-        self._pass(self.index + 1)
+        self.index += 1
 
     def value(self) -> str:
         self.peek()
         while (end := self._end_of_value()) is None:
             pass
         return self._pass(end)
+
+    def record(self) -> tuple[str, Any]:
+        """The text of the value at hand and, if one try can parse it as an object, that object. Otherwise None."""
+        try:
+            if self.window.startswith("{", self.index) and len(self.window) <= MAX_VALUES:
+                parsed, end = DECODER.raw_decode(self.window, self.index)
+                return self._pass(end), parsed
+        except (BadValue, ValueError, ArithmeticError, RecursionError):
+            pass
+        return self.value(), None
 
     def broken(self, expected: str) -> BadFile:
         if self.index >= len(self.window.rstrip()):
@@ -94,12 +113,11 @@ class Scanner:
 
     def _pass(self, end: int) -> str:
         passed, self.index = self.window[self.index : end], end
-        self.line += line_ends(passed) - (self.after_cr and passed.startswith("\n"))
-        self.after_cr = passed.endswith("\r")
         return passed
 
     def _read_more(self, size: int) -> bool:
         kept, place, before = self.window[self.index :], self.text.tell(), self.text.source.progress()
         if more := self.text.read(self.line + line_ends(kept), size=size):
-            self.window, self.index, self.mark = kept + more, 0, (place, len(kept), before if place != "0" else 0.0)
+            self.window, self.index, self._counted = kept + more, 0, 0
+            self.mark = (place, len(kept), before if place != "0" else 0.0)
         return bool(more)

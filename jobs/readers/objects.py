@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import MISSING
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from jobs.definition.errors import BadRecord
 from jobs.readers import limits
 from jobs.readers.cursor import Row
 from jobs.readers.header import listing
-from jobs.records.fields import positions
+from jobs.records.fields import Field, positions
 from jobs.records.kinds import BadValue
 from jobs.records.schema import Schema, schema_of_names
 from jobs.records.text import text_of
@@ -17,23 +18,28 @@ from jobs.records.text import text_of
 CURE = "Check that it is the right file, and that its names are the ones that the job expects."
 
 
-def split_object(schema: Schema | None, values: Mapping[str, Any]) -> Row:
+def split_object(schema: Schema | None, values: Mapping[Any, Any]) -> Row:
     if len(values) > limits.COLUMNS:
         raise BadRecord(f"It has more than the limit of {limits.COLUMNS:,} fields.", cause="Too many fields")
     if not values:
         raise BadRecord("It has no fields.", cause="Too few fields")
     if schema is None:
         return schema_of_names(tuple(values)), list(map(text_of, values.values()))
-    cells = []
-    for field, name in zip(schema.fields, _names_for(schema, tuple(values)), strict=True):
-        try:
-            cell = field.cell(MISSING if name is None else values[name])
-        except BadValue as error:
-            raise error.of(field.name, None) from None
-        if cell is None and field.required:
-            raise BadRecord(f"{field.name} is null.", field=field.name, cause=f"{field.name} is missing")
-        cells.append(cell)
-    return schema, cells
+    found = map(values.get, _names_for(schema, tuple(values)), repeat(MISSING))
+    return schema, [
+        value if type(value) is str and not field.kind.is_json else _cell(field, value)
+        for field, value in zip(schema.fields, found, strict=True)
+    ]
+
+
+def _cell(field: Field, value: Any) -> str | None:
+    try:
+        cell = field.cell(value)
+    except BadValue as error:
+        raise error.of(field.name, None) from None
+    if cell is None and field.required:
+        raise BadRecord(f"{field.name} is null.", field=field.name, cause=f"{field.name} is missing")
+    return cell
 
 
 @lru_cache(maxsize=256)

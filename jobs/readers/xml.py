@@ -1,6 +1,6 @@
 """XML, in which each element of one name is a record."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 from xml.etree.ElementTree import Element, tostring
 
@@ -12,7 +12,7 @@ from jobs.readers.files import FileReader, Files, Options
 from jobs.readers.header import listing
 from jobs.readers.objects import CURE, split_object
 from jobs.readers.source import BLOCK, Source, encoding_of
-from jobs.readers.xml_parser import RecordParser
+from jobs.readers.xml_parser import RecordParser, local_name
 from jobs.records.fields import Field, key_of
 from jobs.records.kinds import Kind
 from jobs.records.nested import Container, DictOf, Inner, ListOf
@@ -42,6 +42,7 @@ class XmlCursor(Cursor[Element]):
         if not source.head().strip():
             raise source.empty("XML")
         self.tag = tag
+        self.nested = _nested(schema.fields) if schema else {}
         self.encoding = encoding_of(source) if source.options.encoding else None
         self.parser = RecordParser(self.name, tag, self.encoding)
         self.anchor: list[int] = []
@@ -67,7 +68,7 @@ class XmlCursor(Cursor[Element]):
         return found.line, found.element, found.size
 
     def split(self, raw: Element) -> Row:
-        return split_object(self.schema, _values_of(raw, self.schema.fields if self.schema else ()))
+        return split_object(self.schema, _values_of(raw, self.nested))
 
     def text_of(self, raw: Element) -> str:
         return tostring(raw, encoding="unicode")
@@ -108,20 +109,34 @@ class XmlCursor(Cursor[Element]):
             raise BadFile(self.name, problem, cause="Wrong file format")
 
 
-def _values_of(element: Element, fields: Sequence[Field]) -> dict[str, Any]:
-    """An element's attributes and children by name, shaped as JSON would give them for these fields."""
-    kinds = {key_of(field.column): field.kind for field in fields if isinstance(field.kind, Container)}
-    named: dict[str, list[Element | str]] = {name: [value] for name, value in element.items()}
-    for child in element:
-        named.setdefault(child.tag, []).append(child)
-    if element.text and element.text.strip():
-        named.setdefault("text", []).append(element.text)
+def _nested(fields: Sequence[Field]) -> dict[str, Field]:
+    return {key_of(field.column): field for field in fields if isinstance(field.kind, Container)}
+
+
+def _attributes(element: Element) -> list[tuple[str, str]]:
+    return [pair for pair in element.items() if not pair[0].startswith(("xmlns", "xsi:"))]
+
+
+def _values_of(element: Element, nested: Mapping[str, Field]) -> dict[str, Any]:
+    """An element's attributes and children by name, shaped as JSON would give them for these nested fields."""
+    parts: list[tuple[str, Element | str]] = [
+        (child.tag, child if nested or len(child) else child.text or "") for child in element
+    ]
+    if element.keys():
+        parts[:0] = _attributes(element)
+    if element.text and not element.text.isspace():
+        parts.append(("text", element.text))
+    values: dict[str, Any] = dict(parts)
+    if len(values) == len(parts) and not nested and ":" not in "".join(values) and not any(map(len, element)):
+        return values
+    named: dict[str, list[Element | str]] = {}
+    for name, node in parts:
+        named.setdefault(local_name(name), []).append(node)
     # A list with no items leaves no element behind.
-    keys = set(map(key_of, named)) if kinds else set()
-    lists = [each for each in fields if isinstance(each.kind, ListOf) and each.required] if kinds else []
-    values: dict[str, Any] = {field.column: [] for field in lists if key_of(field.column) not in keys}
+    absent = [nested[key] for key in nested.keys() - map(key_of, named)] if nested else []
+    values = {field.column: [] for field in absent if isinstance(field.kind, ListOf) and field.required}
     for name, nodes in named.items():
-        kind = kinds.get(key_of(name)) if kinds else None
+        kind = field.kind if nested and (field := nested.get(key_of(name))) else None
         if isinstance(kind, ListOf):
             values[name] = [_value_of(node, kind.item.kind) for node in _items(nodes, kind.item.kind)]
         else:
@@ -137,8 +152,9 @@ def _items(nodes: Sequence[Element | str], item: Kind) -> Sequence[Element | str
     if isinstance(item, Inner):
         keys = {key_of(field.column) for field in item.fields()}
         # An item's own fields are plain values or differ in name, where a wrapper's children are records alike.
-        wraps = len({child.tag for child in only}) == 1 and all(len(child) or child.attrib for child in only)
-        named = keys.intersection(map(key_of, [*only.attrib, *(child.tag for child in only)]))
+        tags = {local_name(child.tag) for child in only}
+        wraps = len(tags) == 1 and all(len(child) or _attributes(child) for child in only)
+        named = keys.intersection(map(key_of, [*tags, *(local_name(name) for name, _ in _attributes(only))]))
         if named and not (wraps and len(only) > 1):
             return nodes
     return list(only)
@@ -150,7 +166,8 @@ def _value_of(node: Element | str, kind: Kind | None) -> Any:
     if isinstance(kind, ListOf):
         return [_value_of(child, kind.item.kind) for child in node]
     if isinstance(kind, DictOf):
-        return _values_of(node, [Field(child.tag, kind.item.kind, child.tag) for child in node])
-    if isinstance(kind, Inner) and (len(node) or node.attrib):
-        return _values_of(node, kind.fields())
-    return _values_of(node, ()) if len(node) else node.text or ""
+        names = (local_name(child.tag) for child in node)
+        return _values_of(node, _nested([Field(name, kind.item.kind, name) for name in names]))
+    if isinstance(kind, Inner) and (len(node) or _attributes(node)):
+        return _values_of(node, _nested(kind.fields()))
+    return _values_of(node, {}) if len(node) else node.text or ""

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, deque
+from itertools import chain
 from typing import NamedTuple, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -24,6 +25,11 @@ CUT_SHORT = {
 }
 
 
+def local_name(name: str) -> str:
+    """Without its namespace prefix."""
+    return name.rpartition(":")[2]
+
+
 class Found(NamedTuple):
     element: Element
     line: int
@@ -34,11 +40,11 @@ class Found(NamedTuple):
 
 
 class RecordParser:
-    """Names lose their namespace prefix."""
+    """Within a record, expat calls the tree builder directly, and the limits are checked on the tree."""
 
     def __init__(self, file: str, tag: str | None, encoding: str | None) -> None:
         self.file = file
-        self.tag = tag.rpartition(":")[2] if tag else None
+        self.tag = local_name(tag) if tag else None
         self.found: deque[Found] = deque()
         self.others: Counter[str] = Counter()
         """The first few names of elements and attributes outside the records."""
@@ -54,7 +60,8 @@ class RecordParser:
         self._outside_dtd = False
         self._parents: list[object] = []
         self._first_parent: object = None
-        self._depth = self._fed = self._bytes_jumped = self._lines_jumped = 0
+        self._record: Element | None = None
+        self._fed = self._bytes_jumped = self._lines_jumped = 0
         self._landing: int | None = None
 
     def feed(self, data: bytes) -> None:
@@ -86,21 +93,17 @@ class RecordParser:
         self.ended = not data
         self._fed += len(data)
         # Outside a record, what the parser holds is a comment or a tag that has yet to end.
-        line, start = self._record_start if self._depth else (self._line, self._parser.CurrentByteIndex)
+        line, start = (self._line, self._parser.CurrentByteIndex) if self._record is None else self._record_start
         self.pending = self._fed - start
         if data and self.pending > limits.RECORD_SIZE:
             raise limits.record_too_large(self.file, line)
+        if self._record is not None:
+            self._check_limits(self._record, self.pending)
 
     def _start_outside(self, name: str, attributes: dict[str, str]) -> None:
-        local = name.rpartition(":")[2]
+        local = local_name(name)
         if local == self.tag or (self.tag is None and self._parents):
-            if self._landing is not None:
-                self._lines_jumped, self._landing = self._landing - self._parser.CurrentLineNumber, None
-            self._record_start = (self._line, self._parser.CurrentByteIndex)
-            self._builder, self._values = TreeBuilder(), 0
-            self._parser.StartElementHandler, self._parser.EndElementHandler = self._start, self._end
-            self._parser.CharacterDataHandler = self._builder.data
-            self._start(name, attributes)
+            self._start_record(name, attributes)
             return
         self._parents.append(object())
         if len(self._parents) > MAX_DEPTH:
@@ -111,34 +114,42 @@ class RecordParser:
     def _end_outside(self, name: str) -> None:
         self._parents.pop()
 
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
-        self._depth += 1
-        self._values += 1 + len(attributes)
-        if self._values > MAX_VALUES:
-            raise limits.record_too_large(self.file, self._record_start[0])
-        if self._depth > MAX_DEPTH:
-            self._refuse_depth()
-        self._builder.start(name.rpartition(":")[2] if ":" in name else name, attributes and self._plain(attributes))
+    def _start_record(self, name: str, attributes: dict[str, str]) -> None:
+        parser, self._builder = self._parser, TreeBuilder()
+        if self._landing is not None:
+            self._lines_jumped, self._landing = self._landing - parser.CurrentLineNumber, None
+        self._record_start = (self._line, parser.CurrentByteIndex)
+        parser.StartElementHandler = start = self._start_warily if self._outside_dtd else self._builder.start
+        parser.EndElementHandler, parser.CharacterDataHandler = self._end, self._builder.data
+        self._record = start(name, attributes)
+
+    def _start_warily(self, name: str, attributes: dict[str, str]) -> Element:
+        """Where a DTD lies outside the file, expat drops an unknown entity from an attribute without a word."""
+        if attributes and not PLAIN_TAG.match((self._parser.GetInputContext() or b"").replace(b"\0", b"")):
+            self._refuse_entity()
+        return self._builder.start(name, attributes)
 
     def _end(self, name: str) -> None:
-        element = self._builder.end(name)
-        self._depth -= 1
-        if self._depth:
-            return
-        line, start = self._record_start
+        if self._builder.end(name) is self._record:
+            self._end_record(self._record)
+
+    def _end_record(self, record: Element) -> None:
+        parser, (line, start) = self._parser, self._record_start
+        size = parser.CurrentByteIndex - start
+        self._check_limits(record, size)
         parent = self._parents[-1] if self._parents else self
         self._first_parent = self._first_parent or parent
-        size = self._parser.CurrentByteIndex - start
-        self.found.append(Found(element, line, start + self._bytes_jumped, size, parent is self._first_parent))
-        self._parser.StartElementHandler, self._parser.EndElementHandler = self._start_outside, self._end_outside
-        self._parser.CharacterDataHandler = None
+        self.found.append(Found(record, line, start + self._bytes_jumped, size, parent is self._first_parent))
+        parser.StartElementHandler, parser.EndElementHandler = self._start_outside, self._end_outside
+        parser.CharacterDataHandler = self._record = None
 
-    def _plain(self, attributes: dict[str, str]) -> dict[str, str]:
-        # Where a DTD lies outside the file, expat drops an unknown entity from an attribute without a word.
-        if self._outside_dtd and not PLAIN_TAG.match((self._parser.GetInputContext() or b"").replace(b"\0", b"")):
-            self._refuse_entity()
-        names = (name for name in attributes if not name.startswith(("xmlns", "xsi:")))
-        return {name.rpartition(":")[2]: attributes[name] for name in names}
+    def _check_limits(self, record: Element, size: int) -> None:
+        if size > MAX_VALUES and sum(1 + len(each.keys()) for each in record.iter()) > MAX_VALUES:
+            raise limits.record_too_large(self.file, self._record_start[0])
+        parents, depth = [record], 1
+        while size > len("<a>") * MAX_DEPTH and (parents := list(filter(len, chain.from_iterable(parents)))):
+            if (depth := depth + 1) >= MAX_DEPTH:
+                self._refuse_depth()
 
     def _note_outside_dtd(self) -> int:
         self._outside_dtd = True

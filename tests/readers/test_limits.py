@@ -99,11 +99,24 @@ def test_a_json_line_that_is_nested_too_deeply_is_a_bad_record(depth):
     assert records(JsonLinesReader(file, Person)) == [ANN, Bad("The record is nested more than 100 deep")]
 
 
+def test_an_item_of_a_json_array_that_is_nested_too_deeply_is_a_bad_record():
+    file = file_of(f'[{{"a": {"[" * 101}{"]" * 101}}}, {ANN_JSON}]')
+    assert records(JsonReader(file, Person)) == [Bad("The record is nested more than 100 deep"), ANN]
+
+
 @pytest.mark.parametrize(
     ("kind", "opening"), [(JsonReader, "["), (XmlReader, "<a>"), (partial(XmlReader, tag="p"), "<a>")]
 )
 def test_a_document_that_is_nested_too_deeply_is_refused(kind, opening):
     assert "deeper than the limit of 100" in refusal(kind(file_of(opening * 100_000), Person))
+
+
+def test_an_xml_record_may_be_as_deep_as_the_limit_and_no_deeper():
+    def nested(depth):
+        return XmlReader(file_of(f"<all>{'<a>' * depth}{'</a>' * depth}</all>"))
+
+    assert len(records(nested(100))) == 1
+    assert "deeper than the limit of 100" in refusal(nested(101))
 
 
 def test_a_gzip_file_that_unpacks_without_bound_gives_no_record():
@@ -133,8 +146,9 @@ def test_a_workbook_past_its_size_limits_is_refused(monkeypatch):
     [
         '<row r="1"><c r="A1"><v>1</v></c></row><row r="100000"><c r="KZ100000"><v>1</v></c></row>',
         "<row>" + "<c><v>1</v></c>" * 300 + '</row><row r="100000"><c><v>1</v></c></row>',
+        '<x:row><x:c t="n" r="A1"><x:v>1</x:v></x:c><x:c s="1" r="KZ100000"><x:v>1</x:v></x:c></x:row>',
     ],
-    ids=["by reference", "by position"],
+    ids=["by reference", "by position", "with prefixes"],
 )
 def test_a_value_in_a_far_corner_of_a_sheet_is_refused(rows):
     file = with_sheet(f"<worksheet><sheetData>{rows}</sheetData></worksheet>".encode())

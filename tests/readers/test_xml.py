@@ -39,6 +39,7 @@ def people(content, tag="person", **options):
         f"<all>{A}</all>",
         f'\ufeff<?xml version="1.0"?>\r\n<!-- note --><export><made>today</made><all>{A}</all></export>',
         '<all xmlns="urn:x" xmlns:p="urn:p"><p:person p:age="31" email="a@x.org" first_name="Ann"/></all>',
+        '<p:person xmlns:p="urn:p"><p:firstName>Ann</p:firstName><p:age>31</p:age><email>a@x.org</email></p:person>',
         f"<all>{A.replace('Ann', '<![CDATA[A]]>&#110;<!-- -->n')}</all>",
         '<!DOCTYPE all SYSTEM "all.dtd"><all><person age="31" email="a&#64;x.org" first_name="Ann"/></all>',
         f'<?xml version="1.0" encoding="UTF-16"?><all>{A}</all>'.encode("utf-16"),
@@ -97,6 +98,7 @@ PEN, INK = Item("pen", Decimal("1.005")), Item("ink", Decimal("2.50"))
         ("<tags>a</tags><items><code>ink</code><price>2.50</price></items>", Order(["a"], [INK])),
         ('<tags><tag>a</tag></tags><items><item code="ink" price="2.50"/></items>', Order(["a"], [INK])),
         ('<tags/><items><i code="pen" price="1.005"/><i code="ink" price="2.50"/></items>', Order([], [PEN, INK])),
+        ('<p:tags>a</p:tags><items xmlns:p="urn:p"><p:i p:code="ink" p:price="2.50"/></items>', Order(["a"], [INK])),
         ("<tags>a</tags>", Order(["a"], [])),
     ],
 )
