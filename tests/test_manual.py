@@ -98,7 +98,7 @@ def test_the_tutorial_word_for_word(install):
     repaired = shell(repair)
 
     assert repaired.returncode == 0, repaired.stdout + repaired.stderr
-    sheet = CalamineWorkbook.from_path(site.cwd / "catalogue.xlsx").get_sheet_by_index(0)
+    sheet = CalamineWorkbook.from_path(site.cwd / "catalogue.xlsx").get_sheet_by_index(0, load_merged_cells=False)
     assert [price for _, _, price in sheet.to_python()[1:]] == [120, 3.2, 14.5, 89, 45.9]
 
 

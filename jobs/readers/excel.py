@@ -1,6 +1,6 @@
 """Excel workbooks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any, Unpack
 
@@ -9,8 +9,9 @@ from jobs.definition.files import ReadOptions
 from jobs.readers.cursor import Cursor, Row, Rows
 from jobs.readers.files import FileReader, Files, Options
 from jobs.readers.header import SEARCH, Heading, choose_header, fit, listing, match_header, wanted_header
+from jobs.readers.layouts import pick
 from jobs.readers.source import Source
-from jobs.readers.workbook import open_workbook, unreadable
+from jobs.readers.workbook import Workbook
 from jobs.records.schema import Schema
 from jobs.records.text import quoted, text_of
 
@@ -25,9 +26,18 @@ class ExcelReader(FileReader):
     ) -> None:
         super().__init__(file, record, ReadOptions(**options))
         self.sheets = [sheet] if isinstance(sheet, str) else list(sheet)
+        self._workbook: Workbook | None = None
 
     def cursor(self, source: Source) -> "ExcelCursor":
-        return ExcelCursor(source, self.schema, [source.options.sheet] if source.options.sheet else self.sheets)
+        # A look ahead takes a cursor of its own, which must not load the workbook again.
+        if self._workbook is None or self._workbook.source.file is not source.file:
+            self._workbook = Workbook(source)
+        chosen = [source.options.sheet] if source.options.sheet else self.sheets
+        return ExcelCursor(source, self._workbook, self.schema, chosen)
+
+    def close(self) -> None:
+        super().close()
+        self._workbook = None
 
 
 class ExcelCursor(Cursor[list[Any]]):
@@ -35,10 +45,9 @@ class ExcelCursor(Cursor[list[Any]]):
 
     mixed = True
 
-    def __init__(self, source: Source, schema: Schema | None, chosen: Sequence[str]) -> None:
+    def __init__(self, source: Source, workbook: Workbook, schema: Schema | None, chosen: Sequence[str]) -> None:
         super().__init__(source, schema)
-        self.workbook = open_workbook(source)
-        self._loaded: tuple[str | None, Any] = (None, None)
+        self.workbook = workbook
         self.sheets = self._named(chosen) if chosen else [self._the_only_one()]
         self.has_header = False
         self._enter(0)
@@ -64,8 +73,10 @@ class ExcelCursor(Cursor[list[Any]]):
         return None
 
     def split(self, raw: list[Any]) -> Row:
-        fields = zip(self.sheet_schema.fields, self.places, strict=True)
-        return self.sheet_schema, [None if at is None else field.cell(_as_shown(raw[at])) for field, at in fields]
+        return self.sheet_schema, [
+            value if value is None or (type(value) is str and not field.kind.is_json) else field.cell(_as_shown(value))
+            for field, value in zip(self.sheet_schema.fields, pick(self.places, raw), strict=True)
+        ]
 
     def position(self) -> Any:
         return [self.sheet, self.line]
@@ -82,8 +93,8 @@ class ExcelCursor(Cursor[list[Any]]):
         self.sheet, name = index, self.sheets[index]
         self.name = f"{self.source.name}, sheet {quoted(name)}" if len(self.sheets) > 1 else self.source.name
         heading = self._heading(name)
-        self.rows, self.line = self._rows(name), 0
-        self.height = (self._loaded[1].end or (0, 0))[0] + 1
+        self.rows, self.line = self.workbook.rows(name), 0
+        self.height = self.workbook.height(name)
         if heading:
             cure = ", or set the file's sheet option" if len(self.workbook.sheet_names) > 1 else ""
             self.sheet_schema, self.places = match_header(self.name, self.schema, heading, cure)
@@ -94,26 +105,14 @@ class ExcelCursor(Cursor[list[Any]]):
         for _ in islice(self.rows, line - self.line):
             self.line += 1
 
-    def _rows(self, name: str) -> Iterator[list[Any]]:
-        from python_calamine import CalamineError
-
-        try:
-            if self._loaded[0] != name:
-                self._loaded = (name, self.workbook.get_sheet_by_name(name, load_merged_cells=False))
-        except CalamineError as error:
-            raise unreadable(self.source) from error
-        sheet = self._loaded[1]
-        return iter(sheet.iter_rows(preserve_errors=True) if sheet.start else ())
-
     def _heading(self, name: str) -> Heading | None:
-        headings = (
-            Heading(line, [text_of(_as_shown(cell)) for cell in row]) for line, row in enumerate(self._rows(name), 1)
-        )
+        rows = enumerate(self.workbook.rows(name), 1)
+        headings = (Heading(line, [text_of(_as_shown(cell)) for cell in row]) for line, row in rows)
         return choose_header(self.schema, islice((each for each in headings if each.filled), SEARCH))
 
     def _named(self, chosen: Sequence[str]) -> list[str]:
         if list(chosen) == [ALL]:
-            return self._visible()
+            return self.workbook.visible_sheets()
         names = {name.strip().casefold(): name for name in self.workbook.sheet_names}
         for name in chosen:
             if name.strip().casefold() not in names:
@@ -124,7 +123,7 @@ class ExcelCursor(Cursor[list[Any]]):
         return [names[name.strip().casefold()] for name in chosen]
 
     def _the_only_one(self) -> str:
-        headings = {name: heading for name in self._visible() if (heading := self._heading(name))}
+        headings = {name: heading for name in self.workbook.visible_sheets() if (heading := self._heading(name))}
         if not headings:
             raise self.source.empty(wanted_header(self.schema))
         fits = {name: fit(self.schema, heading) if self.schema else (True, 0) for name, heading in headings.items()}
@@ -135,15 +134,6 @@ class ExcelCursor(Cursor[list[Any]]):
             )
             raise BadFile(self.name, problem, cause="Several sheets fit")
         return max(fits, key=fits.__getitem__)
-
-    def _visible(self) -> list[str]:
-        from python_calamine import SheetTypeEnum, SheetVisibleEnum
-
-        shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-        names = [each.name for each in self.workbook.sheets_metadata if (each.typ, each.visible) == shown]
-        if not names:
-            raise self.source.empty("a sheet that is not hidden")
-        return names
 
 
 def _as_shown(cell: Any) -> Any:

@@ -48,6 +48,7 @@ class Source:
     """One opening of a file. `options` are the operator's, and where there is none, the job's."""
 
     def __init__(self, file: InputFile, options: ReadOptions, closing: ExitStack) -> None:
+        self.file = file
         self.name = file.name
         self.size = file.size
         self.options = options

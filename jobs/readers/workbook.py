@@ -1,28 +1,66 @@
-"""Opening a workbook, once it is known to fit in memory."""
+"""A workbook's sheets and their rows. It is opened only once it is known to fit in memory."""
 
 import io
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from jobs.definition.errors import BadFile
 from jobs.readers import limits
 from jobs.readers.source import Source, wrong_format
 
 if TYPE_CHECKING:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineSheet, CalamineWorkbook
 
 CURE = "Save the sheet as CSV, or split the workbook."
+PREFIX = re.compile(rb"<\w+:")
 # A cell that is only formatted closes itself, and takes no room.
-FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^<>]*?\s)?r\s*=\s*["']([A-Za-z]+)(\d{1,10})["'][^<>]*(?<!/)>(?!</)""")
-UNPLACED_CELL = re.compile(rb"<(?:\w+:)?c(?:>|\s(?![^<>]*\br\s*=)[^<>]*>)")
-CELL = re.compile(rb"<(?:\w+:)?c[\s/>]")
-ROW = re.compile(rb"""<(?:\w+:)?row\b(?:[^<>]*?\br\s*=\s*["'](\d{1,10}))?""")
+FILLED_CELL = re.compile(rb"""<c\s(?:[^<>]*?\s)??r\s*+=\s*+["']([A-Za-z]++)(\d{1,10}+)["'][^<>]*+(?<!/)>(?!</)""")
+UNPLACED_CELL = re.compile(rb"<c(?! r=)(?:>|\s(?![^<>]*\br\s*=)[^<>]*>)")
+CELL = re.compile(rb"<c[\s/>]")
+ROW = re.compile(rb"""<row\b(?:[^<>]*?\br\s*=\s*["'](\d{1,10}))?""")
 
 
-def open_workbook(source: Source) -> "CalamineWorkbook":
+class Workbook:
+    """Keeps the sheet that was last asked for."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._book = _open(source)
+        self.sheet_names = self._book.sheet_names
+        self._loaded: dict[str, CalamineSheet] = {}
+
+    def visible_sheets(self) -> list[str]:
+        from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+        shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+        names = [each.name for each in self._book.sheets_metadata if (each.typ, each.visible) == shown]
+        if not names:
+            raise self.source.empty("a sheet that is not hidden")
+        return names
+
+    def rows(self, name: str) -> Iterator[list[Any]]:
+        sheet = self._sheet(name)
+        return iter(sheet.iter_rows(preserve_errors=True) if sheet.start else ())
+
+    def height(self, name: str) -> int:
+        return (self._sheet(name).end or (0, 0))[0] + 1
+
+    def _sheet(self, name: str) -> "CalamineSheet":
+        from python_calamine import CalamineError
+
+        if name not in self._loaded:
+            self._loaded.clear()
+            try:
+                self._loaded[name] = self._book.get_sheet_by_name(name, load_merged_cells=False)
+            except CalamineError as error:
+                raise _unreadable(self.source) from error
+        return self._loaded[name]
+
+
+def _open(source: Source) -> "CalamineWorkbook":
     from python_calamine import CalamineError, CalamineWorkbook
 
     data = source.bytes.read(limits.WORKBOOK_SIZE + 1) if source.size <= limits.WORKBOOK_SIZE else None
@@ -37,10 +75,10 @@ def open_workbook(source: Source) -> "CalamineWorkbook":
             _check_size(source, zipfile.ZipFile(io.BytesIO(data)))
         return CalamineWorkbook.from_filelike(io.BytesIO(data))
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-        raise unreadable(source) from error
+        raise _unreadable(source) from error
 
 
-def unreadable(source: Source) -> BadFile:
+def _unreadable(source: Source) -> BadFile:
     problem = "The workbook is cut short, damaged or has a password. Open it in Excel and save it again, with none."
     return BadFile(source.name, problem, cause="Truncated or damaged file")
 
@@ -80,11 +118,11 @@ def _areas(part: IO[bytes]) -> Iterator[int]:
 
 
 def _blocks(part: IO[bytes]) -> Iterator[bytes]:
-    """They overlap, so that no tag is missed."""
+    """They overlap, so that no tag is missed. Tags lose any prefix, since a pattern with a fixed start is quicker."""
     tail = b""
-    while block := part.read(limits.MB):
-        yield tail + block
-        tail = block[-500:]
+    while data := part.read(limits.MB):
+        block, tail = tail + data, data[-500:]
+        yield PREFIX.sub(b"<", block) if b":c" in block or b":row" in block else block
 
 
 def _column_number(letters: bytes) -> int:

@@ -89,7 +89,9 @@ def test_monthly_billing_prices_every_call_once_and_reports_the_statements():
     assert counts(run.steps["price_calls"]) == (20_000, 20_000, 0, 0)
     owed = sum(-(-call.seconds // 60) * (90 if call.abroad else 5) for call in Call.objects.all())
     _, *rows = (
-        CalamineWorkbook.from_filelike(io.BytesIO(run.output("statements.xlsx"))).get_sheet_by_index(0).to_python()
+        CalamineWorkbook.from_filelike(io.BytesIO(run.output("statements.xlsx")))
+        .get_sheet_by_index(0, load_merged_cells=False)
+        .to_python()
     )
     assert (len(rows), round(sum(total for _, _, total in rows) * 100)) == (400, owed)
     assert (run.steps["check_totals"].exit_code, len(run.output("unusual.csv").split()) > 1) == ("UNUSUAL", True)

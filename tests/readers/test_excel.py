@@ -1,26 +1,31 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from jobs.readers import ExcelReader
+from jobs.readers.workbook import Workbook
 from tests.readers.support import ANN, BO, Bad, Person, entries, file_of, numbered, records, refusal, workbook_of
 
+XLS = Path(__file__).with_name("generated.xls").read_bytes()
 HEADER = ["First Name", "Age", "Email"]
 NORTH, SOUTH = [HEADER, ["Ann", 31, "a@x.org"]], [HEADER[::-1], ["b@x.org", 42, "Bo"]]
 
 
-def test_cells_keep_their_values_and_their_positions():
-    @dataclass
-    class Row:
-        code: str
-        count: int | None
-        note: str | None
-        day: date
-        at: datetime
-        price: Decimal
+@dataclass
+class Row:
+    code: str
+    count: int | None
+    note: str | None
+    day: date
+    at: datetime
+    price: Decimal
 
+
+def test_cells_keep_their_values_and_their_positions():
     rows = [
         ["code", "count", "note", "day", "at", "price"],
         [4711, 0, None, date(2024, 2, 1), datetime(2024, 2, 1, 9, 30), 1.1 * 3],
@@ -33,6 +38,24 @@ def test_cells_keep_their_values_and_their_positions():
         Row("007", None, "x", date(2024, 1, 31), midnight, Decimal("1.234")),
         Row("0.5", 1, None, date(2024, 2, 1), midnight, Decimal("1234.56")),
     ]
+
+
+def test_an_xls_workbook_reads_like_any_other():
+    """The file was generated with xlwt. It has a hidden sheet, a merged title and an error cell, and starts at B2."""
+    midnight = datetime(2024, 2, 1, tzinfo=UTC)
+    assert numbered(ExcelReader(file_of(XLS), Row)) == [
+        (5, Row("4711", 0, None, date(2024, 2, 1), datetime(2024, 2, 1, 9, 30, tzinfo=UTC), Decimal("3.3"))),
+        (6, Row("007", None, "Zoë 名", date(2024, 1, 31), midnight, Decimal("1.234"))),
+        (7, Bad("count is not a whole number")),
+    ]
+
+
+def test_each_of_several_workbooks_is_opened_once_even_for_a_look_ahead():
+    record = make_dataclass("Row", [("day", date)])
+    files = [workbook_of({"a": [["day"], ["01/02/2024"], [proof]]}) for proof in ("31/01/2024", "01/31/2024")]
+    with patch("jobs.readers.excel.Workbook", wraps=Workbook) as opened:
+        assert records(ExcelReader(files, record))[::2] == [record(date(2024, 2, 1)), record(date(2024, 1, 2))]
+    assert opened.call_count == 2
 
 
 def test_lines_are_the_sheets_row_numbers_and_padding_is_ignored():
@@ -87,6 +110,7 @@ def test_sheets_after_an_empty_one_are_still_read(sheet):
         (workbook_of({"a": []}, sheet="a"), "empty"),
         (file_of("first_name,age,email\n"), "not a workbook"),
         (file_of(workbook_of({"a": NORTH}).open().read()[:-100]), "cut short"),
+        (file_of(XLS[:3000]), "cut short"),
     ],
 )
 def test_a_fault_of_the_workbook_is_named(file, message):
