@@ -15,8 +15,9 @@ from jobs.readers.controls import Control, ControlledReader
 from jobs.readers.cursor import Row
 from jobs.readers.files import Files, Options
 from jobs.readers.header import SEARCH, Heading, choose_header, match_header, wanted_header
-from jobs.readers.layouts import Delimited, pick, split_delimited, wrong_count
+from jobs.readers.layouts import Delimited, pick, pick_columns, split_delimited, wrong_count
 from jobs.readers.source import Source
+from jobs.readers.stray_quotes import refuse_swallowed_rows
 from jobs.readers.text import LineCursor
 from jobs.records.conversion import Cells
 from jobs.records.schema import Schema
@@ -105,7 +106,17 @@ class CsvCursor(LineCursor):
             raise wrong_count(len(cells), self.named)
         if self.named > 1 and cells == self.header:
             raise BadRecord("The line repeats the header.", cause="Repeated header")
+        if "\n" in raw or "\r" in raw:
+            refuse_swallowed_rows(cells, self.delimiter, spaced=self.spaced)
         return self.schema, pick(self.places, cells)
+
+    def odd_lines(self, lines: list[str]) -> list[int]:
+        delimiter, count = self.delimiter, self.width - 1
+        return [
+            index
+            for index, line in enumerate(lines)
+            if (line.count('"') % 2 if '"' in line else line.count(delimiter) != count)
+        ]
 
     def split_plain(self, lines: list[str]) -> list[Cells] | None:
         text = "".join(lines)
@@ -118,7 +129,7 @@ class CsvCursor(LineCursor):
             return None
         if self.header and self.header[self.named - 1] in columns[self.named - 1]:
             return None
-        return [[None] * len(lines) if place is None else columns[place] for place in self.places]
+        return pick_columns(self.places, columns, len(lines))
 
     def _columns_by_split(self, text: str, count: int) -> list[Sequence[str]] | None:
         """With each line end as a cell of its own, the ends fall in one column only if all lines have the width."""

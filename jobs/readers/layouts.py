@@ -4,7 +4,7 @@ import csv
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from itertools import repeat
+from itertools import repeat, takewhile
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -44,6 +44,10 @@ class Layout(ABC):
 
 def pick(places: Sequence[int | None], cells: Cells) -> Cells:
     return [None if place is None else cells[place] for place in places]
+
+
+def pick_columns(places: Sequence[int | None], columns: Sequence[Cells], height: int) -> list[Cells]:
+    return [[None] * height if place is None else columns[place] for place in places]
 
 
 def split_delimited(text: str, delimiter: str, *, spaced: bool = False) -> list[str]:
@@ -105,6 +109,11 @@ class FixedWidth(Layout):
         self.spans = _spans(sizes)
         self.length = max(span.stop for span in self.spans)
         self.open_ended = not isinstance(sizes[-1], int)
+        self.numbers = [
+            (field.kind, place)
+            for field, place in zip(self.schema.fields, self.places, strict=True)
+            if place is not None and isinstance(field.kind, Number | Scaled)
+        ]
 
     def split(self, line: str, encoding: str) -> Cells:
         if self.unit == "bytes" and not line.isascii():
@@ -125,9 +134,10 @@ class FixedWidth(Layout):
     def split_plain(self, lines: list[str]) -> list[Cells] | None:
         lines = list(map(str.rstrip, lines, repeat("\r\n")))
         lengths = set(map(len, lines))
-        if min(lengths) < self.length or (max(lengths) > self.length and not self.open_ended):
+        may_be_cut = any(self.spans[place].stop > min(lengths) for _, place in self.numbers)
+        if may_be_cut or (max(lengths) > self.length and not self.open_ended):
             return None
-        if any(map(str.isspace, lines)) or (self.unit == "bytes" and not all(map(str.isascii, lines))):
+        if not all(map(str.strip, lines)) or (self.unit == "bytes" and not all(map(str.isascii, lines))):
             return None
         return [
             [None] * len(lines) if place is None else list(map(str.strip, map(itemgetter(self.spans[place]), lines)))
@@ -136,10 +146,9 @@ class FixedWidth(Layout):
 
     def _is_cut(self, cells: list[str], length: int) -> bool:
         """An editor trims only spaces, so a line cannot end within a number that is set to the right."""
-        for field, place in zip(self.schema.fields, self.places, strict=True):
-            cell = cells[place] if place is not None and self.spans[place].stop > length else ""
-            set_right = isinstance(field.kind, Number) and self.CUT_NUMBER.match(cell)
-            if cell.strip() and (set_right or isinstance(field.kind, Scaled)):
+        for kind, place in self.numbers:
+            cell = cells[place] if self.spans[place].stop > length else ""
+            if cell.strip() and (isinstance(kind, Scaled) or self.CUT_NUMBER.match(cell)):
                 return True
         return False
 
@@ -170,3 +179,10 @@ class Regex(Layout):
         if not (found := self.pattern.fullmatch(line) or self.pattern.fullmatch(line.rstrip())):
             raise BadRecord("The line does not have the form that the job expects.", cause="Line does not match")
         return pick(self.places, found.groups(""))
+
+    def split_plain(self, lines: list[str]) -> list[Cells] | None:
+        matches = map(self.pattern.fullmatch, map(str.rstrip, lines, repeat("\r\n")))
+        rows = [found.groups("") for found in takewhile(bool, matches) if found]
+        if len(rows) < len(lines) or any(map(str.isspace, lines)):
+            return None
+        return pick_columns(self.places, list(zip(*rows, strict=True)), len(lines))

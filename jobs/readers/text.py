@@ -1,12 +1,16 @@
 """What the formats that are made of lines share."""
 
+from itertools import chain, filterfalse
 from typing import Any
 
-from jobs.readers.cursor import Cursor, Rows, Table
+from jobs.readers.cursor import Cursor, Rows, Table, Unsplit
 from jobs.readers.lines import Lines
 from jobs.readers.source import Source, Text
 from jobs.records.conversion import Cells
 from jobs.records.schema import Schema
+
+FEW = 0.05
+"""With a larger share of odd lines, it is quicker to take every record alone."""
 
 
 class LineCursor(Cursor[str]):
@@ -41,6 +45,10 @@ class LineCursor(Cursor[str]):
         """The columns of many lines at once, if each is a whole record that needs no special care."""
         return None
 
+    def odd_lines(self, lines: list[str]) -> list[int]:
+        """Which lines seem to need special care. It is only a hint, by which the others can be split together."""
+        return []
+
     def frame(self) -> tuple[int, str, int] | None:
         while line := self.lines.pop():
             if self.is_record(line):
@@ -50,14 +58,16 @@ class LineCursor(Cursor[str]):
         return None
 
     def take(self, size: int) -> Rows:
-        if self.schema and (lines := self.lines.peek(size)):
-            commented = self.comment and any(line.startswith(self.comment) for line in lines)
-            if not commented and (columns := self.split_plain(lines)):
-                first = self.lines.number
-                self.lines.skip(len(lines))
-                self.finished = len(lines) < size and not self.lines.peek(1)
-                return Rows(range(first, self.lines.number), [Table(self.schema, range(len(lines)), columns)])
-        return super().take(size)
+        if not self.schema or not (lines := self.lines.peek(size)):
+            return super().take(size)
+        rows = self._take_plain(self.schema, lines)
+        if rows is None:
+            odd = self.odd_lines(lines)
+            if not 0 < len(odd) <= len(lines) * FEW:
+                return super().take(size)
+            rows = self._take_around(self.schema, lines, odd, size)
+        self.finished = len(rows.lines) < size and not self.lines.peek(1)
+        return rows
 
     def position(self) -> Any:
         return self.lines.position()
@@ -70,3 +80,35 @@ class LineCursor(Cursor[str]):
 
     def next_line(self) -> int:
         return self.lines.number
+
+    def _take_plain(self, schema: Schema, lines: list[str]) -> Rows | None:
+        commented = self.comment and any(line.startswith(self.comment) for line in lines)
+        if commented or not (columns := self.split_plain(lines)):
+            return None
+        first = self.lines.number
+        self.lines.skip(len(lines))
+        return Rows(range(first, self.lines.number), [Table(schema, range(len(lines)), columns)])
+
+    def _take_around(self, schema: Schema, lines: list[str], odd: list[int], size: int) -> Rows:
+        """Take the record at each odd line alone, and the lines between them together."""
+        first, parts = self.lines.number, []
+        for stop in [*odd, len(lines)]:
+            if run := lines[self.lines.number - first : stop]:
+                parts.append(self._take_plain(schema, run) or super().take(len(run)))
+            if self.lines.number - first == stop < len(lines):
+                parts.append(super().take(1))
+        if len(lines) == size:
+            parts.append(super().take(size - sum(len(part.lines) for part in parts)))
+        return _joined(schema, parts)
+
+
+def _joined(schema: Schema, parts: list[Rows]) -> Rows:
+    lines: list[int] = []
+    unsplit: dict[int, Unsplit] = {}
+    for part in parts:
+        unsplit |= {len(lines) + index: each for index, each in part.unsplit.items()}
+        lines += part.lines
+    pieces = zip(*(table.columns for part in parts for table in part.tables), strict=True)
+    columns = [list(chain.from_iterable(each)) for each in pieces]
+    indexes = list(filterfalse(unsplit.__contains__, range(len(lines))))
+    return Rows(lines, [Table(schema, indexes, columns)] if indexes else [], unsplit)

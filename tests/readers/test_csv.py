@@ -14,6 +14,7 @@ from tests.readers.support import (
     CY,
     Bad,
     Person,
+    batches,
     entries,
     file_of,
     numbered,
@@ -161,6 +162,39 @@ def test_a_broken_line_costs_only_itself(line, cause, last):
 def test_an_open_quote_is_not_closed_by_an_inch_mark_further_down():
     content = HEADER + 'Al,"2,y\nBo,42,b@x.org\nCy,53,3"\n'
     assert records(people(content)) == [Bad("Unclosed quote"), BO, Person("Cy", 53, '3"')]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        'Al,2,"y\nBo,42,b@x.org\nDi,5,3"',
+        'Al,2,"y\r\nDi,5,3"',
+        '"Al,2,y\n\nBo,42,b@x.org\nDi",5,z',
+    ],
+)
+def test_rows_that_two_stray_quotes_enclose_are_not_taken_for_one_value(lines):
+    reader = people(f"{HEADER}Ann,31,a@x.org\n{lines}\nCy,53,c@x.org\n")
+    assert records(reader) == [ANN, Bad("Stray quotes join records"), CY]
+    joined = entries(reader)[1]
+    assert (joined.line, joined.fields) == (3, {WHOLE_TEXT: lines})
+    assert revived(reader, [joined])[0].cause == "Stray quotes join records"
+    assert revived(reader, [joined], {"first_name": "Al", "age": "2", "email": lines}) == [Person("Al", 2, lines)]
+
+
+@pytest.mark.parametrize(
+    "text", ["1 High St\nSpringfield, 62704, USA", "colours\nred,green,blue", "a,b\nc,1,d", "x,1,y\n"]
+)
+def test_a_value_of_several_lines_may_have_separators_in_it(text):
+    assert records(people(f'{HEADER}Al,2,"{text}"\n')) == [Person("Al", 2, text)]
+
+
+def test_a_few_odd_lines_among_many_leave_batches_full_and_lines_true():
+    content = HEADER + ("Ann,31,a@x.org\n" * 97 + 'Al,2\n\n"B\no",42,b@x.org\n') * 4
+    assert [len(batch.records) for batch in batches(people(content), 150)] == [150, 150, 96]
+    assert [each for each in numbered(people(content)) if each[1] != ANN][-2:] == [
+        (402, Bad("Too few fields")),
+        (404, Person("B\no", 42, "b@x.org")),
+    ]
 
 
 def test_lines_that_each_close_a_quote_and_open_another_are_not_merged():

@@ -12,8 +12,10 @@ from xml.sax.saxutils import escape
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from jobs.readers import CsvReader, FixedWidthReader, JsonLinesReader, JsonReader, XmlReader, lines
+from jobs.readers import CsvReader, FixedWidthReader, JsonLinesReader, JsonReader, RegexReader, XmlReader, lines
+from jobs.readers.cursor import Cursor
 from jobs.readers.delimited import CsvCursor
+from jobs.readers.line_records import LayoutCursor
 from jobs.records import fields_of
 from tests.readers.support import Person, comparable, entries, file_of, restarting
 
@@ -84,6 +86,17 @@ def test_any_csv_reads_the_same_at_once_line_by_line_and_across_restarts(pieces,
     def make():
         return CsvReader(file_of("first_name,age,email\n" + "".join(pieces)), Person)
 
-    with patch.object(CsvCursor, "split_plain", return_value=None):
+    with patch.object(CsvCursor, "take", Cursor.take):
         carefully = comparable(entries(make()))
-    assert comparable(entries(make())) == comparable(restarting(make, size)) == carefully
+    with patch("jobs.readers.text.FEW", 1):
+        assert comparable(entries(make())) == comparable(restarting(make, size)) == carefully
+
+
+@settings(seeded, max_examples=150)
+@given(st.lists(st.sampled_from(["Al 12 b", "Al 12 ", "Al 12", "Al  1", "Al", "Al 12 bc ", "  ", ""]), max_size=3))
+def test_laid_out_lines_read_the_same_at_once_and_line_by_line(texts):
+    file = file_of("Al 12 b\n" + "\r\n".join(texts))
+    for reader in FixedWidthReader(file, Person, [3, 3, 2]), RegexReader(file, Person, r"(\w*) *(\d*) ?(\w)?"):
+        with patch.object(LayoutCursor, "split_plain", return_value=None):
+            carefully = comparable(entries(reader))
+        assert comparable(entries(reader)) == carefully
