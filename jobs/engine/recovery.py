@@ -16,7 +16,7 @@ from jobs.engine.claim import end_session
 from jobs.engine.errors import EngineError, StepError
 from jobs.engine.failures import failure_of, store_failure
 from jobs.engine.secrets import Redactor
-from jobs.models import JobExecution, LogLine, Phase, Status, StepExecution
+from jobs.models import JobExecution, LogLine, Phase, Receipt, Status, StepExecution
 from jobs.models.steps import StepQuerySet
 
 MOST_TAKEOVERS = 3
@@ -109,10 +109,7 @@ def _settle(execution: JobExecution, step: StepExecution, *, halt: bool) -> None
     who = "The process that ran it" if execution.inline else f"The worker {step.worker}"
     message = f"Worker lost. {who} was silent for {conf.lease().total_seconds():g} s."
     if not step.exactly_once:
-        advice = (
-            "This step has effects that cannot be rolled back, and a restart may repeat those since its last commit. "
-            "Check them, then restart."
-        )
+        advice = _what_may_repeat(execution, step)
     elif step.takeovers >= MOST_TAKEOVERS:
         advice = (
             f"That makes {step.takeovers + 1} workers lost with no progress in between, so the step itself may be "
@@ -126,6 +123,20 @@ def _settle(execution: JobExecution, step: StepExecution, *, halt: bool) -> None
         JobExecution.objects.filter(pk=execution.pk).update(workers_lost=F("workers_lost") + 1)
         return
     _fail(execution, step, message, advice, "Worker lost")
+
+
+def _what_may_repeat(execution: JobExecution, step: StepExecution) -> str:
+    keys = f"{execution.instance.key}:{step.name}:{step.partition_number}:"
+    if answered := Receipt.objects.filter(instance=execution.instance_id, key__contains=keys).count():
+        return (
+            f"A restart does not repeat the calls that are recorded as answered: {answered:,} since the last commit. "
+            "It repeats any that were under way, with the same keys, and whatever else the step does outside the "
+            "database."
+        )
+    return (
+        "This step has effects that cannot be rolled back, and a restart may repeat those since its last commit. "
+        "Check them, then restart."
+    )
 
 
 def _fail(execution: JobExecution, step: StepExecution, message: str, advice: str, cause: str) -> None:

@@ -20,6 +20,7 @@ from jobs.operations import control
 from jobs.operations.launch import launch
 from jobs.operations.refusals import Refusal
 from jobs.testing import Run, run_execution, run_job
+from jobs.writers import PerRecordWriter
 from tests.support.defining import OPERATOR, RowWriter, at_once, counts, numbers, trace, traces
 from tests.support.processes import wait_for
 
@@ -134,6 +135,17 @@ def test_a_step_with_side_effects_fails_with_worker_lost_for_an_operator_to_deci
     assert (worker.execution.status, numbers()) == ("FAILED", [0, 1])
     assert Run(worker.execution).error.startswith("Worker lost. The worker first was silent")
     assert "a restart may repeat" in Run(worker.execution).error
+
+
+def test_the_advice_for_a_lost_worker_says_which_outside_calls_will_not_be_repeated():
+    class Send(Job, name="send"):
+        @chunked(size=3)
+        def send(self):
+            return Pipeline(reader=range(9), writer=PerRecordWriter(lambda record, key: None))
+
+    error = run_job(Send, crash_after=1).error
+
+    assert "A restart does not repeat the calls that are recorded as answered: 3 since the last commit." in error
 
 
 def test_a_step_fails_after_three_takeovers_with_no_progress():
