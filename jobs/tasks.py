@@ -1,10 +1,12 @@
 """Celery's way into the engine."""
 
+import logging
 import os
 import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,8 +15,10 @@ from billiard import current_process, util
 from celery import Task, shared_task, signals
 
 from jobs.engine import dispatch, runner
+from jobs.engine.errors import StepError, is_transient
 from jobs.engine.presence import WorkerPresence
 
+logger = logging.getLogger(__name__)
 _presences: list[WorkerPresence] = []
 
 
@@ -29,8 +33,14 @@ _presences: list[WorkerPresence] = []
     soft_time_limit=10 * 365 * 86_400,
 )
 def run_step(self: "Task[[int], None]", step_id: int) -> None:
-    with _draining_on_sigterm() as drain:
-        runner.run_step(step_id, self.request.hostname or "", drain)
+    try:
+        with _draining_on_sigterm() as drain:
+            runner.run_step(step_id, self.request.hostname or "", drain)
+    except Exception as problem:  # noqa: BLE001 - Celery would log its message and its causes', records and all
+        error = problem.error if isinstance(problem, StepError) else problem
+        what = error if is_transient(error) else type(error).__name__
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        logger.error("Step execution %s is left to the scheduler: %s\n%s", step_id, what, frames)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from jobs.definition.runtime import Setting, Skipped
 from jobs.definition.steps import Step
 from jobs.engine import recovery, storage
 from jobs.engine.inline import run_here
+from jobs.engine.secrets import Redactor
 from jobs.models import JobExecution, StepExecution
 from jobs.operations import control
 from jobs.operations.access import Actor
@@ -59,7 +60,8 @@ class Run:
 
     @property
     def context(self) -> dict[str, Any]:
-        return {key: value for step in self.execution.steps.with_totals() for key, value in step.context.items()}
+        stored = {key: value for step in self.execution.steps.with_totals() for key, value in step.context.items()}
+        return dict(Redactor().unsealed(stored))
 
     @property
     def log(self) -> list[str]:

@@ -16,7 +16,7 @@ from jobs.engine.advance import advance, advance_past, end_steps, lock_again
 from jobs.engine.claim import Claim, LostClaim
 from jobs.engine.errors import during
 from jobs.engine.log import StepLog
-from jobs.engine.runtime import StepRuntime, result_of
+from jobs.engine.runtime import StepRuntime
 from jobs.engine.secrets import Redactor
 from jobs.models import JobExecution, Phase, Status, StepExecution
 
@@ -27,7 +27,7 @@ class Attempt:
         self.row = claim.step
         self.log = log
         self.redact = redact
-        self.runtime = StepRuntime(claim)
+        self.runtime = StepRuntime(claim, redact)
         self.told_listener = False
 
     @cached_property
@@ -70,7 +70,7 @@ class Attempt:
     def enter_partition(self, job: Job, partition: StepExecution) -> None:
         if self.step.partitions is None:
             raise DefinitionError(f"The step {self.row.name} no longer has partitions. Put them back, and restart.")
-        self.runtime.partition = self.step.partitions.value(job, partition.partition)
+        self.runtime.partition = self.step.partitions.value(job, self.redact.unsealed(partition.partition))
 
     def listener(self, name: str) -> Callable[..., None] | None:
         """The job's method of that name, if it has one of its own, so that no other job pays for the call."""
@@ -87,7 +87,7 @@ class Attempt:
     def tell_listener(self, status: Status, error: str = "") -> None:
         if self.has_listeners and (after_step := self.listener("after_step")):
             self.told_listener = True
-            after_step(result_of(self.row, status, self.runtime.exit_code or status, error))
+            after_step(self.runtime.result_of(self.row, status, self.runtime.exit_code or status, error))
 
     def complete(self, **changes: Any) -> None:
         """End the step as completed. Call it in the claim's transaction, with which the step's outputs appear."""

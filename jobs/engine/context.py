@@ -6,18 +6,21 @@ from copy import deepcopy
 from typing import Any
 
 from jobs.definition.errors import DefinitionError
+from jobs.engine.secrets import Redactor
 from jobs.models.text import storable
 
 
 class Context(MutableMapping[str, Any]):
-    """What earlier steps set, and over that what this step has set."""
+    """What earlier steps set, and over that what this step has set. Values come and go as stored: secrets sealed."""
 
-    def __init__(self, inherited: Mapping[str, Any], own: Mapping[str, Any]) -> None:
-        self._inherited = inherited
+    def __init__(self, inherited: Mapping[str, Any], own: Mapping[str, Any], redact: Redactor | None = None) -> None:
+        self._redact = redact or Redactor()
+        self._inherited = self._redact.unsealed(dict(inherited))
         self.reset(own)
 
     def reset(self, own: Mapping[str, Any]) -> None:
-        self._values = deepcopy({**self._inherited, **own})
+        own = self._redact.unsealed(dict(own))
+        self._values = {**deepcopy(self._inherited), **own}
         self._set = set(own)
 
     def own(self) -> dict[str, Any]:
@@ -25,7 +28,7 @@ class Context(MutableMapping[str, Any]):
         own = {key: value for key, value in self._values.items() if key in self._set or value != self._inherited[key]}
         for key, value in own.items():
             require_json(value, f"context[{key!r}]")
-        return deepcopy(own)
+        return dict(self._redact.sealed(own))
 
     def __setitem__(self, key: str, value: Any) -> None:
         require_json({key: value}, "context")

@@ -60,12 +60,19 @@ class StepLog(logging.Handler):
         # A thread that the job started has no context. Its lines are this step's if no other runs in the process.
         if (_current.get() or (_capturing[0] if len(_capturing) == 1 else None)) is not self:
             return
+        if hasattr(record, "in_brief"):
+            return
         try:
             text = self.format(record)
         except Exception:  # noqa: BLE001 - a handler must not raise
             self.handleError(record)
             return
         self.add(record.levelno, text)
+
+    def report(self, level: int, *, in_full: str, in_brief: str) -> None:
+        """An error's message may quote a record. The process's log has no permissions, so it gets only the cause."""
+        self.add(level, in_full)
+        logger.log(level, "%s, step %s: %s", self._step.execution, self._step, in_brief, extra={"in_brief": True})
 
     def add(self, level: int, text: str) -> None:
         with self.lock:  # type: ignore[union-attr]

@@ -53,5 +53,6 @@ def _plan(attempt: Attempt) -> list[StepExecution]:
             raise DefinitionError(f"The step {name} has more than {MOST_PARTITIONS:,} partitions. Make them larger.")
         require_json(planned, f"Partition {number}")
         label = attempt.redact(partitioner.label(planned))[:200]
-        partitions.append(StepExecution(partition_number=number, partition=planned, partition_label=label))
+        entry = attempt.redact.sealed(planned)
+        partitions.append(StepExecution(partition_number=number, partition=entry, partition_label=label))
     return partitions

@@ -97,10 +97,11 @@ class Runner:
             if self._claim.step.execution.inline:  # The command prints it, and need not do so twice.
                 self._log.add(logging.ERROR, str(failure))
             else:
-                logger.error("%s", failure)
+                self._log.report(logging.ERROR, in_full=str(failure), in_brief=f"{failure.cause}. It has failed.")
             self._fail(failure, tell_listener=not told_listener)
             return True
-        logger.warning("%s Trying again in %.3g s.", failure.message, wait)
+        again = f"Trying again in {wait:.3g} s."
+        self._log.report(logging.WARNING, in_full=f"{failure.message} {again}", in_brief=f"{failure.cause}. {again}")
         self._claim.pause(wait)
         return False
 
@@ -157,7 +158,8 @@ class Runner:
                     changes = {"context": attempt.runtime.state()["context"], "exit_code": attempt.runtime.exit_code}
             except Exception as error:  # noqa: BLE001 - the step's own failure is the one to report
                 if isinstance(error, StepError):
-                    logger.error("after_step failed too.", exc_info=error.error)
+                    second, too = failure_of(error, self._redact), "after_step failed too."
+                    self._log.report(logging.ERROR, in_full=f"{too}\n{second.traceback}", in_brief=too)
 
         def end() -> None:
             with attempt.releasing() as execution:

@@ -13,12 +13,14 @@ from jobs.definition.steps import StepKind
 from jobs.engine.claim import Claim
 from jobs.engine.context import Context
 from jobs.engine.outputs import Outputs
+from jobs.engine.secrets import Redactor
 from jobs.models import Failure, JobExecution, SkippedRecord, StepExecution
 
 
 class StepRuntime:
-    def __init__(self, claim: Claim) -> None:
+    def __init__(self, claim: Claim, redact: Redactor) -> None:
         self._claim = claim
+        self._redact = redact
         self._step = step = claim.step
         self.outputs = Outputs(step)
         self.partition: Any = None
@@ -32,7 +34,7 @@ class StepRuntime:
             inherited.update(earlier.context)
         if self._step.parent:
             inherited.update(self._step.parent.context)
-        return Context(inherited, self._step.context)
+        return Context(inherited, self._step.context, self._redact)
 
     @property
     def exit_code(self) -> str:
@@ -75,7 +77,22 @@ class StepRuntime:
         if not rows:
             raise DefinitionError(f"The step {step} has not run, so it has no result. Ask for it in a later step.")
         failure = Failure.objects.filter(execution=rows[-1].execution_id, step__name=step).order_by("id").first()
-        return result_of(rows[-1], rows[-1].status, rows[-1].exit_code, str(failure or ""))
+        return self.result_of(rows[-1], rows[-1].status, rows[-1].exit_code, str(failure or ""))
+
+    def result_of(self, step: StepExecution, status: str, exit_code: str, error: str = "") -> StepResult:
+        contexts = step.partitions.order_by("partition_number").values_list("context", flat=True)
+        return StepResult(
+            name=step.name,
+            status=str(status),
+            exit_code=str(exit_code),
+            error=error,
+            read=step.read,
+            written=step.written,
+            filtered=step.filtered,
+            skipped=step.skipped,
+            skips=partial(_open_skips, step),
+            partition_contexts=self._redact.unsealed(list(contexts)) if step.partition_count else [],
+        )
 
     def stop_if_asked(self) -> None:
         self._claim.heed_requests()
@@ -91,22 +108,6 @@ class StepRuntime:
             seen = Q(execution__in=[original.pk, *replays.values_list("id", flat=True)]) & ~Q(name__in=redone)
         rows = StepExecution.objects.filter(seen, parent=None, ended_at__isnull=False)
         return list(rows.select_related("execution").order_by("id"))
-
-
-def result_of(step: StepExecution, status: str, exit_code: str, error: str = "") -> StepResult:
-    partitions = step.partitions.order_by("partition_number")
-    return StepResult(
-        name=step.name,
-        status=str(status),
-        exit_code=str(exit_code),
-        error=error,
-        read=step.read,
-        written=step.written,
-        filtered=step.filtered,
-        skipped=step.skipped,
-        skips=partial(_open_skips, step),
-        partition_contexts=list(partitions.values_list("context", flat=True)) if step.partition_count else [],
-    )
 
 
 def _open_skips(step: StepExecution) -> Iterator[Skipped]:

@@ -6,14 +6,15 @@ from pathlib import Path
 import pytest
 from django.apps import apps
 from django.core import serializers
+from django.db import DataError
 
-from jobs import BadRecord, Job, Pipeline, Skip, chunked, param, tasklet
+from jobs import BadRecord, Job, Pipeline, Retry, Skip, chunked, param, tasklet, tasks
 from jobs.engine.inline import run_here
 from jobs.models import LogLine
 from jobs.operations.dry_run import dry_run
 from jobs.operations.launch import launch
 from jobs.operations.reports import report
-from jobs.testing import run_execution, run_job
+from jobs.testing import Run, run_execution, run_job
 from jobs.writers import CsvWriter
 from tests.support.defining import OPERATOR, Fuse, RowWriter
 
@@ -85,11 +86,120 @@ def test_a_secret_reaches_the_job_and_appears_nowhere_else(caplog):
 
     run = run_job(Fetch, {"token": secret}).restart()
 
-    models = apps.get_app_config("batch").get_models()
-    everything = serializers.serialize("json", [row for model in models for row in model.objects.all()])
     assert seen == [secret] * 3
-    assert "s3cret" not in everything + caplog.text + str(report(OPERATOR, run.execution).document())
+    assert "s3cret" not in everything_stored() + caplog.text + str(report(OPERATOR, run.execution).document())
     assert run.error == "record 2: OSError: refused ••••••."
+
+
+def everything_stored():
+    models = apps.get_app_config("batch").get_models()
+    return serializers.serialize("json", [row for model in models for row in model.objects.all()])
+
+
+def test_a_secret_in_the_context_or_a_partition_is_stored_encrypted_even_once_it_is_replaced():
+    fuse, seen = Fuse(1), []
+
+    class Fetch(Job, name="fetch"):
+        token: str = param(secret=True)
+
+        @tasklet()
+        def sign_in(self):
+            self.context["urls"] = {self.token: [f"/?key={self.token}"]}
+
+        @chunked(partitions=lambda job: [f"/all?key={job.token}"])
+        def load(self):
+            self.context["from"] = self.partition
+            return Pipeline(reader=[1], writer=RowWriter())
+
+        @tasklet()
+        def sign_out(self):
+            fuse()
+            self.context["copy"] = [self.context["urls"], self.result("load").partition_contexts]
+            self.log.warning("%s", self.context["copy"])
+            seen.extend(self.context["copy"])
+
+    run = run_job(Fetch, {"token": "s3cret"}).restart({"token": "another"})
+
+    assert seen == run.context["copy"] == [{"s3cret": ["/?key=s3cret"]}, [{"from": "/all?key=s3cret"}]]
+    assert "s3cret" not in everything_stored()
+
+
+def test_text_that_only_looks_encrypted_comes_back_from_the_context_as_it_was():
+    lookalike = f"⟦gAAAAA{'x' * 100}⟧"
+
+    class Keep(Job, name="keep"):
+        @tasklet()
+        def keep(self):
+            self.context["text"] = lookalike
+
+    assert run_job(Keep).context == {"text": lookalike}
+
+
+def test_a_secret_is_blanked_for_a_logger_with_a_handler_of_its_own_and_in_a_broken_message(caplog, monkeypatch):
+    own = logging.getLogger("shop.client")
+    monkeypatch.setattr(own, "handlers", [caplog.handler])
+    monkeypatch.setattr(own, "propagate", False)
+
+    class Fetch(Job, name="fetch"):
+        token: str = param(secret=True)
+
+        @tasklet()
+        def work(self):
+            own.warning("GET /?key=%s", self.token)
+            own.warning("GET /?key=%d", self.token)
+
+    run_job(Fetch, {"token": "s3cret"})
+
+    assert caplog.messages == ["GET /?key=••••••", "GET /?key=%d ('••••••',)"]
+
+
+@pytest.fixture
+def on_a_worker(monkeypatch):
+    """Runs a job's one step through Celery's task, and returns the execution."""
+    monkeypatch.setattr("jobs.engine.dispatch._send", len)
+
+    def run(name):
+        execution = launch(OPERATOR, name, {})
+        tasks.run_step.apply([execution.steps.get().pk])
+        return execution
+
+    return run
+
+
+def test_a_workers_own_log_has_a_failures_cause_and_only_the_executions_log_its_message(on_a_worker, caplog):
+    card = "4111-1111"
+
+    class Charge(Job, name="charge"):
+        @tasklet(retry=Retry(on=OSError, attempts=2, backoff=0.01))
+        def work(self):
+            raise OSError(f"declined {card}")
+
+        def after_step(self, result):
+            raise ValueError(result.error)
+
+    execution = on_a_worker("charge")
+
+    assert [card in line for line in Run(execution).log] == [True] * 3
+    assert card not in caplog.text
+    assert f"{execution}, step work: OSError in work (test_log_and_outputs.py). It has failed." in caplog.messages
+
+
+def test_an_error_that_escapes_the_engine_is_logged_without_its_message(on_a_worker, caplog, monkeypatch):
+    def refuse(failure, *_):
+        raise DataError(f"Failing row contains {failure.message}")
+
+    monkeypatch.setattr("jobs.engine.runner.store_failure", refuse)
+    card = "4111-1111"
+
+    class Charge(Job, name="charge"):
+        @tasklet()
+        def work(self):
+            raise OSError(card)
+
+    on_a_worker("charge")
+
+    assert "left to the scheduler: DataError" in caplog.text
+    assert card not in caplog.text
 
 
 def test_a_secret_survives_a_change_of_key_only_with_the_old_key_as_a_fallback(settings):
