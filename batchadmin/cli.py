@@ -1,8 +1,10 @@
 """The `batchadmin` command: Django's management commands, with plain messages for faults in the setup."""
 
+import gc
 import os
 import signal
 import sys
+from importlib import import_module
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -41,6 +43,8 @@ def run(arguments: list[str]) -> None:
         database["ENGINE"] = "django.db.backends.dummy"  # Writing migrations is no reason to start a server.
     if command not in SCHEMA_COMMANDS:
         schema.prepare_on_first_connection()
+    if command == "job":
+        _load_quickly()
     try:
         execute_from_command_line(["batchadmin", *arguments])
     except OperationalError as error:
@@ -52,3 +56,18 @@ def run(arguments: list[str]) -> None:
             cure = "Check BATCHADMIN_S3_BUCKET and the AWS_* variables."
             raise ImproperlyConfigured(f'The bucket "{bucket}" cannot be used: {error}\n{cure}') from error
         raise
+
+
+def _load_quickly() -> None:
+    """For a command that people wait for, and that draws no page."""
+    import django
+    from django.conf import settings
+
+    # It is installed for the files of the API's reference page, and is slow to import.
+    settings.INSTALLED_APPS = [app for app in settings.INSTALLED_APPS if app != "ninja"]
+    # What is loaded here lives to the end. The collector would search it again and again, also at exit.
+    gc.disable()
+    django.setup()
+    import_module("jobs.management.commands.job")
+    gc.freeze()
+    gc.enable()

@@ -34,7 +34,6 @@ INSTALLED_APPS = [
     "axes",
     "crispy_bootstrap5",
     "crispy_forms",
-    "django_filters",
     "django_htmx",
     "ninja",
     "template_partials",

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
@@ -52,6 +53,14 @@ class Resender:
                     self._first_in_line[worker.name] = line[0]
         if chosen:
             announce(StepExecution.objects.filter(pk__in=chosen))
+
+
+def load_sender() -> None:
+    """Load Celery and its broker's client now, so that a new process's first step need not wait for that."""
+    from celery import current_app
+
+    with suppress(Exception):  # Sending meets the same error, and reports it.
+        current_app.amqp.producer_pool.connections.connection.get_transport_cls()
 
 
 def _send(steps: list[tuple[int, str]]) -> None:

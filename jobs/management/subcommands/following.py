@@ -13,6 +13,7 @@ from django.db import Error, connection
 
 from jobs import conf
 from jobs.definition.steps import StepKind
+from jobs.engine import dispatch
 from jobs.engine.inline import run_here
 from jobs.management.subcommands.summary import summary_lines
 from jobs.management.subcommands.terminal import DONE, UNFINISHED, Terminal
@@ -30,7 +31,11 @@ def add_following_options(parser: ArgumentParser) -> None:
 
 
 def runs_here(options: Namespace) -> bool:
-    return not (options.queue or options.detach)
+    """If not, get ready to tell the workers. Call it before the execution is made."""
+    if options.queue or options.detach:
+        dispatch.load_sender()
+        return False
+    return True
 
 
 def see_through(terminal: Terminal, execution: JobExecution, options: Namespace) -> int:
