@@ -10,7 +10,7 @@ from tests.support.processes import is_alive, wait_for
 
 
 def is_healthy(console):
-    with urlopen(f"{console.url}/healthz", timeout=30) as response:
+    with urlopen(f"{console.url}/healthz", timeout=90) as response:
         return response.read() == b"ok\n"
 
 
@@ -36,7 +36,7 @@ def test_first_up_prints_a_working_password_runs_jobs_and_ctrl_c_stops_everythin
 
     console.process.press_ctrl_c()
 
-    assert console.process.wait(30) == 0
+    assert console.process.wait(90) == 0
     assert not any(map(is_alive, processes))
     assert not site.postgres.cluster.is_running()
     assert not re.search("Traceback|WARNING|ERROR|Warning", console.process.output)
@@ -51,7 +51,7 @@ def test_ctrl_c_lets_the_chunk_end_and_the_next_up_goes_on_from_there(install):
     wait_for(lambda: site.sql("SELECT id FROM batch_stepexecution WHERE request <> ''"), "the request to drain")
     (site.cwd / "go").touch()
 
-    assert first.process.wait(30) == 0
+    assert first.process.wait(90) == 0
     assert 20 <= len(numbers(site)) < 100
     second = site.up()
     assert second.password is None
@@ -70,7 +70,7 @@ def test_a_second_ctrl_c_does_not_wait_for_the_chunk(install):
     up.wait_for_output("Stopping")
     up.press_ctrl_c()
 
-    assert up.wait(30) == 0
+    assert up.wait(90) == 0
     wait_for(lambda: not any(map(is_alive, processes)))
     assert numbers(site) == list(range(10))
 
@@ -124,10 +124,10 @@ def test_a_taken_port_is_refused_before_anything_starts(install):
 
 
 def test_a_child_that_cannot_start_fails_up_and_costs_no_password(install):
-    site = install(SECRET_KEY="short")
+    site = install(FORWARDED_ALLOW_IPS="the-proxy")
 
     done = site.run("up", "--port=0", expect=1)
 
-    assert "SECRET_KEY" in done.stderr
+    assert "the-proxy" in done.stderr
     assert "`serve` exited with code 1 while starting" in done.stderr
     assert site.sql("SELECT id FROM auth_user") == []

@@ -101,3 +101,18 @@ def test_serve_refuses_unsafe_settings(install, env, arguments, cause):
     site = install(fresh=True, DATABASE_URL=f"postgres://me@127.0.0.1:{free_port()}/batch", **env)
 
     assert cause in site.run("serve", "--port=0", *arguments, expect=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "env", "cause"),
+    [
+        ("worker", {**PUBLIC, "SECRET_KEY": ""}, "SECRET_KEY is not set"),
+        ("scheduler", {**PUBLIC, "SECRET_KEY": "changeme"}, "SECRET_KEY has less than 50 characters"),
+        ("job run uppercase_words words=a", {"SECRET_KEY": "changeme"}, "SECRET_KEY has less than 50 characters"),
+        ("up --port=0", {"SECRET_KEY": "changeme"}, "SECRET_KEY has less than 50 characters"),
+    ],
+)
+def test_every_other_process_refuses_them_too(install, command, env, cause):
+    site = install(fresh=True, DATABASE_URL=f"postgres://me@127.0.0.1:{free_port()}/batch", **env)
+
+    assert cause in site.run(*command.split(), expect=1).stderr

@@ -6,13 +6,12 @@ from ipaddress import ip_address
 from typing import Any
 
 from django.conf import settings
-from django.core import checks
 from django.core.management import BaseCommand, CommandError
 from django.db import connection
 
 from batchadmin import web
 from batchadmin.celery import load_transport
-from batchadmin.checks import require_bucket
+from batchadmin.checks import require_bucket, require_safe_settings
 from batchadmin.local import lifeline
 from batchadmin.management import arguments
 
@@ -28,7 +27,9 @@ class Command(BaseCommand):
 
     def handle(self, *, host: str, port: int, processes: int, fd: int | None, **_: Any) -> None:
         listener = web.listen(host, port) if fd is None else socket.socket(fileno=fd)
-        refuse_unsafe_settings(on_loopback=ip_address(listener.getsockname()[0]).is_loopback)
+        if not ip_address(listener.getsockname()[0]).is_loopback:
+            require_https()
+        require_safe_settings()
         load_transport()
         require_bucket()
         connection.ensure_connection()
@@ -43,19 +44,12 @@ class Command(BaseCommand):
         web.Server(listener, processes=processes, on_ready=announce).run()
 
 
-def refuse_unsafe_settings(*, on_loopback: bool) -> None:
-    if not on_loopback and not settings.SECURE_SSL_REDIRECT:
+def require_https() -> None:
+    if not settings.SECURE_SSL_REDIRECT:
         raise CommandError(
             "On this address, passwords would cross the network unencrypted. "
             "Set ALLOWED_HOSTS to the console's public name, and put an HTTPS proxy in front."
         )
-    found = checks.run_checks(tags=[checks.Tags.security], include_deployment_checks=True)
-    faults = [fault for fault in found if fault.is_serious(checks.WARNING) and not fault.is_silenced()]
-    if not settings.SECURE_SSL_REDIRECT:
-        # A console for this machine alone needs no HTTPS, but its key still signs sessions and encrypts secrets.
-        faults = [fault for fault in faults if fault.id == "security.W009"]
-    if faults:
-        raise CommandError("These settings are unsafe:\n" + "\n".join(f"- {fault.msg}" for fault in faults))
 
 
 def remove_abandoned_uploads() -> None:

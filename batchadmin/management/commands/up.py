@@ -10,7 +10,7 @@ from django.core.management import BaseCommand, CommandError
 from django.db import connection
 
 from batchadmin import schema, web
-from batchadmin.checks import require_broker
+from batchadmin.checks import require_broker, require_safe_settings
 from batchadmin.local import locks
 from batchadmin.local.supervisor import Child, Supervisor
 from batchadmin.management import arguments
@@ -27,6 +27,7 @@ class Command(BaseCommand):
         arguments.add_concurrency(parser)
 
     def handle(self, *, port: int, concurrency: int, **_: Any) -> None:
+        require_safe_settings()
         require_broker()
         lock = settings.BATCHADMIN_HOME / "up.lock"
         try:

@@ -14,7 +14,7 @@ from django.core.management import BaseCommand
 from django.db import connection
 
 from batchadmin.celery import app, load_transport
-from batchadmin.checks import require_broker, require_bucket
+from batchadmin.checks import require_broker, require_bucket, require_safe_settings
 from batchadmin.local import lifeline
 from batchadmin.management import arguments
 
@@ -31,6 +31,7 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, concurrency: int, queues: str, **_: Any) -> None:
+        require_safe_settings()
         require_broker()
         load_transport()
         require_bucket()
