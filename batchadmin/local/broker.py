@@ -49,7 +49,7 @@ class Transport(pgmq.Transport):  # type: ignore[misc]
             conn_string=conninfo,
             init_extension=False,
             notify_throttle_interval_ms=0,
-            pool_timeout=2,
+            pool_timeout=15,  # The server is up by now, but on a busy machine it takes seconds to connect.
             use_notify=True,
             wait_time_seconds=0,
         )

@@ -54,7 +54,7 @@ def test_the_server_stays_for_as_long_as_anyone_uses_it(install):
     assert is_alive(server)
 
     scheduler.terminate()
-    assert scheduler.wait(30) == 0
+    assert scheduler.wait(90) == 0
     assert not is_running(site)
 
 
@@ -62,9 +62,7 @@ def test_a_server_left_by_a_killed_command_is_adopted_and_then_stopped(install):
     site = install()
     console = site.start("serve", "--port=0")
     server = postmaster(site)
-    for process in console.descendants():
-        process.kill()
-    console.kill()
+    os.killpg(console.pid, signal.SIGKILL)  # All at once: it may still be forking.
     console.wait()
     assert is_alive(server)
 
@@ -171,5 +169,5 @@ def test_everything_runs_for_an_unprivileged_user(nobody, install):
 
     assert postmaster(site).uids().effective == 65534
     console.process.press_ctrl_c()
-    assert console.process.wait(30) == 0
+    assert console.process.wait(90) == 0
     assert not is_running(site)

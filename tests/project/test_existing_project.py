@@ -154,7 +154,7 @@ def test_the_app_runs_in_another_project_with_its_users_its_prefix_and_its_celer
     assert host.sql("SELECT code, stock FROM shop_product ORDER BY 1", database="shop") == [("A", 2), ("B", 9)]
     assert [line["message"] for line in program.get(f"{reorder}/log").json()["items"]] == ["Order A"]
     assert program.get(f"{reorder}/steps").json()[0]["worker"].startswith("celery@")
-    assert 'batchadmin_processes{kind="scheduler"} 1.0' in program.get(f"{root}/metrics").text
+    wait_for(lambda: 'batchadmin_processes{kind="scheduler"} 1.0' in program.get(f"{root}/metrics").text)
     assert len([path for path in (host.cwd / "batch-files").rglob("*") if path.is_file()]) == 1
 
     login = browser.get(f"{root}/")

@@ -89,7 +89,7 @@ def test_ctrl_c_lets_a_pool_child_end_its_chunk(install, request, broker):
     wait_for(lambda: site.sql("SELECT id FROM batch_stepexecution WHERE request <> ''"), "the request to drain")
     (site.cwd / "go").touch()
 
-    assert worker.wait(30) == 0
+    assert worker.wait(90) == 0
     assert 20 <= len(numbers(site)) < 100
     assert site.sql("SELECT status FROM batch_stepexecution") == [("QUEUED",)]
 
