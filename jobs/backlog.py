@@ -1,4 +1,4 @@
-"""Saves round trips to PostgreSQL: statements that wait to go with the next one, and a commit that is not waited for."""
+"""Saves round trips to PostgreSQL: statements that go with the next one, and a commit that is not waited for."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,11 +1,11 @@
 """Values and records as text, in the form that conversion reads back."""
 
 import dataclasses
-import json
 from collections.abc import Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from json.encoder import encode_basestring
 from typing import Any
 
 from django.utils.duration import duration_string
@@ -21,7 +21,7 @@ def quoted(text: str, limit: int = 80) -> str:
 
 
 def text_of(value: Any) -> str:
-    if type(value) in (str, int, float, Decimal):
+    if type(value) in (str, int, float):
         return str(value)
     match value:
         case None:
@@ -30,7 +30,9 @@ def text_of(value: Any) -> str:
             return text_of(value.value)
         case bool():
             return "true" if value else "false"
-        case int() | float() | Decimal():
+        case Decimal():
+            return decimal_text(value)
+        case int() | float():
             return str(value)
         case date() | time():
             return value.isoformat()
@@ -41,18 +43,28 @@ def text_of(value: Any) -> str:
     return json_of(value) if _is_nested(value) else str(value)
 
 
+def decimal_text(value: Decimal) -> str:
+    """With no exponent, which `str` gives even the database's 0.00000000, unless it would take a page of zeros."""
+    text = str(value)
+    return format(value, "f") if "E" in text and abs(value.adjusted()) < 1000 else text
+
+
 def json_of(value: Any) -> str:
     """JSON in which a decimal number keeps every digit."""
+    if type(value) is str:
+        return encode_basestring(value)
     if value is None:
         return "null"
-    if isinstance(value, int | float | Decimal) and not isinstance(value, Enum):
+    if isinstance(value, Enum):
+        return json_of(value.value)
+    if isinstance(value, int | float | Decimal):
         return text_of(value)
     if isinstance(value, list | tuple | set | frozenset):
         return "[" + ", ".join(map(json_of, value)) + "]"
     if _is_nested(value):
         pairs = (f"{json_of(text_of(key))}: {json_of(item)}" for key, item in _values_of(value).items())
         return "{" + ", ".join(pairs) + "}"
-    return json.dumps(text_of(value), ensure_ascii=False)
+    return encode_basestring(text_of(value))
 
 
 def fields_of(record: Any) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from types import NoneType
 from typing import Any
 
 from jobs.definition.errors import DefinitionError
@@ -9,8 +10,8 @@ from jobs.definition.runtime import OutputFile, Part
 from jobs.writers.faults import Faults
 from jobs.writers.files import Summary, TextFileWriter, banner_rows, texts_of
 from jobs.writers.shapes import Group, Names
-from jobs.writers.spreadsheet import protect, protect_all
-from jobs.writers.values import NUMBERS
+from jobs.writers.spreadsheet import RISKY_STARTS, protect
+from jobs.writers.values import NUMBERS, kinds_in
 
 
 class CsvWriter(TextFileWriter):
@@ -33,7 +34,7 @@ class CsvWriter(TextFileWriter):
         protect_formulas: bool = True,
     ) -> None:
         super().__init__(output, fields, header, footer, totals)
-        if len(delimiter) != 1 or delimiter in '"\r\n':
+        if len(delimiter) != 1 or delimiter in "\"'\r\n":
             raise DefinitionError("A delimiter is one character, and neither a quote nor a line end.")
         self._use_encoding(encoding)
         self.delimiter = delimiter
@@ -52,21 +53,18 @@ class CsvWriter(TextFileWriter):
         yield from map(self._banner_line, banner_rows(self.footer, summary))
 
     def _cells(self, name: str, values: list[Any], faults: Faults) -> list[str]:
-        kinds = set(map(type, values))
-        texts = self._encodable(name, texts_of(values, kinds), faults)
-        if self.protect_formulas and kinds.isdisjoint(NUMBERS):
-            texts = protect_all(texts)
-        elif self.protect_formulas and not kinds <= {*NUMBERS, type(None)}:
-            texts = [
-                text if type(value) in NUMBERS else protect(text) for value, text in zip(values, texts, strict=True)
-            ]
-        return self._quoted(texts)
-
-    def _quoted(self, texts: list[str]) -> list[str]:
-        """Quote where needed, a column at a time. A leading space is quoted because readers drop it."""
+        """Searching the whole column shows that most need neither apostrophes nor quotes."""
+        kinds = kinds_in(values)
+        texts = texts_of(values, kinds)
         joined = "\0" + "\0".join(texts)
+        if not self._can_encode(joined):
+            texts = self._encodable(name, texts, faults)
         marks = [mark for mark in (self.delimiter, '"', "\r", "\n") if mark in joined]
-        if not marks and "\0 " not in joined:
+        if self.protect_formulas and not kinds <= {*NUMBERS, NoneType} and _any_starts(joined, RISKY_STARTS):
+            pairs = zip(values, texts, strict=True)
+            texts = [text if type(value) in NUMBERS else protect(text) for value, text in pairs]
+        # A leading space is quoted because readers drop it.
+        if not marks and not _any_starts(joined, " "):
             return texts
         clear = frozenset(marks).isdisjoint
         return [text if clear(text) and text[:1] != " " else '"' + text.replace('"', '""') + '"' for text in texts]
@@ -91,6 +89,11 @@ class CsvWriter(TextFileWriter):
         rows = _split(text, self.delimiter, self.line_end)
         columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
         return self._lines([columns.get(name, [""] * len(rows)) for name in wanted])
+
+
+def _any_starts(joined: str, characters: str) -> bool:
+    """`joined` has a NUL before each text. One character is found much quicker than two."""
+    return any(character in joined and f"\0{character}" in joined for character in characters)
 
 
 def _split(text: str, delimiter: str, line_end: str) -> list[list[str]]:

@@ -2,7 +2,7 @@
 
 import codecs
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -15,11 +15,9 @@ from jobs.records.text import text_of
 from jobs.writers.base import Chunk, Refusals, Writer
 from jobs.writers.faults import Faults, bad_value
 from jobs.writers.shapes import Group, Names, as_names, by_shape, listed
-from jobs.writers.values import EXACT, date_texts
+from jobs.writers.values import EXACT, TEXT_OF, date_texts
 
 Columns = dict[str, list[Any]]
-
-QUICK_TEXT: dict[type, Callable[[Any], str]] = {int: repr, float: repr, Decimal: str}
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,11 +134,18 @@ class TextFileWriter(FileWriter):
             raise DefinitionError(f'"{encoding}" is not an encoding. Try utf-8, utf-8-sig or cp1252.') from None
         self.encoding = encoding
 
+    def _can_encode(self, text: str) -> bool:
+        try:
+            text.encode(self.encoding)
+        except UnicodeEncodeError:
+            return False
+        return True
+
     def _encodable(self, name: str, texts: list[str], faults: Faults) -> list[str]:
         """The texts, with each that the encoding lacks a character for refused and left empty."""
-        if _can_encode("".join(texts), self.encoding):
+        if self._can_encode("".join(texts)):
             return texts
-        bad = {index for index, text in enumerate(texts) if not _can_encode(text, self.encoding)}
+        bad = {index for index, text in enumerate(texts) if not self._can_encode(text)}
         for index in bad:
             faults.setdefault(index, bad_value(name, texts[index], f"cannot be written in {self.encoding}"))
         return ["" if index in bad else text for index, text in enumerate(texts)]
@@ -169,7 +174,7 @@ def texts_of(values: list[Any], kinds: set[type]) -> list[str]:
     present = kinds - {type(None)}
     if present == {date}:
         return [text or "" for text in date_texts(values)]
-    text = QUICK_TEXT.get(present.pop(), text_of) if len(present) == 1 else text_of
+    text = TEXT_OF.get(present.pop(), text_of) if len(present) == 1 else text_of
     if len(kinds) == 1:
         return list(map(text, values))
     return ["" if value is None else text(value) for value in values]
@@ -196,11 +201,3 @@ def _amount(value: Any) -> Decimal | None:
     except ArithmeticError:
         return None
     return amount if amount.is_finite() and abs(amount.adjusted()) < 1000 else None
-
-
-def _can_encode(text: str, encoding: str) -> bool:
-    try:
-        text.encode(encoding)
-    except UnicodeEncodeError:
-        return False
-    return True

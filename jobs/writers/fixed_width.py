@@ -94,7 +94,7 @@ class FixedWidthWriter(LineWriter):
         if column.format or column.implied_decimals is not None:
             texts = self._formatted(name, values, column, width, faults)
         else:
-            texts = list(map(_plain, values)) if Decimal in kinds else texts_of(values, kinds)
+            texts = texts_of(values, kinds)
         texts = self._encodable(name, texts, faults)
         joined, lengths = "".join(texts), self._lengths(texts)
         if "\n" in joined or "\r" in joined or max(lengths) > width:
@@ -130,16 +130,12 @@ class FixedWidthWriter(LineWriter):
         if type(value) in NUMBERS and column.implied_decimals is not None:
             return _implied(name, value, column.implied_decimals).zfill(width)
         if not (column.format and isinstance(value, date | time)):
-            return _plain(value)
+            return text_of(value)
         try:
             local = value.astimezone(self._time_zone) if isinstance(value, datetime) and value.tzinfo else value
         except OverflowError:
             raise bad_value(name, value, "is out of range in the job's time zone") from None
         return local.strftime(column.format)
-
-
-def _plain(value: Any) -> str:
-    return format(value, "f") if isinstance(value, Decimal) else text_of(value)
 
 
 def _implied(name: str, value: Any, places: int) -> str:

@@ -1,6 +1,7 @@
 """Writes records to a Django model's table, without making model instances."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -53,7 +54,9 @@ class ModelWriter(TableWriter):
         self._lookups = {name: self._lookup(name, by) for name, by in self.lookups.items()}
         columns = {}
         for field in self._fields.values():
-            columns[field.name] = columns[field.attname] = column_of(field, self.using, validate=self.validate)
+            column = column_of(field, self.using, validate=self.validate)
+            inner = self._target.columns[column.name].inner
+            columns[field.name] = columns[field.attname] = replace(column, inner=inner)
             if field.primary_key:
                 columns["pk"] = columns[field.name]
         return columns

@@ -60,14 +60,19 @@ def _comprehension(expression: str) -> Callable[[Sequence[Any]], list[Any]]:
 
 
 def by_shape(
-    records: Sequence[Any], fields: Names | None = None, names: Callable[[Any], Names] | None = None
+    records: Sequence[Any],
+    fields: Names | None = None,
+    names: Callable[[Any], Names] | None = None,
+    *,
+    each_instance: bool = False,
 ) -> list[Group]:
-    """Group the records by their fields, or by those of `fields` that they have. Most chunks make one group."""
+    """Group the records by their fields, or by those of `fields` that they have. Most chunks make one group.
+
+    `each_instance` says that `names` may differ between model instances that have the same fields.
+    """
     names = names or names_of
     first = records[0]
-    if len(set(map(type, records))) == 1 and (
-        _declared_names(first.__class__) or (isinstance(first, Mapping) and len(set(map(tuple, records))) == 1)
-    ):
+    if _alike(records) and not (each_instance and isinstance(first, Model)):
         return [Group(_chosen(first, fields, names), range(len(records)), records)]
     found: dict[tuple[type, Names], list[int]] = defaultdict(list)
     for index, record in enumerate(records):
@@ -99,6 +104,19 @@ def as_names(names: str | Sequence[str] | None) -> Names | None:
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(map(str, names))
+
+
+def _alike(records: Sequence[Any]) -> bool:
+    """Whether all are of one class and have the same fields, in the same order."""
+    first = records[0]
+    if len(set(map(type, records))) > 1:
+        return False
+    if _declared_names(first.__class__):
+        return True
+    if isinstance(first, Mapping | Model):
+        keys = list(map(list, map(vars, records) if isinstance(first, Model) else records))
+        return keys.count(keys[0]) == len(keys)
+    return _is_bare_row(first) and len(set(map(len, records))) == 1
 
 
 def _chosen(record: Any, fields: Names | None, names: Callable[[Any], Names]) -> Names:

@@ -64,7 +64,9 @@ class TableWriter(Writer):
 
     def write(self, chunk: Chunk) -> Refusals:
         faults: Faults = {}
-        shapes = by_shape(chunk, self.fields, self._names_of)
+        shapes = by_shape(
+            chunk, self.fields, self._names_of, each_instance=self.mode is Mode.UPDATE and not self.fields
+        )
         groups = [rows for group in shapes for rows in self._rows(group, faults) if rows]
         # Explicit ids go first, so that the sequence is past them before it gives any out.
         groups.sort(key=lambda rows: not rows.values.keys() >= set(self._target.primary_key))

@@ -49,6 +49,20 @@ def test_read_equals_written_plus_filtered_plus_skipped_and_includes_unparsable_
         StepExecution.objects.update(written=3)
 
 
+def test_chunks_of_no_stated_size_hold_few_large_records():
+    sizes, large = [], "x" * 2**20
+
+    class Count(Job, name="count"):
+        @chunked()
+        def load(self):
+            records = [{"text": large}] * 200
+            return Pipeline(reader=records, writer=lambda chunk: sizes.append(len(chunk)))
+
+    run_job(Count)
+
+    assert sizes[:3] == [100, 7, 7]
+
+
 def test_a_falsy_result_is_written_and_only_none_filters():
     class Zero(Job, name="zero"):
         @chunked()

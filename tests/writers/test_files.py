@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from zoneinfo import ZoneInfo
 
 import pytest
+from django.db.models import IntegerChoices
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
@@ -20,7 +21,7 @@ from jobs.definition.runtime import Setting
 from jobs.records import Column
 from jobs.records.text import json_of, text_of
 from jobs.writers import CsvWriter, ExcelWriter, FixedWidthWriter, JsonLinesWriter, JsonWriter, XmlWriter, excel
-from jobs.writers.spreadsheet import protect, protect_all, unprotect
+from jobs.writers.spreadsheet import protect, unprotect
 from tests.testapp.models.writers import Article
 from tests.writers.support import MemoryOutput, fields, file_of, messages, write
 
@@ -113,8 +114,19 @@ def test_records_with_different_fields_share_one_set_of_columns(records, size):
 @given(st.lists(st.text("'=+-@\t\r\n1.a", max_size=5)))
 @settings(derandomize=True, max_examples=200, deadline=None)
 def test_protection_from_formulas_has_an_exact_inverse(texts):
-    assert protect_all(texts) == list(map(protect, texts))
-    assert list(map(unprotect, protect_all(texts))) == texts
+    content = file_of(CsvWriter, [{"text": text} for text in texts], header=False).decode()
+
+    written = [text for (text,) in csv.reader(io.StringIO(content, newline=""))]
+    assert written == list(map(protect, texts))
+    assert list(map(unprotect, written)) == texts
+
+
+def test_a_decimal_is_written_without_an_exponent_and_a_choice_as_its_value():
+    size = IntegerChoices("Size", "SMALL")
+    records = [{"amount": Decimal(text), "size": size.SMALL} for text in ("0E-8", "1E+2")]
+
+    assert file_of(CsvWriter, records, header=False) == b"0.00000000,1\r\n100,1\r\n"
+    assert file_of(JsonLinesWriter, records[1:]) == b'{"amount": 100, "size": 1}\n'
 
 
 def test_formulas_stay_text_in_csv_and_numbers_stay_numbers():

@@ -1,7 +1,8 @@
 """TableWriter and SqlWriter, on PostgreSQL and on MariaDB."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -264,3 +265,47 @@ def test_what_a_statement_stores_and_changes_is_read_from_its_text(statement, st
     effect = effect_of(parse(statement))
 
     assert (effect.stored, effect.changed, effect.accumulates) == (stored, changed, accumulates)
+
+
+@pytest.mark.parametrize(
+    ("column", "held", "changed", "problem"),
+    [
+        ("float8", 2**53, 2**53 + 1, "has more digits"),
+        ("time", time(12), time(12, tzinfo=UTC), "has a time zone"),
+        ("numeric(5, 2)[]", [[Decimal("1.01"), None]], [[Decimal(1), Decimal("1.005")]], "more than 2 decimal places"),
+        ("varchar(2)[]", ["ab"], ["ab "], "longer than 2 characters"),
+        ("interval(0)", timedelta(seconds=2), timedelta(seconds=1.6), "more than 0 decimal places"),
+        ("money", Decimal("1.01"), Decimal("1.005"), "more than 2 decimal places"),
+    ],
+)
+def test_a_value_that_the_database_would_change_in_silence_is_refused(db, column, held, changed, problem):
+    sql(f"CREATE TABLE things (value {column})")
+
+    refusals = write(TableWriter("things"), [{"value": held}, {"value": changed}, {"value": None}])
+
+    assert (fields(refusals), problem in str(refusals[1])) == ({1: "value"}, True)
+    assert sql(f"SELECT value{'::numeric' * (column == 'money')} FROM things") == [(held,), (None,)]
+
+
+def test_text_of_a_subclass_is_stored_as_its_content(using):
+    code = Enum("Code", {"SECOND": "b"}, type=str)
+    records = [{"id": 1, "code": "a"}, {"id": 2, "code": code.SECOND}]
+
+    assert write(TableWriter("goods", using=using), records) == {}
+    assert write(TableWriter("goods", key="id", using=using), records) == {}
+    assert goods(using) == [(1, "a", 9), (2, "b", 9)]
+
+
+def test_keys_that_only_the_database_calls_equal_all_update_their_row(db):
+    sql("CREATE TABLE things (code char(3) PRIMARY KEY, size int); INSERT INTO things VALUES ('a', 0)")
+    records = [{"code": "a", "size": 1}, {"code": "b", "size": 2}, {"code": "a ", "size": 3}]
+
+    assert list(write(TableWriter("things", update_only=True), records)) == [1]
+    assert sql("SELECT size FROM things") == [(3,)]
+
+
+def test_explicit_ids_name_the_privilege_that_their_sequence_needs(db):
+    sql("CREATE TABLE things (id serial); CREATE ROLE loader; GRANT INSERT ON things TO loader; SET LOCAL ROLE loader")
+
+    with pytest.raises(JobError, match=r"things_id_seq .* Grant SELECT and UPDATE on it, or leave id out"):
+        write(TableWriter("things"), [{"id": 5}])

@@ -48,7 +48,7 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
                 before_commit()
                 commits.commit()
                 retries.chunk = None
-                claim.pause(pace.after_chunk(len(batch.records), time.perf_counter() - began))
+                claim.pause(pace.after_chunk(batch.records, time.perf_counter() - began))
 
         with during(Phase.FINISH), nullcontext() if step.atomic else claim.transaction():
             pipeline.writer.finish()

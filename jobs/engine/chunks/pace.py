@@ -1,17 +1,27 @@
 """How large a step's chunks are, and how fast they may follow one another."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 from jobs.definition.steps import Step
 from jobs.models import Status, StepExecution
+from jobs.records import fields_of
 
 FIRST_SIZE = 100
 LARGEST_SIZE = 5_000
 SECONDS_PER_CHUNK = 2.0
+BYTES_PER_CHUNK = 8 * 2**20
+BYTES_PER_VALUE = 50
+"""What Python needs for a value besides its content."""
+RECORDS_WEIGHED = 5
 
 
 class Pace:
-    """Without a stated size, chunks start small and grow while they are quick, so a slow step still commits often."""
+    """Without a stated size, chunks start small and grow while they are quick and light.
+
+    So a slow step still commits often, and one with large records does not hold many.
+    """
 
     def __init__(self, step: Step, row: StepExecution) -> None:
         self._step = step
@@ -19,15 +29,24 @@ class Pace:
         self._largest = min(LARGEST_SIZE, math.ceil(step.rate)) if step.rate else LARGEST_SIZE
         self.size = step.size or min(max(FIRST_SIZE, step.threads), self._largest)
 
-    def after_chunk(self, records: int, seconds: float) -> float:
+    def after_chunk(self, records: Sequence[Any], seconds: float) -> float:
         """Learn from a chunk, and return how long to wait before the next."""
         if self._step.size is None:
-            fitting = int(records * SECONDS_PER_CHUNK / max(seconds, 1e-6))
+            fitting = int(
+                min(len(records) * SECONDS_PER_CHUNK / max(seconds, 1e-6), BYTES_PER_CHUNK / _weight(records))
+            )
             self.size = min(max(fitting, self._step.threads), self._largest)
-        return records * self._sharers() / self._step.rate - seconds if self._step.rate else 0.0
+        return len(records) * self._sharers() / self._step.rate - seconds if self._step.rate else 0.0
 
     def _sharers(self) -> int:
         """The rate is the step's, so its running partitions share it."""
         if self._parent_id is None:
             return 1
         return StepExecution.objects.filter(parent=self._parent_id, status=Status.RUNNING).count()
+
+
+def _weight(records: Sequence[Any]) -> float:
+    """Roughly the bytes in one of them."""
+    sample = records[:: math.ceil(len(records) / RECORDS_WEIGHED)]
+    texts = [text for record in sample for text in fields_of(record).values()]
+    return max(sum(map(len, texts)) + BYTES_PER_VALUE * len(texts), 1) / len(sample)

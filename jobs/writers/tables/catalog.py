@@ -1,6 +1,6 @@
 """What PostgreSQL's catalog says about a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, time
 from decimal import Decimal
 from typing import Any
@@ -110,24 +110,34 @@ def quoted(name: str) -> str:
 
 
 def _column(attribute: Any) -> Column:
-    kind = TYPES.get(KINDS.get(attribute.kind, ""))
-    bits, size = BITS.get(attribute.kind), max(attribute.modifier - 4, 0)
-    exact = kind is Decimal and size
-    return Column(
-        name=attribute.name,
-        kind=kind,
+    return replace(
+        _typed(attribute.name, attribute.kind, attribute.modifier),
         null=attribute.nullable,
         required=not (attribute.nullable or attribute.has_default),
         automatic=bool(attribute.sequence),
         has_default=attribute.has_default,
+    )
+
+
+def _typed(name: str, type_name: str, modifier: int) -> Column:
+    if type_name == "money":
+        return Column(name=name, inner=Column(name=name, kind=Decimal, digits=19, places=2))
+    if type_name.startswith("_"):
+        return Column(name=name, inner=_typed(name, type_name[1:], modifier) if modifier >= 0 else None)
+    kind = TYPES.get(KINDS.get(type_name, ""))
+    bits, size = BITS.get(type_name), max(modifier - 4, 0)
+    exact, timed = kind is Decimal and size, kind in (datetime, time) or type_name == "interval"
+    return Column(
+        name=name,
+        kind=kind,
         length=size if kind is str else None,
         bounds=(-(2**bits), 2**bits - 1) if bits else None,
         # A numeric's modifier packs its precision above an 11-bit signed scale.
         digits=size >> 16 if exact else None,
         places=((size & 0x7FF) ^ 0x400) - 0x400 if exact else 0,
-        second_places=attribute.modifier if kind in (datetime, time) and attribute.modifier >= 0 else 6,
-        zoned=attribute.kind == "timestamptz",
-        adapt=_json if attribute.kind in ("json", "jsonb") else None,
+        second_places=min(modifier & 0xFFFF, 6) if timed else 6,
+        zoned=type_name == "timestamptz",
+        adapt=_json if type_name in ("json", "jsonb") else None,
     )
 
 

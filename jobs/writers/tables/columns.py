@@ -5,8 +5,9 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, time, tzinfo
+from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
+from functools import cache
 from itertools import repeat
 from types import NoneType
 from typing import Any
@@ -17,7 +18,7 @@ from django.core.exceptions import ValidationError
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.records import parse_value
 from jobs.writers.faults import Faults, bad_value, empty
-from jobs.writers.values import EXACT
+from jobs.writers.values import EXACT, kinds_in
 
 TYPES: dict[str, type] = {
     **dict.fromkeys(("CharField", "TextField", "SlugField", "FilePathField"), str),
@@ -59,15 +60,17 @@ class Column:
     places: int = 0
     second_places: int = 6
     zoned: bool = True
+    inner: "Column | None" = None
+    """Has to hold the value too or, if that is a list, each item in it: for an array, or for money."""
     checks: Sequence[Check] = ()
     adapt: Callable[[Any], Any] | None = None
 
     def clean(self, field: str, values: list[Any], time_zone: tzinfo, faults: Faults) -> list[Any]:
         """The values as the database takes them. A bad one adds to `faults`, and what is left in its place is void."""
-        kinds = set(map(type, values))
+        kinds = kinds_in(values)
         if any(hasattr(each, "resolve_expression") for each in kinds):
             raise DefinitionError(f"{field} is a query expression. Give it a plain value, or use SqlWriter.")
-        if (kind := self.kind) and (kind is datetime or not kinds <= {kind, NoneType}):
+        if (kind := self.kind) and not (kinds <= {kind, NoneType} and self._zones_fit(values)):
             values = _each(lambda value: self._convert(field, value, kind, time_zone), field, values, faults)
             kinds = set(map(type, values))
         present = values
@@ -79,9 +82,24 @@ class Column:
                         faults.setdefault(position, empty(field))
         if present and self._problem(present):
             values = _each(lambda value: self._within_limits(field, value), field, values, faults)
+        if self.inner:
+            self.inner._check_items(field, values, time_zone, faults)
         for check in self.checks:
             check(field, values, faults)
         return _each(self.adapt, field, values, faults) if self.adapt else values
+
+    def _check_items(self, field: str, values: list[Any], time_zone: tzinfo, faults: Faults) -> None:
+        """Text in place of the whole value is left to the database, since it may be in the type's own notation."""
+        places = [(p, item) for p, value in enumerate(values) if not isinstance(value, str) for item in _items(value)]
+        found: Faults = {}
+        self.clean(field, [item for _, item in places], time_zone, found)
+        for place, fault in found.items():
+            faults.setdefault(places[place][0], fault)
+
+    def _zones_fit(self, values: list[Any]) -> bool:
+        if self.kind is not datetime:
+            return True
+        return {value.tzinfo is not None for value in values if value is not None} <= {self.zoned}
 
     def _convert(self, field: str, value: Any, kind: type, time_zone: tzinfo) -> Any:
         if isinstance(value, enum.Enum):
@@ -102,12 +120,14 @@ class Column:
     def _problem(self, values: list[Any]) -> str | None:
         """What is wrong with any of these values, found without a loop in Python."""
         if self.kind is str:
-            if self.length and max(map(len, values)) > self.length:
+            if self.length and max(set(map(len, values))) > self.length:
                 return f"is longer than {self.length:,} characters"
             return _text_problem("".join(values))
         if self.bounds and (min(values) < self.bounds[0] or max(values) > self.bounds[1]):
             return f"is not between {self.bounds[0]:,} and {self.bounds[1]:,}"
-        if self.second_places < 6 and any(value.microsecond % 10 ** (6 - self.second_places) for value in values):
+        if self.kind is time and any(value.tzinfo for value in values):
+            return "has a time zone, which its column does not hold"
+        if self.second_places < 6 and any(_microseconds(value) % 10 ** (6 - self.second_places) for value in values):
             return f"has more than {self.second_places} decimal places in its seconds"
         if self.kind is Decimal:
             return self._decimal_problem(values)
@@ -127,10 +147,23 @@ class Column:
 
 
 def json_text(value: Any, encoder: type[json.JSONEncoder] | None = None) -> str:
-    text = json.dumps(value, cls=encoder, allow_nan=False, ensure_ascii=False)
+    text = _encoder(encoder or json.JSONEncoder).encode(value)
     if _text_problem(text) or ("\\u0000" in text and JSON_NUL.search(text)):
         raise ValueError("JSON that holds a NUL or half a character")
     return text
+
+
+@cache
+def _encoder(kind: type[json.JSONEncoder]) -> json.JSONEncoder:
+    return kind(allow_nan=False, ensure_ascii=False)
+
+
+def _items(value: Any) -> list[Any]:
+    return [item for each in value for item in _items(each)] if isinstance(value, list | tuple) else [value]
+
+
+def _microseconds(value: Any) -> int:
+    return value.microseconds if isinstance(value, timedelta) else int(getattr(value, "microsecond", 0))
 
 
 def _text_problem(text: str) -> str | None:
@@ -154,6 +187,8 @@ def _exactly(value: Any, kind: type) -> Any:
     if kind is str and (number or isinstance(value, str | UUID | date | time)):
         return str(value)
     if number and kind is float:
+        if isinstance(value, int) and float(value) != value:
+            raise _Inexact("has more digits than its column holds")
         return float(value)
     if number and kind is Decimal:
         return Decimal(str(value) if isinstance(value, float) else value)

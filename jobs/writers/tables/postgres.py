@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from django.db import IntegrityError, connections
-from psycopg import sql
+from psycopg import errors, sql
 from psycopg.pq import TransactionStatus
 
 from jobs import backlog
+from jobs.definition.errors import JobError
 from jobs.writers.database_errors import isolate
 from jobs.writers.faults import Faults
 from jobs.writers.tables import wire
@@ -103,9 +104,7 @@ class PostgresTable(Target):
     def _store(self, rows: Rows, meanwhile: Callable[[], None]) -> Faults:
         names = list(rows.values)
         if self.plan.mode is Mode.UPDATE:
-            places = wire.run(self._connection, self._update(rows), self._texts(rows, names), meanwhile)
-            found = {place for (place,) in places}
-            return {p: rows.bad_key(self.key, p, NO_ROW) for p in range(len(rows)) if p not in found}
+            return {position: rows.bad_key(self.key, position, NO_ROW) for position in self._unmatched(rows, meanwhile)}
         if not names:
             self._execute(f"INSERT INTO {self.catalog.name} SELECT FROM generate_series(1, {len(rows)})")
         elif self.plan.mode is Mode.INSERT and self.catalog.takes_copy:
@@ -117,6 +116,17 @@ class PostgresTable(Target):
         if not self.plan.dry_run:
             self._advance_sequences(rows)
         return {}
+
+    def _unmatched(self, rows: Rows, meanwhile: Callable[[], None]) -> list[int]:
+        """Update, and return the positions that match no row.
+
+        A statement changes a row once, so of keys that only the database calls equal, such as "a" and "A", some wait.
+        """
+        places = wire.run(self._connection, self._update(rows), self._texts(rows, list(rows.values)), meanwhile)
+        left = sorted(set(range(len(rows))).difference(place for (place,) in places))
+        if left and places and rows.changes:
+            return [left[position] for position in self._unmatched(rows.pick(left), meanwhile)]
+        return left
 
     def _insert(self, rows: Rows) -> str:
         names = list(rows.values)
@@ -143,7 +153,13 @@ class PostgresTable(Target):
                 statement = ADVANCE_SEQUENCE.format(
                     sequence=sequence, sequence_table=sql.SQL(sequence), highest=max(filter(None, values), default=0)
                 )
-                self._execute(self._check_deferred + statement.as_string(self._connection))
+                try:
+                    self._execute(self._check_deferred + statement.as_string(self._connection))
+                except errors.InsufficientPrivilege as error:
+                    raise JobError(
+                        f"The records give their own {name}, so the sequence {sequence} has to be moved past them. "
+                        f"Grant SELECT and UPDATE on it, or leave {name} out."
+                    ) from error
 
     def _texts(self, rows: Rows, names: Sequence[str], part: slice = slice(None)) -> list[list[str | None]]:
         connection = self._connection

@@ -3,27 +3,16 @@
 import socket
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from datetime import date, datetime, time
-from decimal import Decimal
+from datetime import date
 from itertools import chain
 from typing import Any
-from uuid import UUID
 
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
 
 from jobs.backlog import Connection, result, sending
-from jobs.writers.values import date_texts
+from jobs.writers.values import TEXT_OF, date_texts
 
-TEXT_OF: dict[type, Callable[[Any], str]] = {
-    int: repr,
-    float: repr,
-    bool: repr,
-    Decimal: str,
-    UUID: str,
-    datetime: datetime.isoformat,
-    time: time.isoformat,
-}
 COPY_ESCAPES = (("\\", "\\\\"), ("\t", "\\t"), ("\n", "\\n"), ("\r", "\\r"))
 ARRAY_ESCAPES = (("\\", "\\\\"), ('"', '\\"'))
 SEND_BUFFER = 4 << 20
@@ -104,7 +93,7 @@ def _for_copy(column: list[Any]) -> list[str]:
 def _array(column: list[Any]) -> str:
     column, has_nulls = _escaped(column, ARRAY_ESCAPES)
     if has_nulls:
-        return "{" + ",".join(["NULL" if text is None else f'"{text}"' for text in column]) + "}"
+        return "{" + ",".join(["NULL" if text is None else '"' + text + '"' for text in column]) + "}"
     return '{"' + '","'.join(column) + '"}'
 
 
