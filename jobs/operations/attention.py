@@ -1,27 +1,21 @@
 """What waits for an operator."""
 
-from django.db.models import Case, F, OuterRef, QuerySet, Subquery, Sum, When
-from django.db.models.lookups import IsNull
+from django.db.models import OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models.functions import Coalesce
 
-from jobs.engine.expectations import Held
-from jobs.models import Alert, Failure, JobExecution, SkipCause, Status
+from jobs.models import Alert, Failure, JobExecution, SkipCause
 from jobs.models.status import UNFINISHED
 from jobs.operations.access import Actor, Permission
+from jobs.operations.failures import NOT_OVERTAKEN
 from jobs.operations.unattended import overdue as lateness
 
 
 def unfinished(actor: Actor) -> QuerySet[JobExecution]:
-    """Failed and stopped executions, except those that are overtaken or whose failures are all acknowledged."""
+    """Failed and stopped executions, except those whose failures are all acknowledged or overtaken."""
     # As EXISTS, this would have the planner read every failure that there has ever been.
-    failures = Failure.objects.filter(execution=OuterRef("pk")).order_by(F("acknowledged_at").asc(nulls_first=True))
-    waiting = actor.executions().filter(is_latest=True, status__in=UNFINISHED)
-    acknowledged = Subquery(failures.values("acknowledged_at")[:1])
-    return waiting.alias(acknowledged=acknowledged, overtaker=_overtaker()).filter(acknowledged=None, overtaker=None)
-
-
-def overtaker_of(execution: JobExecution) -> int | None:
-    """The number of the run that has made this held one needless, if one has."""
-    return JobExecution.objects.filter(pk=execution.pk).values_list(_overtaker(), flat=True).first()
+    failures = Failure.objects.filter(execution=OuterRef("pk")).annotate(is_new=Q(acknowledged_at=None) & NOT_OVERTAKEN)
+    has_new = Coalesce(Subquery(failures.order_by("-is_new").values("is_new")[:1]), True)
+    return actor.executions().filter(has_new, is_latest=True, status__in=UNFINISHED)
 
 
 def overdue(actor: Actor) -> dict[int, str]:
@@ -40,21 +34,3 @@ def open_causes(actor: Actor) -> QuerySet[SkipCause]:
 
 def open_skips(actor: Actor) -> int:
     return int(open_causes(actor).aggregate(total=Sum("open", default=0))["total"])
-
-
-def _overtaker() -> Case:
-    """For a held run, a later one that differs only in its files and has completed.
-
-    The step has to be one that updates rows: records that were to be appended are still missing.
-    """
-    held = Failure.objects.filter(execution=OuterRef("pk"), error_class=Held.__name__, step__updates=True)
-    later = JobExecution.objects.filter(
-        job_name=OuterRef("job_name"),
-        pk__gt=OuterRef("pk"),
-        instance__gt=OuterRef("instance"),
-        instance__family=OuterRef("instance__family"),
-        series=0,
-        status=Status.COMPLETED,
-    )
-    is_held = IsNull(Subquery(held.values("pk")[:1]), False)
-    return Case(When(is_held, then=Subquery(later.order_by("id").values("pk")[:1])))

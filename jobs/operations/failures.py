@@ -5,16 +5,32 @@ from datetime import datetime
 
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.db import transaction
-from django.db.models import Count, Max, Min, Q, QuerySet
+from django.db.models import Case, Count, Max, Min, OuterRef, Q, QuerySet, When
 from django.db.models.functions import Now
+from django.db.models.lookups import IsNull
 
-from jobs.models import Failure, JobExecution
+from jobs.engine.expectations import Held
+from jobs.models import Failure, JobExecution, Status
 from jobs.models.status import UNFINISHED
 from jobs.operations import bulk
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Refusal
 
-UNRESOLVED = Q(execution__is_latest=True, execution__status__in=UNFINISHED)
+LATER_RUNS = JobExecution.objects.filter(
+    job_name=OuterRef("execution__job_name"),
+    pk__gt=OuterRef("execution"),
+    instance__gt=OuterRef("execution__instance"),
+    instance__family=OuterRef("execution__instance__family"),
+    series=0,
+    status=Status.COMPLETED,
+)
+OVERTAKER = Case(When(error_class=Held.__name__, step__updates=True, then=LATER_RUNS.order_by("id").values("id")[:1]))
+"""For a held run, the first later one that differs only in its files and has completed.
+
+The step has to be one that updates rows: records that were to be appended are still missing.
+"""
+NOT_OVERTAKEN = Q(IsNull(OVERTAKER, True))
+UNRESOLVED = Q(execution__is_latest=True, execution__status__in=UNFINISHED) & NOT_OVERTAKEN
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +49,11 @@ class Group:
 def visible_failures(actor: Actor) -> QuerySet[Failure]:
     actor.require(Permission.VIEW_RUNS)
     return Failure.objects.exclude(execution__job_name__in=actor.hidden_jobs)
+
+
+def overtaker_of(execution: JobExecution) -> int | None:
+    """The number of the run that has made this held one needless, if one has."""
+    return execution.failures.values_list(OVERTAKER, flat=True).first()
 
 
 def groups_of(failures: QuerySet[Failure], limit: int) -> tuple[list[Group], int]:

@@ -79,5 +79,6 @@ def test_a_held_run_needs_attention_until_a_later_one_has_replaced_its_values(
     later = run_job(Feed, {"supplier": later_supplier, "source": csv_file([2, 3], "tuesday.csv")}).execution
 
     assert listed(as_operator) == ([] if is_overtaken else [str(held)])
+    assert ("No failure is waiting" in words(as_operator.get("/failures/"))) == is_overtaken
     page = words(as_operator.get(f"/executions/{held.pk}/"))
     assert (f"#{later.pk} has loaded newer values" in page, "Restart…" in page) == (is_overtaken, not is_overtaken)

@@ -19,8 +19,9 @@ from jobs.console.views.logs import tail
 from jobs.definition import registry
 from jobs.engine import arguments
 from jobs.models import Failure, JobExecution, Status, StepExecution
-from jobs.operations import attention, control
+from jobs.operations import control
 from jobs.operations.access import Actor, Permission
+from jobs.operations.failures import overtaker_of
 from jobs.operations.health import health
 from jobs.operations.reports import report
 
@@ -46,7 +47,7 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
         "delay": health(actor).delays([shown]).get(shown.pk) if shown.is_live else None,
         "failures": failures_in_brief(shown.failures.all()) if account.failures else [],
         "same_cause": _same_cause(actor, account.failures[0]) if account.failures else 0,
-        "overtaker": attention.overtaker_of(shown) if account.is_held and shown.is_unfinished else None,
+        "overtaker": overtaker_of(shown) if account.is_held and shown.is_unfinished else None,
         "out_of_date": [step.name for step in account.steps if step.out_of_date],
         "workers": sorted({step.worker for step in account.steps if step.worker and not step.passed_over}),
         "latest": attempts[0] if attempts and not shown.is_latest else None,
