@@ -88,7 +88,7 @@ def _executions(done, failed, count):
         CREATE TEMPORARY TABLE plan AS
         SELECT n, instance, fails, fails AND NOT waits AS restarted, n - instance + 1 AS attempt,
             now() - ({last} - n + 1) * (interval '3 years' / {count}) AS at,
-            'feed_' || to_char(CASE WHEN instance < {count // 10} THEN 0
+            'feed_' || to_char(CASE WHEN instance < {FIRST + count // 10} THEN 0
                 ELSE 1 + floor({FEEDS - 2} * (instance * 7919::bigint % 1009 / 1009.0) ^ 2) END, 'FM00') AS job
         FROM generate_series({FIRST}, {last}) n,
             LATERAL (SELECT n % 50 = 0 AS fails, n > {last - min(UNFINISHED * 50, count // 2)} AS waits) outcome,
