@@ -8,6 +8,8 @@ if not settings.BROKER_URL:
 elif settings.BROKER_URL.startswith("redis"):
     broker_transport_options = {"socket_connect_timeout": 2, "socket_timeout": 5}
     worker_disable_prefetch = True
+# RabbitMQ closes the channel of a busy worker that has held its next message for 30 minutes. Celery would then exit.
+broker_channel_error_retry = True
 broker_connection_max_retries = None
 broker_connection_retry_on_startup = True
 broker_connection_timeout = 2
