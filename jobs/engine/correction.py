@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import compress
+from operator import ne
 from typing import Any, BinaryIO, NamedTuple
 
 from jobs.definition.blueprint import Blueprint
@@ -33,7 +34,9 @@ class Rebase:
 
     def save(self) -> None:
         self.step.save(update_fields=["checkpoint", "source", "next_line"])
-        SkippedRecord.objects.open().bulk_update(self.corrected, ["edits"], batch_size=200)
+        still_open = SkippedRecord.objects.among(skip.pk for skip in self.corrected).open()
+        ids = set(still_open.values_list("id", flat=True))
+        SkippedRecord.save_each([skip for skip in self.corrected if skip.pk in ids], ["edits"])
 
 
 def compare(
@@ -75,7 +78,7 @@ class Comparison:
         with self._until_a_changed_file(), self._rehearse(watched) as pipeline:
             # One record more than was read, which opens the file that comes next.
             reads_database = isinstance(pipeline.reader, QueryReader | SqlReader)
-            for _ in _records(pipeline.reader, 0 if reads_database else self._step.read + 1):
+            for _ in _batches(pipeline.reader, 0 if reads_database else self._step.read + 1):
                 if self._opened_changed_file:
                     break
         if not self._opened_changed_file:
@@ -119,24 +122,41 @@ class Comparison:
             instance=step.execution.instance_id, step__name=step.name, step__partition_number=step.partition_number
         )
         skipped = dict(skips.order_by("id").values_list("position", "id"))
-        last = None
-        for position, (was, now) in enumerate(zip_longest(_records(old, step.read), _records(new, step.read))):
-            if was is None or now is None:
-                raise _too_short(last.source if last else step.source, position, step.read)
-            last = now.batch
-            if position not in skipped:
-                if not _same(was.record, now.record):
-                    raise _differs(was, now)
-            elif was.fields != now.fields:
-                self._note_correction(skipped[position], now)
-        if last:
-            step.checkpoint, step.source, step.next_line = last.checkpoint, last.source, last.next_line
+        position = 0
+        for batch in _batches(new, step.read):
+            earlier = list(_batches(old, len(batch.records)))
+            self._compare_batch(earlier, batch, position, skipped)
+            position += sum(len(each.records) for each in earlier)
+            step.checkpoint, step.source, step.next_line = batch.checkpoint, batch.source, batch.next_line
+        if position < step.read:
+            raise _too_short(step.source, position, step.read)
         if step.status == Status.COMPLETED and (extra := next(_records(new, 1), None)):
             problem = (
                 f"The step {step.name} has completed, so it would never read this record. "
                 "Launch further records in a file of their own."
             )
             raise BadFile(extra.batch.source, problem, line=extra.line, cause=CAUSE)
+
+    def _compare_batch(self, earlier: list[Batch], batch: Batch, start: int, skipped: Mapping[int, int]) -> None:
+        """`earlier` holds the old file's records from the same position, `start`."""
+        corrected: dict[int, Located] = {}
+        offset = 0
+        for old in earlier:
+            positions = range(start + offset, start + offset + len(old.records))
+            unequal = compress(positions, map(ne, old.records, batch.records[offset:]))
+            for position in sorted({*unequal, *filter(skipped.__contains__, positions)}):
+                was, now = (
+                    Located(old, position - positions.start, position),
+                    Located(batch, position - start, position),
+                )
+                if position not in skipped:
+                    if not _same(was.record, now.record):
+                        raise _differs(was, now)
+                elif was.fields != now.fields:
+                    corrected[skipped[position]] = now
+            offset += len(old.records)
+        for skip in SkippedRecord.objects.among(corrected).order_by("id") if corrected else ():
+            self._note_correction(skip, corrected[skip.pk])
 
     def _may_have_sent_more(self) -> bool:
         """Whether a writer that cannot be rolled back may have had the chunk after the checkpoint."""
@@ -161,8 +181,8 @@ class Comparison:
                 )
                 raise BadFile(now.batch.source, problem, line=now.line, cause=CAUSE)
 
-    def _note_correction(self, record_id: int, now: "Located") -> None:
-        skip, new = SkippedRecord.objects.get(pk=record_id), now.fields
+    def _note_correction(self, skip: SkippedRecord, now: "Located") -> None:
+        new = now.fields
         if skip.state == SkippedRecord.State.REPAIRED and new not in (skip.fields, skip.as_skipped().corrected):
             problem = "This record was skipped, and has been repaired since with other values. Put it back as it was."
             raise BadFile(now.batch.source, problem, line=now.line, cause=CAUSE)
@@ -189,15 +209,21 @@ class Located(NamedTuple):
         return fields_in(self.batch, self.offset)
 
 
+def _batches(reader: Reader, count: int) -> Iterator[Batch]:
+    feed = Feed(reader)
+    while count > 0 and (batch := feed.take(min(count, 1000))):
+        yield batch
+        count -= len(batch.records)
+
+
 def _records(reader: Reader, count: int) -> Iterator[Located]:
-    feed, position = Feed(reader), 0
-    while position < count and (batch := feed.take(min(count - position, 1000))):
-        yield from (Located(batch, offset, position + offset) for offset in range(len(batch.records)))
-        position += len(batch.records)
+    places = ((batch, offset) for batch in _batches(reader, count) for offset in range(len(batch.records)))
+    return (Located(batch, offset, position) for position, (batch, offset) in enumerate(places))
 
 
 def _same(old: Any, new: Any) -> bool:
-    return bool(old == new) or (not isinstance(new, BadRecord) and fields_of(old) == fields_of(new))
+    """For records that are not equal, as those of a class without `__eq__` never are."""
+    return not isinstance(new, BadRecord) and fields_of(old) == fields_of(new)
 
 
 def _text(record: Any) -> str:

@@ -1,8 +1,8 @@
 """Takes a file of rejects back, and stores what was corrected in it. A fault anywhere in it changes nothing."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from typing import IO, Any
 
@@ -23,6 +23,7 @@ from jobs.records.text import quoted
 from jobs.writers.spreadsheet import unprotect
 
 EXAMPLES = 3
+SEPARATORS = str.maketrans("", "", ".,' \xa0")
 
 
 @dataclass(slots=True)
@@ -89,7 +90,7 @@ class Merger:
         self._verbatim = verbatim
         self._result = Corrections()
         self._seen: dict[int, int] = {}
-        self._columns: dict[str, int | None] = {}
+        self._layout = lru_cache(self._find_layout)
         self._own = {at for heading in (ID, *EXPLANATION) for at in sheet.columns_for(heading)}
         self._line_at = next(iter(sheet.columns_for(LINE)), None)
         self._filled: set[int] = set()
@@ -133,14 +134,13 @@ class Merger:
 
     def _take(self, row: Row, record: SkippedRecord) -> bool:
         fields = editable_fields(record.as_skipped())
-        columns = {name: at for name in fields if (at := self._column_for(name)) is not None}
+        columns, others = self._layout(tuple(fields))
         changes = {
             name: new
             for name, at in columns.items()
             if (new := unprotect(row.cells[at])) != as_cell(fields[name])
             and self._is_meant(row, record, name, fields[name], new)
         }
-        others = set(range(len(self._sheet.headings))) - self._own - set(columns.values())
         filled = {at for at in others if row.cells[at].strip()}
         if WHOLE_TEXT in fields and len(filled) > 1 and not changes.get(WHOLE_TEXT, "").strip():
             # The operator has spread a line that could not be split over the columns. One cell may be just a note.
@@ -149,13 +149,16 @@ class Merger:
         self._filled |= filled
         return bool(changes) and correct(record, changes)
 
-    def _column_for(self, name: str) -> int | None:
-        if name not in self._columns:
+    def _find_layout(self, fields: tuple[str, ...]) -> tuple[dict[str, int], set[int]]:
+        """The column of each field that has one, and the columns that are left over."""
+        columns = {}
+        for name in fields:
             found = [at for at in self._sheet.columns_for(column_of(name)) if at not in self._own]
             if len(found) > 1:
                 raise self._sheet.fault(f"It has {len(found)} columns for the field {name}. Keep one.")
-            self._columns[name] = found[0] if found else None
-        return self._columns[name]
+            if found:
+                columns[name] = found[0]
+        return columns, set(range(len(self._sheet.headings))) - self._own - set(columns.values())
 
     def _is_meant(self, row: Row, record: SkippedRecord, name: str, old: str, new: str) -> bool:
         at_fault = name in (record.field, WHOLE_TEXT)
@@ -170,5 +173,5 @@ class Merger:
 
 def _is_another_line(cell: str, line: int | None) -> bool:
     """It may have gained separators or decimals. In any other format it tells nothing."""
-    digits = re.sub(r"[.,' \xa0]", "", cell)
+    digits = cell.translate(SEPARATORS)
     return digits.isascii() and digits.isdigit() and digits.strip("0") != str(line).strip("0")

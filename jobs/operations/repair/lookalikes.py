@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import product
 from unicodedata import normalize
 
 LONGEST_CELL = 32_767
@@ -28,7 +29,7 @@ _MONTH = r"[^\W\d]{3,5}\.?"
 _DATE = rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?[-. ]+{_MONTH}(?:[- ]\d{{2,4}})?|{_MONTH}[- ]\d{{2,4}}"
 _TIME = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d)?(?: [AP]M)?"
 SAVED_MOMENT = re.compile(rf"(?:{_DATE})(?: {_TIME})?|{_TIME}")
-SERIAL_DATE = r"\d{5}(?:[.,]\d+)?"
+SERIAL_DATE = re.compile(r"\d{5}(?:[.,]\d+)?")
 """A date that has lost its format shows as a count of days."""
 PLAIN_DATE = re.compile(r"\d{4}-\d\d-\d\d|(?:1[3-9]|[23]\d)\W\d\d?\W\d{4}|\d\d?\W(?:1[3-9]|[23]\d)\W\d{4}")
 """A whole date in which the day cannot be taken for the month."""
@@ -48,10 +49,10 @@ def is_lookalike(old: str, new: str, *, at_fault: bool, unreadable: bool) -> boo
 def _is_damaged(old: str, new: str) -> bool:
     return (
         any(_lost_digits(old, new, was, now) for was, now in _readings(old, new))
-        or (_same_moment(old, new) and not PLAIN_DATE.fullmatch(new))
+        or (not PLAIN_DATE.fullmatch(new) and _same_moment(old, new))
         or (len(new) in (LONGEST_CELL - 1, LONGEST_CELL) and old.startswith(new))
         or _lost_characters(old, new)
-        or bool(re.match(r"\d{4}-\d\d-\d\d", old) and re.fullmatch(SERIAL_DATE, new))
+        or bool(SERIAL_DATE.fullmatch(new) and re.match(r"\d{4}-\d\d-\d\d", old))
     )
 
 
@@ -81,7 +82,8 @@ def _lost_characters(old: str, new: str) -> bool:
 
 def _readings(old: str, new: str) -> list[tuple[Decimal, Decimal]]:
     """The values that the two have as numbers, under either decimal mark."""
-    return [(was, now) for was in _values(old) for now in _values(new)] if SAVED_NUMBER.fullmatch(new) else []
+    now = _values(new) if SAVED_NUMBER.fullmatch(new) else []
+    return list(product(_values(old), now)) if now else []
 
 
 def _values(text: str) -> list[Decimal]:

@@ -16,6 +16,7 @@ from jobs.writers.spreadsheet import unprotect
 
 ID_HEADING = re.compile(rf'(?:^|([,;\t|])) *"? *{re.escape(ID)} *"? *(?:([,;\t|])|$)', re.IGNORECASE)
 """It finds the header, and the separator beside it."""
+ID_CELL = re.compile(rf"{ID_PREFIX}([0-9]{{1,18}})")
 LINES_ABOVE_HEADER = 50
 
 csv.field_size_limit(max(csv.field_size_limit(), 8 * limits.RECORD_SIZE))
@@ -86,7 +87,7 @@ class Sheet:
             if len(cells) < width or "".join(cells[width:]).strip():
                 cure = "Put a cell that holds the separator in quotes, and leave none out."
                 raise self.fault(f"It has {len(cells):,} cells, but the header has {width:,}. {cure}", self._start)
-            number = re.fullmatch(rf"{ID_PREFIX}([0-9]{{1,18}})", cells[id_at].strip().lower())
+            number = ID_CELL.fullmatch(cells[id_at].strip().lower())
             if number is None:
                 problem = f"{ID} is {quoted(cells[id_at])}, which names no skipped record."
                 raise self.fault(f"{problem} Leave that column as it was, and add no rows.", self._start)
