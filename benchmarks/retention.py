@@ -10,7 +10,7 @@ from itertools import pairwise
 from harness import installation
 
 JOBS = ["uppercase_words", "people_etl", "import_customers", "sync_prices"]
-PRUNED_AT_MOST = 40_000
+PRUNED_AT_MOST = 20_000
 
 
 def multiply(site, count):

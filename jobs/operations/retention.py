@@ -41,8 +41,9 @@ from jobs.models import (
 from jobs.models.status import UNFINISHED
 from jobs.operations import identity, sweeping
 from jobs.operations.access import Actor, Permission
+from jobs.operations.restart.staleness import HAS_WRITTEN
 
-EXECUTIONS_AT_ONCE = 200
+EXECUTIONS_AT_ONCE = 500
 ROWS_AT_ONCE = 5_000
 
 
@@ -97,10 +98,6 @@ def _batches(actor: Actor, period: timedelta | None, pruned: Pruned) -> Iterator
     now = timezone.now()
     yield from _delete_all(Answer.objects.filter(created_at__lt=now - sweeping.GRACE))
     if period is not None:
-        firings = Firing.objects.filter(created_at__lt=now - period, execution=None, needs_attention=False)
-        for rows in (firings, Alert.objects.filter(last_at__lt=now - period, is_open=False)):
-            while _delete_some(rows):
-                yield
         for instances in _candidates(now - period):
             while (count := _prune_instances(instances, now - period)) is None:
                 yield
@@ -198,9 +195,7 @@ def _remember(instances: list[int]) -> None:
     inputs = StoredFile.objects.filter(
         executions__instance=OuterRef("pk"), executions__series=0, executions__status=Status.COMPLETED
     )
-    steps = StepExecution.objects.filter(
-        execution__instance=OuterRef("pk"), execution__series=0, status=Status.COMPLETED, parent=None
-    )
+    steps = StepExecution.objects.filter(HAS_WRITTEN, execution__instance=OuterRef("pk"))
     ours = JobInstance.objects.filter(pk__in=instances)
     ours.update(
         pruned_inputs=ArraySubquery(inputs.values("sha256")),

@@ -30,10 +30,9 @@ def sweep(now: datetime, period: timedelta | None) -> Iterator[int]:
 def _folders_of_pruned_instances() -> Iterator[int]:
     """Outputs, unfinished parts, and whatever a lost worker left beside them."""
     marked = JobInstance.objects.filter(has_leftovers=True).order_by("id")
-    while instances := dict(marked.values_list("id", "key")[:FILES_AT_ONCE]):
-        count = sum(storage.delete_folder(f"instances/{key}") for key in instances.values())
+    while instances := dict(marked.values_list("id", "key")[:ROWS_LOOKED_AT]):
+        yield from (storage.delete_folder(f"instances/{key}") for key in instances.values())
         marked.filter(pk__in=instances).update(has_leftovers=False)
-        yield count
 
 
 def _unused(wanted: Q) -> Iterator[int]:

@@ -45,7 +45,7 @@ def staleness(execution: JobExecution, steps: Iterable[StepExecution], cure: str
         done = "completed it" if step.status == Status.COMPLETED and not step.parent_id else "done part of it"
         problem = f"The step {step.name} updates rows, and {step.execution} has {done} since"
     elif pruned.exists():
-        problem = f"The step {names[0]} updates rows, and a later run has written in it since"
+        problem = f"The step {names[0]} updates rows, and a later run has completed it since, at least in part"
     else:
         return None
     message = f"{problem}, so this would bring back older values. {cure}"
