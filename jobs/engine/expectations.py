@@ -43,7 +43,7 @@ def check_ahead(attempt: Attempt) -> None:
 
 
 def check(attempt: Attempt) -> None:
-    """Records are read, up to the number expected, and then read again by the step."""
+    """Look at the input before the step reads it: count up to the number expected or, for a replay, compare keys."""
     if attempt.step.expect and _is_beginning(attempt.row):
         _check_own_input(attempt)
     note_overtaken(attempt)

@@ -43,7 +43,7 @@ def note_overtaken(attempt: Attempt) -> None:
         SkippedRecord.save_each([SkippedRecord(pk=pk, note=note) for pk, note in search.notes.items()], ["note"])
 
 
-class Skip(NamedTuple):
+class SkipEntry(NamedTuple):
     id: int
     is_written: bool
 
@@ -69,13 +69,13 @@ class Search:
         with self._opened(part, None) as pipeline:
             self._read(part, pipeline, skips, keys)
 
-    def _skips_of(self, part: StepExecution) -> dict[str, Skip]:
+    def _skips_of(self, part: StepExecution) -> dict[str, SkipEntry]:
         """By the reader's name for each record, in the input's order."""
         attempts = originals(self._attempt.row).filter(partition_number=part.partition_number)
         skips = SkippedRecord.objects.filter(step__in=list(attempts.values_list("id", flat=True)))
         current = skips.exclude(state=State.DISMISSED, closed_by="").order_by("position", "id")
         return {
-            name: Skip(pk, state == State.REPAIRED and note != FILTERED)
+            name: SkipEntry(pk, state == State.REPAIRED and note != FILTERED)
             for name, pk, state, note in current.values_list("key", "id", "state", "note")
         }
 
@@ -90,7 +90,7 @@ class Search:
                 yield pipeline
             transaction.set_rollback(True)
 
-    def _keys_as_corrected(self, pipeline: OpenPipeline, skips: Mapping[str, Skip]) -> dict[int, set[Hashable]]:
+    def _keys_as_corrected(self, pipeline: OpenPipeline, skips: Mapping[str, SkipEntry]) -> dict[int, set[Hashable]]:
         ids = [skip.id for skip in skips.values() if skip.is_written or skip.id in self._chosen]
         keys_of = Keys(self._attempt, pipeline)
         keys: dict[int, set[Hashable]] = {}
@@ -101,7 +101,11 @@ class Search:
         return keys
 
     def _read(
-        self, part: StepExecution, pipeline: OpenPipeline, skips: Mapping[str, Skip], keys: Mapping[int, set[Hashable]]
+        self,
+        part: StepExecution,
+        pipeline: OpenPipeline,
+        skips: Mapping[str, SkipEntry],
+        keys: Mapping[int, set[Hashable]],
     ) -> None:
         feed, keys_of, position = Feed(pipeline.reader), Keys(self._attempt, pipeline), 0
         while (size := _next_size(part, position)) and (batch := feed.take(size)):

@@ -51,6 +51,9 @@ class Key:
         return keys
 
 
+UNKNOWN = Key(("", ""), ())
+
+
 def row_keys(writer: Writer, time_zone: tzinfo) -> KeysOf:
     """For a writer that is open. Records that share a key give another result if they are written in another order."""
     if isinstance(writer, RoutingWriter):
@@ -86,7 +89,7 @@ def _keys_in(writer: Writer) -> Iterator[Key]:
         names = [columns.get(field, field) for field in writer.key] or target.primary_key
         yield _key(writer.using, writer.table, target, {name: spellings.get(name, (name,)) for name in names})
     elif writer.updates:
-        yield Key(("", ""), ())
+        yield UNKNOWN
 
 
 def _statement_keys(writer: SqlWriter) -> Iterator[Key]:
@@ -95,7 +98,11 @@ def _statement_keys(writer: SqlWriter) -> Iterator[Key]:
     only_adds = effect.changed <= {name.lower() for name in ADDED_TO.findall(text)}
     if effect.verb != "delete" and only_adds:
         return
-    target = _target(writer.using, effect.table)
+    try:
+        target = _target(writer.using, effect.table)
+    except JobError:  # The statement may name it in a way that only the database follows.
+        yield UNKNOWN
+        return
     if effect.verb == "insert":
         given = {column: (fields[number],) for number, column in effect.stored.items()}
         found = [{name: given[name] for name in key} for key in target.unique_keys if given.keys() >= set(key)]
