@@ -8,13 +8,14 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from django.core.exceptions import ValidationError
-from django.core.validators import validate_email
-from django.db.models import F
+from django.core.validators import MaxValueValidator, validate_email
+from django.db.models import DecimalField, DurationField, F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobs.definition.errors import DefinitionError
 from jobs.writers import ModelWriter
+from jobs.writers.tables.model_columns import column_of
 from jobs.writers.tables.validation import PLAIN_EMAILS
 from tests.testapp.models.writers import Article, Entry, Member, Seat, Specimen, Vendor
 from tests.writers.support import fields, messages, sql, write
@@ -321,3 +322,24 @@ def test_it_appends_unless_the_records_carry_a_unique_key(writer, record, append
     write(writer := writer(), [record])
 
     assert writer.appends is appends
+
+
+class Money(DecimalField):
+    def get_prep_value(self, value):
+        return super().get_prep_value(value)
+
+
+@pytest.mark.parametrize(
+    ("field", "texts"),
+    [
+        (Money(max_digits=5, decimal_places=2), ["1.50", "1.005", "much"]),
+        (DurationField(validators=[MaxValueValidator(timedelta(hours=1))]), ["00:30:00", "02:00:00", "long"]),
+    ],
+)
+def test_text_for_a_field_of_any_type_is_validated_as_that_type(field, texts):
+    faults = {}
+    field.set_attributes_from_name("value")
+
+    column_of(field, "default", validate=True).clean("value", texts, UTC, faults)
+
+    assert fields(faults) == {1: "value", 2: "value"}

@@ -35,7 +35,7 @@ def column_of(field: Any, using: str, *, validate: bool) -> Column:
         adapt = None
     automatic = isinstance(field, AutoFieldMixin)
     filled = field.has_default() or field.has_db_default() or field.empty_strings_allowed or is_stamped(field)
-    checks = checks_of(field, limits_checked=kind is not None) if validate else ()
+    checks = checks_of(field, converted=kind is not None) if validate else ()
     return Column(
         name=field.column,
         kind=kind,

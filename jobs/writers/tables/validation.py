@@ -1,7 +1,7 @@
 """Applies a model field's choices and validators to a whole column."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -25,14 +25,32 @@ SIZE_VALIDATORS = (
 )
 
 
-def checks_of(field: "Field[Any, Any]", *, limits_checked: bool) -> Iterator[Check]:
-    """With `limits_checked`, leave out the validators that Django derives from the column's size."""
+def checks_of(field: "Field[Any, Any]", *, converted: bool) -> list[Check]:
+    """`converted` says that the column itself gives values their type and checks their size."""
+    checks: list[Check] = []
     if field.choices is not None:
-        yield partial(_check_choices, [choice for choice, _ in field.flatchoices])
+        checks.append(partial(_check_choices, [choice for choice, _ in field.flatchoices]))
     declared = [*field.default_validators, *vars(field)["_validators"]]
-    for validator in field.validators:
-        if not (limits_checked and type(validator) in SIZE_VALIDATORS and validator not in declared):
-            yield partial(_check_validator, validator)
+    checks += [
+        partial(_check_validator, validator)
+        for validator in field.validators
+        if not (converted and type(validator) in SIZE_VALIDATORS and validator not in declared)
+    ]
+    return [partial(_check_as_typed, field.to_python, checks)] if checks and not converted else checks
+
+
+def _check_as_typed(
+    to_python: Callable[[Any], Any], checks: list[Check], field: str, values: list[Any], faults: Faults
+) -> None:
+    """Choices and validators are written for the field's own type, and a record may hold text in its place."""
+    typed: list[Any] = [None] * len(values)
+    for position, value in enumerate(values):
+        try:
+            typed[position] = None if value is None else to_python(value)
+        except (ValidationError, ValueError, TypeError):
+            faults.setdefault(position, bad_value(field, value, "is not valid"))
+    for check in checks:
+        check(field, typed, faults)
 
 
 def _check_choices(choices: list[Any], field: str, values: list[Any], faults: Faults) -> None:
