@@ -161,12 +161,13 @@ def test_a_domain_over_a_domain_keeps_its_limits(db):
     assert sql("SELECT * FROM t") == [(2, "ab", 1)]
 
 
-def test_a_fraction_of_a_second_is_not_rounded_away(db):
-    sql("CREATE TABLE t (at timestamp(0))")
+def test_a_fraction_of_a_second_is_not_rounded_away(using):
+    sql("CREATE TABLE t (at timestamp(0) NULL, clock time(0))", using)
+    records = [{"at": datetime(2024, 1, 1), "clock": time(9)}, {"at": datetime(2024, 1, 1, microsecond=600)}]
 
-    refusals = write(TableWriter("t"), [{"at": datetime(2024, 1, 1)}, {"at": datetime(2024, 1, 1, microsecond=600)}])
+    refusals = write(TableWriter("t", using=using), [*records, {"clock": time(9, microsecond=600)}])
 
-    assert fields(refusals) == {1: "at"}
+    assert fields(refusals) == {1: "at", 2: "clock"}
 
 
 def test_a_view_and_a_partitioned_table_take_rows(db):

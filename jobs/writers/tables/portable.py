@@ -1,7 +1,7 @@
 """Writes to a database other than PostgreSQL, in plain SQL."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import datetime, time
 from decimal import Decimal
 from typing import Any
 
@@ -91,6 +91,6 @@ class PortableTable(Target):
             length=info.display_size if kind == "CharField" else None,
             digits=info.precision if exact else None,
             places=info.scale if exact else 0,
-            second_places=info.scale if python_type is datetime and connection.vendor == "mysql" else 6,
+            second_places=info.scale if python_type in (datetime, time) and connection.vendor == "mysql" else 6,
             zoned=False,
         )
