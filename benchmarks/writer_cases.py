@@ -141,6 +141,7 @@ class Run:
                     assert not writer.write(writers.Chunk(records))
 
     def _queryset(self):
+        """A queryset gives no dataclasses, so dicts stand in for them."""
         return self.model.objects.all() if self.given.record is self.model else self.model.objects.values()
 
     @contextmanager
