@@ -2,25 +2,41 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
-from operator import attrgetter, or_
+from copy import copy
+from itertools import groupby, repeat
+from operator import attrgetter
 from typing import Any
 
 from django.core.exceptions import FieldError, ValidationError
 from django.db import connections
-from django.db.models import Manager, Q, QuerySet
-from django.db.models.query import FlatValuesListIterable, NamedValuesListIterable, ValuesIterable
+from django.db.models import F, Lookup, Manager, Q, QuerySet
+from django.db.models.query import FlatValuesListIterable, NamedValuesListIterable, ValuesIterable, ValuesListIterable
 from django.db.models.utils import create_namedtuple_class
 
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import Setting, Skipped
+from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_part, key_text, to_json
 from jobs.readers.query_order import Order
-from jobs.readers.query_pages import Key, PagedReader, Row, from_json, gone, key_text, refuse_moving_key, to_json
+from jobs.readers.query_pages import PagedReader, refuse_moving_key
 from jobs.records import parse_value
 from jobs.writers import changes
 from jobs.writers.faults import bad_value
 from jobs.writers.shapes import as_dicts
 from jobs.writers.tables.columns import TYPES
+
+
+class AmongKeys(Lookup):
+    """`pk__in` for PostgreSQL, with an array for each column, which is far quicker than a parameter for each value."""
+
+    prepare_rhs = False
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        columns, params = compiler.compile(self.lhs)
+        fields = compiler.query.get_meta().pk_fields
+        arrays = [f"%s::{field.cast_db_type(connection)}[]" for field in fields]
+        values = [[field.get_db_prep_value(key[n], connection) for key in self.rhs] for n, field in enumerate(fields)]
+        among = f"= ANY({arrays[0]})" if len(fields) == 1 else f"IN (SELECT * FROM unnest({', '.join(arrays)}))"  # noqa: S608
+        return f"({columns}) {among}", [*params, *values]
 
 
 class QueryReader(PagedReader):
@@ -46,14 +62,19 @@ class QueryReader(PagedReader):
         self._keys_first = order.has_table_rows and (self._locks or not order.by_primary_key)
         self._keys = order.rows.prefetch_related(None).values_list(*order.aliases)
         self._select()
-        self._start(checkpoint, order.description, page_by_page=order.by_primary_key)
+        self._start(checkpoint, order.description)
+        self._bounded: Any = None
 
     def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
         self._hold()
-        identities = [from_json(json.loads(record.key)) for record in skipped]
-        found = {self._identity(row): row for row in self._with_identities(identities)}
-        rows = [found.get(record.key) for record in skipped]
-        return [self._edited(row, each.edits or {}) if row else gone() for row, each in zip(rows, skipped, strict=True)]
+        keys = dict.fromkeys(key_part(record.key) for record in skipped)
+        rows = self._with_identities([from_json(json.loads(key)) for key in keys])
+        found = {key_text(key): RowsOfKey(list(alike), self._values) for key, alike in groupby(rows, self._identity)}
+        return [self._revived(record, found.get(key_part(record.key))) for record in skipped]
+
+    @property
+    def _page_by_page(self) -> bool:
+        return self._order.by_primary_key
 
     def _select(self) -> None:
         """Prepare the query for whole rows. Each holds a record's values, or its instance, and then the key."""
@@ -82,15 +103,16 @@ class QueryReader(PagedReader):
         return bounds
 
     def _window(self, after: Key | None, limit: int) -> Iterable[Row]:
-        wanted = self._order.up_to(from_json(self._state["last"]))
-        if after:
-            wanted &= self._order.after(after)
-        if "highest" in self._state:
-            wanted &= Q(pk__lte=from_json(self._state["highest"])[0])
-        rows = (self._keys if self._keys_first else self._rows).filter(wanted)[:limit]
+        if self._bounded is None:
+            wanted = self._order.up_to(from_json(self._state["last"]))
+            if "highest" in self._state:
+                wanted &= Q(pk__lte=from_json(self._state["highest"])[0])
+            self._bounded = (self._keys if self._keys_first else self._rows).filter(wanted)
+        rows = (self._bounded.filter(self._order.after(after)) if after else self._bounded)[:limit]
         if not self._page_by_page:
-            return rows.iterator()  # type: ignore[no-any-return]
-        return list(rows) if self._keys_first else self._whole(rows)
+            # iterator() would heed DISABLE_SERVER_SIDE_CURSORS, which a cursor inside a transaction need not.
+            return ValuesListIterable(rows, chunked_fetch=True, chunk_size=self._spool_batch)
+        return _tuples(rows) if self._keys_first else self._whole(rows)
 
     def _key(self, row: Row) -> Key:
         return row if self._keys_first else [row[self._places[place]] for place in range(len(self._places))]
@@ -98,21 +120,26 @@ class QueryReader(PagedReader):
     def _records(self, rows: list[Row]) -> tuple[list[Any], Callable[[int], str]]:
         if self._keys_first:
             rows = self._with_identities([[key[place] for place in self._order.identity] for key in rows])
-        return self._shaped(rows), lambda index: self._identity(rows[index])
+        return self._shaped(rows), RecordKeys(rows, self._identity, self._same_identity, self._values)
 
     def _with_identities(self, identities: Sequence[Key]) -> list[Row]:
         if not self._order.has_table_rows:
-            return self._whole(self._rows.filter(reduce(or_, map(self._order.identified_by, identities))))
-        keys = [key[0] if len(key) == 1 else tuple(key) for key in identities]
+            return self._whole(self._rows.filter(Q(*map(self._order.identified_by, identities), _connector=Q.OR)))
+        wanted = self._among(identities)
         if self._locks:
             # A query of its own, since one with outer joins or aggregates cannot lock.
             no_key = connections[self.using].features.has_select_for_no_key_update
-            list(self._table().filter(pk__in=keys).order_by("pk").select_for_update(no_key=no_key).values_list("pk"))
-        return self._whole(self._rows.filter(pk__in=keys))
+            _tuples(self._table().filter(wanted).order_by("pk").select_for_update(no_key=no_key).values_list("pk"))
+        return self._whole(self._rows.filter(wanted))
+
+    def _among(self, primary_keys: Sequence[Key]) -> Q | AmongKeys:
+        if connections[self.using].vendor == "postgresql":
+            return AmongKeys(F("pk"), primary_keys)
+        return Q(pk__in=[key[0] if len(key) == 1 else tuple(key) for key in primary_keys])
 
     def _whole(self, rows: Any) -> list[Row]:
         if self.queryset._fields is not None:
-            return list(rows)
+            return _tuples(rows)
         instances = list(rows)
         if self._updated:
             changes.remember(instances)
@@ -126,26 +153,40 @@ class QueryReader(PagedReader):
             return [row[0] for row in rows]
         if shape is ValuesIterable:
             return as_dicts(self._names, rows)
-        values = [row[:width] for row in rows]
+        values = [row[:width] for row in rows] if rows and len(rows[0]) > width else rows
         if shape is NamedValuesListIterable:
-            return list(map(create_namedtuple_class(*self._names)._make, values))
+            return list(map(tuple.__new__, repeat(create_namedtuple_class(*self._names)), values))
         return values
 
-    def _identity(self, row: Row) -> str:
-        return key_text([row[self._places[place]] for place in self._order.identity])
+    def _identity(self, row: Row) -> Key:
+        return [row[self._places[place]] for place in self._order.identity]
+
+    def _same_identity(self, row: Row, other: Row) -> bool:
+        return self._identity(row) == self._identity(other)
+
+    def _values(self, row: Row) -> Row:
+        """What may differ among the rows that a relation with many rows makes of one."""
+        if self.queryset._fields is None:
+            return tuple(getattr(row[0], name) for name in self.queryset.query.annotation_select)
+        return row[: len(self._names)]
 
     def _table(self) -> Any:
         return self.queryset.model._base_manager.using(self.using)
 
+    def _revived(self, skipped: Skipped, alike: RowsOfKey | None) -> Any:
+        row = alike.find(skipped.key) if alike else None
+        return self._edited(row, skipped.edits or {}) if row else gone()
+
     def _edited(self, row: Row, edits: Mapping[str, str]) -> Any:
-        values = list(row)
+        # Equal records are revived from one row, and each has its own corrections.
+        values = [copy(row[0]), *row[1:]]
         # Skipped records number the values of a plain tuple, and call a single one "value".
         known = {"value": 0} | {str(place + 1): place for place in range(len(self._names))}
         known |= {name: place for place, name in enumerate(self._names)}
         try:
             for name, text in edits.items():
                 if self.queryset._fields is None:
-                    setattr(row[0], name, self._parse(name, text))
+                    setattr(values[0], name, self._parse(name, text))
                 else:
                     values[known[name]] = self._parse(self._names[known[name]], text)
         except (KeyError, FieldError):
@@ -165,3 +206,8 @@ class QueryReader(PagedReader):
             return json.loads(text) if field.get_internal_type() == "JSONField" else field.to_python(text)
         except (ValueError, ValidationError):
             raise bad_value(name, text, "is not valid") from None
+
+
+def _tuples(rows: Any) -> list[Row]:
+    """The rows of a `values_list()`, in one fetch. The queryset itself would take them a hundred at a time."""
+    return list(ValuesListIterable(rows, chunk_size=2**31 - 1))

@@ -51,6 +51,9 @@ class Order:
             self._add(order)
         self.identity = [self._add(OrderBy(expression)) for expression in identity]
         """The places in a key of the terms that tell rows apart."""
+        if not self.has_table_rows:
+            # Django also groups, or tells distinct rows apart, by whatever the query is ordered by.
+            self.identity = [place for place, each in enumerate(self._expressions) if not each.contains_aggregate]
         query.clear_ordering(force=True)
         query.standard_ordering = True
         query.add_ordering(*self._sorts)
@@ -179,13 +182,24 @@ class Order:
             raise DefinitionError("A query that is ordered by a window function cannot be paged. Use SqlReader.")
         if isinstance(expression.output_field, models.JSONField):
             raise DefinitionError("A query cannot be paged by JSON. Order or group it by text, as KT() gives.")
-        if self.has_table_rows and not expression.contains_aggregate:
-            columns = (node for node in expression.flatten() if isinstance(node, Col))
-            if any(join.join_field.one_to_many for column in columns for join in self._joins(column.alias)):
-                raise DefinitionError(
-                    "The query is ordered by a relation with many rows, which repeats its records. "
-                    "Order it by Min() or Max() of that field."
-                )
+        if not self.has_table_rows:
+            return
+        if not expression.contains_aggregate and self._repeats_rows(expression):
+            raise DefinitionError(
+                "The query is ordered by a relation with many rows, which repeats its records. "
+                "Order it by Min() or Max() of that field."
+            )
+        selected = [*self._query.select, *self._query.annotation_select.values()]
+        groups = (each for each in selected if not each.contains_aggregate)
+        if expression.contains_aggregate and any(map(self._repeats_rows, groups)):
+            raise DefinitionError(
+                "The query is ordered by an aggregate over a relation with many rows, and selects from that relation "
+                "too. Start it from the related model, or order it by its primary key."
+            )
+
+    def _repeats_rows(self, expression: Any) -> bool:
+        columns = (node for node in expression.flatten() if isinstance(node, Col))
+        return any(join.join_field.one_to_many for column in columns for join in self._joins(column.alias))
 
 
 def _refuse_unpageable(query: Any) -> None:

@@ -1,41 +1,25 @@
 """Paging by key, as QueryReader and SqlReader both do it."""
 
-import json
 import pickle
 import tempfile
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any
-from uuid import UUID
 
+import psycopg
 from django.db import connections, transaction
 
-from jobs.definition.errors import BadRecord, DefinitionError, JobError
+from jobs.definition.errors import DefinitionError, JobError
 from jobs.readers.base import Batch, Reader
-from jobs.records import parse_value
-from jobs.records.text import text_of
+from jobs.readers.limits import BATCH_SIZE
+from jobs.readers.query_keys import Key, Row, from_json, to_json
 from jobs.writers import aliases
 
-Key = Sequence[Any]
-Row = tuple[Any, ...]
-
 GROWTH = 8
-LARGEST_BUFFERED_WINDOW = 50_000
 SPOOL_BATCH = 1000
-
-FROM_TEXT: dict[str, Callable[[str], Any]] = {
-    "float": float,
-    "Decimal": Decimal,
-    "UUID": UUID,
-    "date": date.fromisoformat,
-    "datetime": datetime.fromisoformat,
-    "time": time.fromisoformat,
-    "timedelta": lambda text: parse_value(text, timedelta),
-    "bytes": lambda text: bytes.fromhex(text.removeprefix("\\x")),
-}
+TIMESTAMPTZ = psycopg.postgres.types["timestamptz"].oid
 
 
 class PagedReader(Reader):
@@ -48,6 +32,11 @@ class PagedReader(Reader):
     using: str
     _locks = False
     _batches: Iterator[list[Row]] | None = None
+
+    @property
+    @abstractmethod
+    def _page_by_page(self) -> bool:
+        """True for a query per chunk, in place of windows."""
 
     @abstractmethod
     def _survey(self) -> dict[str, Any]:
@@ -67,8 +56,7 @@ class PagedReader(Reader):
     def _ties(self, row: Row, other: Row) -> bool:
         return self._key(row) == self._key(other)
 
-    def _start(self, checkpoint: Any, order: str, *, page_by_page: bool) -> None:
-        """`page_by_page` asks for a query per chunk, in place of windows."""
+    def _start(self, checkpoint: Any, order: str) -> None:
         if checkpoint and checkpoint["order"] != order:
             raise JobError(
                 "The query's order has changed since this step began, so it cannot go on from its checkpoint. "
@@ -76,18 +64,19 @@ class PagedReader(Reader):
             )
         self.close()
         self._state: dict[str, Any] = checkpoint or {"order": order, "after": None, "done": 0}
-        self._page_by_page = page_by_page
 
     def read(self, size: int) -> Batch | None:
         if "total" not in self._state:
             self._state = self._state | self._survey()
         self._hold()
-        while self._state["total"] and (rows := self._page(size)):
-            done = self._state["done"] + len(rows)
-            self._state = self._state | {"after": to_json(self._key(rows[-1])), "done": done}
-            records, keys = self._records(rows)
-            if records:
-                return Batch(records, self._state, min(done / self._state["total"], 1.0), keys=keys)
+        self._spool_batch = min(size, SPOOL_BATCH)
+        with _quick_date_times(self.using):
+            while self._state["total"] and (rows := self._page(size)):
+                done = self._state["done"] + len(rows)
+                self._state = self._state | {"after": to_json(self._key(rows[-1])), "done": done}
+                records, keys = self._records(rows)
+                if records:
+                    return Batch(records, self._state, min(done / self._state["total"], 1.0), keys=keys)
         self.close()
         return None
 
@@ -102,21 +91,34 @@ class PagedReader(Reader):
 
     def _page(self, size: int) -> list[Row]:
         """The next rows. Those that share a key stay together, since a checkpoint cannot fall between them."""
-        if self._batches is None or self._page_by_page:
+        if self._page_by_page:
+            return self._cut(self._queried(size + 1), size)
+        if self._batches is None:
             self._batches = self._whole_keys(size + 1)
             self._ahead: list[Row] = []
-        rows = self._ahead
-        while len(rows) < size and (batch := next(self._batches, None)):
-            rows += batch
-        end = self._start_of_key(rows, size) if len(rows) > size else len(rows)
-        if rows and not end:
-            end = sum(self._ties(rows[0], row) for row in rows)
-        self._ahead = rows[end:]
-        return rows[:end]
+        while len(self._ahead) < size and (batch := next(self._batches, None)):
+            self._ahead += batch
+        rows = self._cut(self._ahead, size)
+        self._ahead = self._ahead[len(rows) :]
+        return rows
+
+    def _cut(self, rows: list[Row], size: int) -> list[Row]:
+        if len(rows) <= size:
+            return rows
+        return rows[: self._start_of_key(rows, size) or sum(self._ties(rows[0], row) for row in rows)]
+
+    def _queried(self, limit: int) -> list[Row]:
+        """The first of the remaining rows: enough to hold all that have the first key."""
+        while len(rows := list(self._window(self._after(), limit))) >= limit and self._ties(rows[0], rows[-1]):
+            limit *= GROWTH
+        return rows
+
+    def _after(self) -> Key | None:
+        return from_json(self._state["after"]) if self._state["after"] else None
 
     def _whole_keys(self, limit: int) -> Iterator[list[Row]]:
         """All the remaining rows, in batches that never end among the rows of one key."""
-        after = self._state["after"] and from_json(self._state["after"])
+        after = self._after()
         streams = connections[self.using].vendor == "postgresql"
         while True:
             held: list[Row] = []
@@ -124,7 +126,8 @@ class PagedReader(Reader):
             for batch in self._fetch(after, limit):
                 count += len(batch)
                 held += batch
-                if end := self._start_of_key(held, len(held) - 1):
+                if not self._ties(held[0], held[-1]):
+                    end = self._start_of_key(held, len(held) - 1)
                     after = self._key(held[end - 1])
                     yield held[:end]
                     held = held[end:]
@@ -132,36 +135,27 @@ class PagedReader(Reader):
                 yield held
                 return
             # The last key's rows may go on past the window, so the next window starts with them.
-            if len(held) == count or streams or limit < LARGEST_BUFFERED_WINDOW:
+            # A driver that does not stream holds a whole window in memory.
+            if len(held) == count or streams or self._window_bytes < BATCH_SIZE:
                 limit *= GROWTH
 
     def _start_of_key(self, rows: list[Row], index: int) -> int:
         while index > 0 and self._ties(rows[index - 1], rows[index]):
             index -= 1
-        return max(index, 0)
+        return index
 
     def _fetch(self, after: Key | None, limit: int) -> Iterator[list[Row]]:
-        if self._page_by_page:
-            yield list(self._window(after, limit))
-            return
         with tempfile.TemporaryFile() as spool:
             batches = 0
             with transaction.atomic(self.using, savepoint=False):
                 rows = iter(self._window(after, limit))
-                while batch := list(islice(rows, SPOOL_BATCH)):
+                while batch := list(islice(rows, self._spool_batch)):
                     pickle.dump(batch, spool)
                     batches += 1
+            self._window_bytes = spool.tell()
             spool.seek(0)
             for _ in range(batches):
                 yield pickle.load(spool)  # noqa: S301 - this process wrote it, and the file has no name
-
-
-def key_text(key: Key) -> str:
-    return json.dumps(to_json(key))
-
-
-def gone() -> BadRecord:
-    return BadRecord("The query no longer gives this row. Dismiss it.", cause="Row no longer there")
 
 
 def refuse_moving_key(column: str) -> DefinitionError:
@@ -171,13 +165,13 @@ def refuse_moving_key(column: str) -> DefinitionError:
     )
 
 
-def to_json(key: Key) -> list[Any]:
-    return [[kind, text_of(value)] if (kind := type(value).__name__) in FROM_TEXT else _plain(value) for value in key]
+def _quick_date_times(using: str) -> AbstractContextManager[None]:
+    """Django loads date-times in Python. psycopg's loader, in C, gives the same ones: in the connection's zone."""
 
+    def load_in_c(execute: Callable[..., Any], sql: str, params: Any, many: bool, context: dict[str, Any]) -> Any:
+        loader = psycopg.adapters.get_loader(TIMESTAMPTZ, psycopg.pq.Format.TEXT)
+        context["cursor"].adapters.register_loader(TIMESTAMPTZ, loader)
+        return execute(sql, params, many, context)
 
-def from_json(key: Sequence[Any]) -> list[Any]:
-    return [FROM_TEXT[value[0]](value[1]) if isinstance(value, list) else value for value in key]
-
-
-def _plain(value: Any) -> Any:
-    return value if value is None or isinstance(value, int) else text_of(value)
+    connection = connections[using]
+    return connection.execute_wrapper(load_in_c) if connection.vendor == "postgresql" else nullcontext()

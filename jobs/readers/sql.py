@@ -1,33 +1,26 @@
 """Reads the rows of an SQL query."""
 
-import hashlib
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from json import loads
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, NotSupportedError, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, connections
 
 from jobs.definition.errors import BadRecord, DefinitionError
-from jobs.definition.runtime import Setting, Skipped
-from jobs.readers.query_pages import (
-    SPOOL_BATCH,
-    Key,
-    PagedReader,
-    Row,
-    from_json,
-    gone,
-    key_text,
-    refuse_moving_key,
-    to_json,
-)
-from jobs.records import fields_of, parse_value
+from jobs.definition.runtime import Setting, Skipped, Update
+from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_part, to_json
+from jobs.readers.query_pages import SPOOL_BATCH, PagedReader, refuse_moving_key
+from jobs.readers.sql_query import KeyLock, Subquery
+from jobs.records import parse_value
 from jobs.records.fields import build
 from jobs.writers import statements
 from jobs.writers.aliases import check_alias
 from jobs.writers.shapes import as_dicts, as_names, listed
 
 Condition = tuple[str, list[Any]]
+
+UNINDEXED_STEP = re.compile(r"->  (?!Index |Nested Loop|Memoize)")
 
 
 class SqlReader(PagedReader):
@@ -55,51 +48,58 @@ class SqlReader(PagedReader):
     def open(self, checkpoint: Any, setting: Setting) -> None:
         check_alias(self.using)
         self._time_zone = setting.time_zone
-        self._from = f"FROM ({self.statement.text}\n) given"
-        self._describe()
-        self._lock_clause = ""
+        given = Subquery(self.statement.text, self.params, self.using)
+        self._from = given.from_clause
+        self._describe(given)
+        updates = list(filter(given.reads, setting.updates))
+        self._refuse_moving_key(given, updates)
+        self._lock_clause = given.lock_clause(updates) if updates else ""
+        self._key_locks: list[KeyLock] = []
+        if not self._lock_clause:
+            self._key_locks = [lock for update in updates for lock in given.key_locks(update)]
+        if setting.dry_run:
+            self._lock_clause, self._key_locks = "", []
+        self._locks = bool(self._lock_clause or self._key_locks)
+        self._indexed = self._follows_index(given)
         self._windows = 0
-        for update in setting.updates:
-            table = re.escape(update.table.rpartition(".")[2])
-            if update.using == self.using and re.search(rf"\b{table}\b", self.statement.text, re.IGNORECASE):
-                if moving := sorted(update.columns & {name.removeprefix("-") for name in self.key}):
-                    raise refuse_moving_key(moving[0])
-                self._lock_clause = "" if setting.dry_run else self._possible_lock()
-        self._locks = bool(self._lock_clause)
         self._locking_from = self._from
         if connections[self.using].vendor == "mysql":
             # There, a lock on the outer query does not reach the tables of the inner one.
             self._locking_from = f"FROM ({self.statement.text}\n{self._lock_clause}) given"
-        self._start(checkpoint, listed(self.key), page_by_page=self._locks)
+        self._start(checkpoint, listed(self.key))
 
     def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
         self._hold()
-        return list(map(self._revived, skipped))
+        keys = dict.fromkeys(key_part(record.key) for record in skipped)
+        found = {key: RowsOfKey(self._with_key(from_json(loads(key))), self._values) for key in keys}
+        return [self._revived(record, found[key_part(record.key)]) for record in skipped]
 
-    def _describe(self) -> None:
-        connection = connections[self.using]
-        with connection.cursor() as cursor:
-            cursor.execute(f"SELECT * {self._from} LIMIT 0", self.params)
-            self._names = [column[0] for column in cursor.description]
+    @property
+    def _page_by_page(self) -> bool:
+        # Without a last value, a page has no range at which an index scan could start.
+        return self._locks or (self._indexed and self._state["last"][0] is not None)
+
+    def _describe(self, given: Subquery) -> None:
+        self._names, self._quoted = given.names, given.quoted
         if repeated := [name for name in self._names if self._names.count(name) > 1]:
             raise DefinitionError(f"The query has two columns named {repeated[0]}. Rename one with AS.")
         names = [name.removeprefix("-") for name in self.key]
         if missing := [name for name in names if name not in self._names]:
             raise DefinitionError(f"The key {missing[0]} is not among the query's columns: {listed(self._names)}.")
         self._places = list(map(self._names.index, names))
-        self._columns = [connection.ops.quote_name(name).replace("%", "%%") for name in names]
+        self._columns = [given.quoted[place] for place in self._places]
         self._descending = [name.startswith("-") for name in self.key]
 
-    def _possible_lock(self) -> str:
-        """Rows that are made by grouping or by an outer join cannot be locked."""
-        no_key = connections[self.using].features.has_select_for_no_key_update
-        clause = "FOR NO KEY UPDATE" if no_key else "FOR UPDATE"
-        try:
-            with transaction.atomic(self.using):
-                self._query(f"SELECT * {self._from} LIMIT 0 {clause}")
-        except NotSupportedError:
-            return ""
-        return clause
+    def _refuse_moving_key(self, given: Subquery, updates: Sequence[Update]) -> None:
+        if updates:
+            sources = set().union(*map(given.made_from, self._places))
+            if moving := sorted(name for update in updates for name in update.columns if name.lower() in sources):
+                raise refuse_moving_key(moving[0])
+
+    def _follows_index(self, given: Subquery) -> bool:
+        """Whether a page costs no more than its own rows, wherever it starts."""
+        plan = given.plan(rest=f"ORDER BY {self._order(backwards=False)} LIMIT {SPOOL_BATCH}")
+        return len(self.key) == 1 and bool(plan) and not UNINDEXED_STEP.search(plan)
 
     def _survey(self) -> dict[str, Any]:
         last = self._query(f"SELECT * {self._from} ORDER BY {self._order(backwards=True)} LIMIT 1")
@@ -107,7 +107,7 @@ class SqlReader(PagedReader):
             return {"total": 0}
         return {"total": self._query(f"SELECT count(*) {self._from}")[0][0], "last": to_json(self._key(last[0]))}
 
-    def _window(self, after: Key | None, limit: int) -> Iterator[Row]:
+    def _window(self, after: Key | None, limit: int) -> Iterable[Row]:
         last = from_json(self._state["last"])
         where, values = _joined("OR", [self._beyond(last, backwards=True), self._at(last)])
         if after:
@@ -120,12 +120,31 @@ class SqlReader(PagedReader):
         page = f"SELECT * {self._locking_from} WHERE {where} ORDER BY {order} LIMIT {limit} {self._lock_clause}"
         # The database numbers the keys, since it may call two texts equal that Python does not.
         self._windows += 1
-        ranked = f"SELECT page.*, dense_rank() OVER (ORDER BY {order}), {self._windows} FROM ({page}) page"
-        connection = connections[self.using]
-        with connection.cursor() if self._locks else connection.chunked_cursor() as cursor:
-            cursor.execute(f"{ranked} ORDER BY {order}", self.params + values)
-            while rows := cursor.fetchmany(SPOOL_BATCH):
-                yield from rows
+        rank = f"dense_rank() OVER (ORDER BY {order}), {self._windows}"
+        ranked = f"SELECT page.*, {rank} FROM ({page}) page ORDER BY {order}"
+        if not self._page_by_page:
+            return self._streamed(ranked, values)
+        return self._locked(ranked, values, page)
+
+    def _with_key(self, key: Key) -> list[Row]:
+        where, values = self._at(key)
+        page = f"SELECT * {self._locking_from} WHERE {where} {self._lock_clause}"
+        return self._locked(page, values, page)
+
+    def _locked(self, sql: str, values: Sequence[Any], page: str) -> list[Row]:
+        """The rows of `sql`, read once those of its `page` are locked by any keys that they need."""
+        if not self._key_locks:
+            return self._query(sql, values)
+        places = [place for lock in self._key_locks for place in lock.places]
+        columns = [self._quoted[place] for place in places] + [lock.subquery for lock in self._key_locks]
+        locked: set[str] = set()
+        while True:
+            keys = self._query(f"SELECT {', '.join(columns)} FROM ({page}) page", values)
+            locked.update(repr(key[: len(places)]) for key in keys)
+            rows = self._query(sql, values)
+            # Other rows may have come into the page while the lock was awaited.
+            if all(repr(tuple(row[place] for place in places)) in locked for row in rows):
+                return rows
 
     def _key(self, row: Row) -> Key:
         key = [row[place] for place in self._places]
@@ -140,24 +159,15 @@ class SqlReader(PagedReader):
         records: list[Any] = as_dicts(self._names, rows)
         if self.record is not dict:
             records = list(map(self._record, records))
-        return records, lambda index: self._name(rows, index)
+        return records, RecordKeys(rows, self._key, self._ties, self._values)
 
-    def _name(self, rows: list[Row], index: int) -> str:
-        """A row's key and, among rows that share it, a digest of the row and its number among equal rows."""
-        start, row = self._start_of_key(rows, index), rows[index]
-        if start == index and not (index + 1 < len(rows) and self._ties(row, rows[index + 1])):
-            return key_text(self._key(row))
-        return f"{key_text(self._key(row))}\n{_digest(row[:-2])}\n{rows[start:index].count(row)}"
+    def _values(self, row: Row) -> Row:
+        return row[: len(self._names)]
 
-    def _revived(self, skipped: Skipped) -> Any:
-        key, *rest = skipped.key.split("\n")
-        where, values = self._at(from_json(loads(key)))
-        rows = self._query(f"SELECT * {self._locking_from} WHERE {where} {self._lock_clause}", values)
-        if rest:
-            rows = [row for row in rows if _digest(row) == rest[0]][:1]
-        if len(rows) != 1:
+    def _revived(self, skipped: Skipped, alike: RowsOfKey) -> Any:
+        if not (row := alike.find(skipped.key)):
             return gone()
-        fields = dict(zip(self._names, rows[0], strict=True))
+        fields = dict(zip(self._names, row, strict=True))
         try:
             for name, text in (skipped.edits or {}).items():
                 kind = str if fields.get(name) is None else type(fields[name])
@@ -195,11 +205,13 @@ class SqlReader(PagedReader):
             cursor.execute(sql, [*self.params, *values])
             return list(cursor.fetchall())
 
+    def _streamed(self, sql: str, values: Sequence[Any]) -> Iterator[Row]:
+        with connections[self.using].chunked_cursor() as cursor:
+            cursor.execute(sql, [*self.params, *values])
+            while rows := cursor.fetchmany(self._spool_batch):
+                yield from rows
+
 
 def _joined(operator: str, conditions: Sequence[Condition]) -> Condition:
     text = f" {operator} ".join(f"({sql})" for sql, _ in conditions if sql)
     return text, [value for _, values in conditions for value in values]
-
-
-def _digest(row: Row) -> str:
-    return hashlib.sha256(ascii(fields_of(row)).encode()).hexdigest()[:16]

@@ -1,5 +1,6 @@
 import json
 import random
+import tracemalloc
 from decimal import Decimal
 
 import pytest
@@ -15,7 +16,7 @@ from jobs.readers import QueryReader, SqlReader
 from jobs.records import fields_of
 from jobs.writers import Chunk, ModelWriter
 from tests.support.defining import at_once
-from tests.testapp.models.writers import Article, Entry, Seat, Vendor
+from tests.testapp.models.writers import Article, Entry, Seat, Specimen, Vendor
 from tests.writers.support import sql
 
 pytestmark = pytest.mark.django_db
@@ -80,6 +81,7 @@ QUERIES = [
     (A.values_list("stock", Lower("name")).order_by("-price"), ["-price", "pk"]),
     (A.values_list("pk", "name", named=True), ["pk"]),
     (A.values("stock").distinct(), ["stock"]),
+    (A.values("stock").distinct().order_by("price"), ["price", "stock"]),
     (A.values("stock").annotate(n=Count("id")), ["stock"]),
     (A.values("stock", "vendor").annotate(n=Count("id")).order_by("-n"), ["-n", "stock", "vendor_id"]),
     (A.values("vendor__code").annotate(mean=Avg("stock")).order_by("mean"), ["mean", "vendor__code"]),
@@ -119,6 +121,7 @@ def test_any_query_gives_its_rows_once_and_in_order_with_or_without_restarts(usi
         (A.annotate(rank=Window(Rank(), order_by="price")), "window"),
         (A.order_by("notes__a"), "JSON"),
         (Vendor.objects.order_by("article__name"), "many rows"),
+        (Vendor.objects.values("id", "article__name").annotate(n=Count("article")).order_by("n"), "an aggregate"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -164,6 +167,115 @@ def test_a_skipped_row_is_fetched_again_with_its_corrections(make):
 
     assert revived[:2] == [{"id": first, "number": 9}, {"id": second, "number": 12}]
     assert [(type(error), error.field) for error in revived[2:]] == [(BadRecord, "number"), (BadRecord, "")]
+
+
+REPEATING = {
+    "joined values": lambda: QueryReader(Vendor.objects.values("code", "article__stock")),
+    "joined tuples": lambda: QueryReader(Vendor.objects.order_by("pk").values_list("article__code")),
+    "joined annotation": lambda: QueryReader(Vendor.objects.annotate(stock=F("article__stock"))),
+    "joined filter": lambda: QueryReader(Vendor.objects.filter(article__price__gt=0)),
+    "distinct by its order": lambda: QueryReader(A.values("stock").distinct().order_by("price")),
+    "grouped by its order": lambda: QueryReader(A.values("stock").annotate(n=Count("id")).order_by("price")),
+    "sql": lambda: SqlReader("SELECT price, nullif(left(name, stock - 1), 'a') FROM testapp_article", key="price"),
+}
+
+
+@pytest.mark.parametrize("make", REPEATING.values(), ids=REPEATING)
+def test_rows_that_share_a_key_are_told_apart_and_each_is_fetched_again(make):
+    def keyed(size):
+        return [(batch.keys(n), record) for batch in batches(make(), size) for n, record in enumerate(batch.records)]
+
+    def seen(record):
+        return record, getattr(record, "stock", None), fields_of(record)
+
+    fill()
+    found = keyed(4)
+    reader = make()
+    reader.open(None, Setting())
+
+    revived = reader.revive([Skipped("", None, {}, key=key) for key, _ in found])
+
+    assert len(dict(found)) == len(found) > 8
+    assert dict(keyed(100)) == dict(found)
+    assert list(map(seen, revived)) == [seen(record) for _, record in found]
+
+
+def test_equal_instances_each_get_their_own_corrections():
+    vendor = Vendor.objects.create(code="v")
+    A.bulk_create(Article(code=code, vendor=vendor) for code in "ab")
+    reader = QueryReader(Vendor.objects.filter(article__price=0))
+    batch = next(batches(reader, 5))
+
+    revived = reader.revive([Skipped("", None, {}, key=batch.keys(n), edits={"name": str(n)}) for n in range(2)])
+
+    assert [each.name for each in revived] == ["0", "1"]
+
+
+def test_many_rows_of_one_key_are_not_compared_again_and_again(monkeypatch):
+    compared = []
+    ties = SqlReader._ties
+    monkeypatch.setattr(SqlReader, "_ties", lambda *rows: compared.append(1) or ties(*rows))
+
+    (batch,) = batches(SqlReader("SELECT 1 AS k, n FROM generate_series(1, 2000) n", key="k"), 20)
+
+    assert len(set(map(batch.keys, range(2000)))) == 2000
+    assert len(compared) < 5 * 2000
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [QueryReader(Entry.objects.values("number", "text").distinct()), SqlReader("TABLE testapp_entry", key="number")],
+    ids=["query", "sql"],
+)
+def test_few_large_rows_are_in_memory_when_few_are_asked_for(reader, monkeypatch):
+    monkeypatch.setitem(connections["default"].settings_dict, "DISABLE_SERVER_SIDE_CURSORS", True)
+    sql("INSERT INTO testapp_entry (number, text) SELECT n, repeat('x', 100000) FROM generate_series(1, 150) n")
+    tracemalloc.start()
+    try:
+        count = sum(len(batch.records) for batch in batches(reader, 2))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+    assert count == 150
+    assert peak < 30 * 100_000
+
+
+def test_sql_in_the_order_of_an_index_is_read_with_no_temporary_file(monkeypatch):
+    sql("INSERT INTO testapp_entry (number, text) SELECT n, '' FROM generate_series(1, 5000) n; ANALYZE testapp_entry")
+    monkeypatch.delattr("tempfile.TemporaryFile")
+
+    found = records(SqlReader("SELECT * FROM testapp_entry", key="-id"), 1000)
+
+    assert [record["number"] for record in found] == list(range(5000, 0, -1))
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo"])
+def test_date_times_come_as_django_gives_them(zone, monkeypatch):
+    def use_zone():
+        for name in ("timezone", "timezone_name"):
+            vars(connection).pop(name, None)
+        connection.ensure_timezone()
+
+    connection = connections["default"]
+    A.create(code="a")
+    try:
+        with monkeypatch.context() as patch:
+            patch.setitem(connection.settings_dict, "TIME_ZONE", zone)
+            use_zone()
+            expected = A.get().created.isoformat()
+            by_query = records(QueryReader(A.all()), 5)[0].created
+            by_sql = records(SqlReader("SELECT id, created FROM testapp_article", key="id"), 5)[0]["created"]
+    finally:
+        use_zone()
+
+    assert by_query.isoformat() == by_sql.isoformat() == expected
+
+
+def test_rows_are_fetched_by_a_primary_key_of_any_type():
+    ids = [Specimen.objects.create(text=text).id for text in "abc"]
+
+    assert records(QueryReader(Specimen.objects.order_by("text").values_list("id", flat=True)), 2) == ids
 
 
 def test_a_large_grouped_query_is_not_run_once_per_chunk():
@@ -218,6 +330,17 @@ def test_a_restart_with_another_order_is_refused():
 def test_a_step_that_updates_the_column_it_orders_by_is_refused(reader):
     with pytest.raises(DefinitionError, match="may update name"):
         reader.open(None, Setting(updates=[Update("default", "testapp_article", frozenset({"name"}))]))
+
+
+def test_sql_on_another_database_refuses_a_moving_alias_and_rows_that_it_cannot_lock(mariadb):
+    with connections[mariadb].schema_editor() as editor:
+        editor.create_model(Entry)
+    setting = Setting(updates=[Update(mariadb, "testapp_entry", frozenset({"number"}))])
+
+    with pytest.raises(DefinitionError, match="may update number"):
+        SqlReader("SELECT `number` + 1 n FROM testapp_entry", key="n", using=mariadb).open(None, setting)
+    with pytest.raises(DefinitionError, match="cannot lock"):
+        SqlReader("SELECT * FROM (SELECT * FROM testapp_entry) e", key="id", using=mariadb).open(None, setting)
 
 
 @pytest.mark.django_db(transaction=True)
