@@ -1,6 +1,7 @@
 """Celery's queue in the private PostgreSQL: kombu's pgmq transport, which here also sets itself up and heals."""
 
 import time
+import warnings
 from typing import Any
 
 import psycopg
@@ -13,6 +14,9 @@ from batchadmin.local.postgres import private_postgres
 DATABASE = "postgres"  # Apart from the repository, so that a backup holds no messages.
 POLL_SECONDS = 0.25
 LONGEST_NAP_SECONDS = 0.02
+
+# kombu hides it with `catch_warnings`, which lets it through when two threads connect at once.
+warnings.filterwarnings("ignore", r"list_queues\(\) now returns", UserWarning)
 
 
 class Channel(pgmq.Channel):  # type: ignore[misc]
