@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import JobError
@@ -114,6 +114,11 @@ def _typed(parameter: Parameter, stored: Any) -> Any:
     return parameter.type(stored)
 
 
+def _open(path: str | Path) -> BinaryIO:
+    """A `Path` is a file that a preview reads where it lies."""
+    return path.open("rb") if isinstance(path, Path) else storage.open_file(path)
+
+
 @dataclass(frozen=True)
 class _InputFiles(Sequence[InputFile]):
     """Made as they are asked for, since each partition of a large folder needs only one."""
@@ -128,6 +133,5 @@ class _InputFiles(Sequence[InputFile]):
         if isinstance(index, slice):
             return _InputFiles(self.stored[index], self.options)
         file = self.stored[index]
-        path = file["path"]  # A `Path` is a file that a preview reads where it lies.
-        opener = partial(path.open, "rb") if isinstance(path, Path) else partial(storage.open_file, path)
+        opener = partial(_open, file["path"])
         return InputFile(file["name"], file["size"], opener, file["sha256"], self.options)
