@@ -22,6 +22,7 @@ class Scanner:
 
     def __init__(self, text: Text) -> None:
         self.text = text
+        self._line: int
         self.seek(["0", 0, 1, False])
 
     def seek(self, position: Any) -> None:

@@ -103,14 +103,14 @@ class XmlCursor(Cursor[Element]):
     def _check_tag(self) -> None:
         """A document may have no records, but not records under another name."""
         others = self.parser.others
-        keys = {key_of(field.column) for field in self.schema.fields} if self.schema else set()
+        keys = {field.key for field in self.schema.fields} if self.schema else set()
         if not self.anchor and any(count > 1 or key_of(name) in {"html", *keys} for name, count in others.items()):
             problem = f"It has no element <{self.tag}>, only {listing(self.parser.others)}. {CURE}"
             raise BadFile(self.name, problem, cause="Wrong file format")
 
 
 def _nested(fields: Sequence[Field]) -> dict[str, Field]:
-    return {key_of(field.column): field for field in fields if isinstance(field.kind, Container)}
+    return {field.key: field for field in fields if isinstance(field.kind, Container)}
 
 
 def _attributes(element: Element) -> list[tuple[str, str]]:
@@ -150,7 +150,7 @@ def _items(nodes: Sequence[Element | str], item: Kind) -> Sequence[Element | str
     if len(nodes) > 1 or isinstance(only, str) or (only.text or "").strip():
         return nodes
     if isinstance(item, Inner):
-        keys = {key_of(field.column) for field in item.fields()}
+        keys = {field.key for field in item.fields()}
         # An item's own fields are plain values or differ in name, where a wrapper's children are records alike.
         tags = {local_name(child.tag) for child in only}
         wraps = len(tags) == 1 and all(len(child) or _attributes(child) for child in only)

@@ -1,10 +1,10 @@
 """One field of a record, and the making of a record from its fields' values."""
 
-import json
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
@@ -12,7 +12,7 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from jobs.definition.errors import BadRecord
 from jobs.records.kinds import BadValue, Kind, Notation, Text, sentence
 from jobs.records.numbers import LOOKS_GROUPED, Number
-from jobs.records.text import text_of
+from jobs.records.text import json_of, text_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,13 +26,17 @@ class Column:
     convert: Callable[[str], Any] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Field:
     name: str
     kind: Kind
     column: str = ""
     optional: bool = False
     default: Callable[[], Any] | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(self.column)
 
     @property
     def required(self) -> bool:
@@ -53,7 +57,7 @@ class Field:
     def cell(self, value: Any) -> str | None:
         """The cell for a value that came with a type of its own, as those of JSON and of workbooks do."""
         if type(value) is str:
-            return json.dumps(value, ensure_ascii=False) if self.kind.is_json else value
+            return json_of(value) if self.kind.is_json else value
         if type(value) is int:
             return str(value)
         if value is None or value is MISSING:
@@ -81,13 +85,14 @@ def positions(fields: Sequence[Field], names: Sequence[str]) -> list[list[int]]:
     by_key: dict[str, list[int]] = {}
     for position, name in enumerate(names):
         by_key.setdefault(key_of(name), []).append(position)
-    keys = [key_of(field.column) for field in fields]
+    keys = [field.key for field in fields]
     found = [by_key.get(key, []) for key in keys]
     if len(set(keys)) == len(keys):
         return found
     # Fields such as "Change" and "Change %" differ only in what a key leaves out.
+    sharing = Counter(keys)
     return [
-        [at for at in places if keys.count(key) == 1 or names[at].strip() == field.column]
+        [at for at in places if sharing[key] == 1 or names[at].strip() == field.column]
         for field, key, places in zip(fields, keys, found, strict=True)
     ]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import MISSING
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NoReturn
 
 from jobs.definition.errors import BadRecord
@@ -99,15 +100,20 @@ class Container(Kind):
     def join(self, values: list[Any]) -> Any: ...
 
     def parse(self, text: str, notation: Notation) -> Any:
-        notation = Notation(notation.time_zone, notation.given, notation.infer, mixed=True)
+        return self.convert(load_json(text), Notation(notation.time_zone, notation.given, notation.infer, mixed=True))
+
+    def convert(self, whole: Any, notation: Notation) -> Any:
         values = []
-        for path, field, value in self.parts(load_json(text)):
-            cell = None
+        for path, field, value in self.parts(whole):
             try:
-                cell = field.cell(value)
-                values.append(field.parse(cell, notation))
+                if type(value) in (list, dict) and isinstance(field.kind, Container):
+                    values.append(field.kind.convert(value, notation))
+                else:
+                    values.append(field.parse(field.cell(value), notation))
             except BadValue as error:
-                error.text = error.text if error.path else cell
+                if not error.path:
+                    with suppress(BadValue):
+                        error.text = field.cell(value)
                 error.path = path + error.path
                 raise
         return self.join(values)
@@ -165,17 +171,22 @@ class Inner(Container):
     def parts(self, value: Any) -> list[tuple[str, Field, Any]]:
         if not isinstance(value, dict):
             raise BadValue("is not a JSON object")
-        items = list(value.values())
-        places = positions(self.fields(), list(value))
-        if any(len(found) > 1 for found in places):
-            raise BadValue("has two keys for one field")
-        return [
-            (f".{field.name}", field, items[found[0]] if found else MISSING)
-            for field, found in zip(self.fields(), places, strict=True)
-        ]
+        return [(path, field, value.get(key, MISSING)) for path, field, key in _keys_for(self, tuple(value))]
 
     def join(self, values: list[Any]) -> Any:
         record = build(self.make, values)
         if isinstance(record, BadRecord):
             raise BadValue("is not valid", str(record))
         return record
+
+
+@lru_cache(maxsize=256)
+def _keys_for(inner: Inner, keys: tuple[str, ...]) -> list[tuple[str, Field, str | None]]:
+    """Each field's path, the field, and the key that stands for it."""
+    places = positions(inner.fields(), keys)
+    if any(len(found) > 1 for found in places):
+        raise BadValue("has two keys for one field")
+    return [
+        (f".{field.name}", field, keys[found[0]] if found else None)
+        for field, found in zip(inner.fields(), places, strict=True)
+    ]

@@ -12,6 +12,7 @@ from django.utils.duration import duration_string
 
 WHOLE_TEXT = "(text)"
 """The only field of a record that could not be split into its own."""
+LISTS = (list, tuple, set, frozenset)
 
 
 def quoted(text: str, limit: int = 80) -> str:
@@ -57,12 +58,12 @@ def json_of(value: Any) -> str:
         return "null"
     if isinstance(value, Enum):
         return json_of(value.value)
-    if isinstance(value, int | float | Decimal):
+    if isinstance(value, (int, float, Decimal)):
         return text_of(value)
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, LISTS):
         return "[" + ", ".join(map(json_of, value)) + "]"
     if _is_nested(value):
-        pairs = (f"{json_of(text_of(key))}: {json_of(item)}" for key, item in _values_of(value).items())
+        pairs = [f"{encode_basestring(text_of(key))}: {json_of(item)}" for key, item in _values_of(value).items()]
         return "{" + ", ".join(pairs) + "}"
     return encode_basestring(text_of(value))
 
@@ -86,7 +87,7 @@ def _text_or_type(value: Any) -> str:
 
 
 def _values_of(record: Any) -> Mapping[Any, Any]:
-    if isinstance(record, Mapping):
+    if isinstance(record, (dict, Mapping)):
         return record
     if _is_dataclass(record):
         return {field.name: getattr(record, field.name, None) for field in dataclasses.fields(record)}
@@ -101,7 +102,7 @@ def _values_of(record: Any) -> Mapping[Any, Any]:
 
 
 def _is_nested(value: Any) -> bool:
-    return isinstance(value, Mapping | list | tuple | set | frozenset) or _is_dataclass(value) or _is_model(value)
+    return isinstance(value, (dict, LISTS, Mapping)) or _is_dataclass(value) or _is_model(value)
 
 
 def _is_dataclass(value: Any) -> bool:

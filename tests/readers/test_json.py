@@ -54,6 +54,20 @@ def test_nested_values_take_their_types(reader):
 
 @both
 @pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ('[{"code": "a", "price": "x"}]', 'lines[0].price is "x", which is not a number.'),
+        ('[{"code": ["a"], "price": 1}]', "lines[0].code holds several values, not one text."),
+        ("[[1]]", 'lines[0] is "[1]", which is not a JSON object.'),
+    ],
+)
+def test_a_fault_in_a_nested_value_is_named_by_its_path(reader, lines, message):
+    [entry] = entries(reader([f'{{"id": 1, "total": 1, "lines": {lines}}}'], Invoice))
+    assert str(entry.record) == message
+
+
+@both
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         (B.replace("42", '"forty"'), "age is not a whole number"),
