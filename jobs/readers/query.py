@@ -16,7 +16,7 @@ from django.db.models.utils import create_namedtuple_class
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import Setting, Skipped
 from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_part, key_text, to_json
-from jobs.readers.query_order import Order
+from jobs.readers.query_order import Order, columns_in
 from jobs.readers.query_pages import PagedReader, refuse_moving_key
 from jobs.records import parse_value
 from jobs.writers import changes
@@ -52,8 +52,7 @@ class QueryReader(PagedReader):
         self._order = order = Order(self.queryset)
         self._time_zone = setting.time_zone
         updated = {(u.table, column) for u in setting.updates if u.using == self.using for column in u.columns}
-        if moving := sorted(updated & order.columns()):
-            raise refuse_moving_key(moving[0][1])
+        self._refuse_unsafe(updated)
         meta = self.queryset.model._meta
         own_tables = {model._meta.db_table for model in (meta.model, *meta.get_parent_list())}
         self._updated = order.has_table_rows and any(table in own_tables for table, _ in updated)
@@ -75,6 +74,19 @@ class QueryReader(PagedReader):
     @property
     def _page_by_page(self) -> bool:
         return self._order.by_primary_key
+
+    def _refuse_unsafe(self, updated: set[tuple[str, str]]) -> None:
+        if moving := sorted(updated & self._order.columns()):
+            raise refuse_moving_key(moving[0][1])
+        if self._order.has_table_rows:
+            return
+        used = {column for each in self.queryset.query.annotation_select.values() for column in columns_in(each)}
+        if unlocked := sorted(updated & used):
+            raise DefinitionError(
+                f"The step may update {unlocked[0][1]}, which its query aggregates. Grouped rows cannot be locked, so "
+                "someone else's edit could be overwritten. Store the query's result in an earlier step, "
+                "or name the columns that change in the writer's fields=[…]."
+            )
 
     def _select(self) -> None:
         """Prepare the query for whole rows. Each holds a record's values, or its instance, and then the key."""

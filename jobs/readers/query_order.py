@@ -11,6 +11,7 @@ from django.db import connections, models
 from django.db.models import F, Func, OrderBy, Q
 from django.db.models.expressions import Col, Ref
 from django.db.models.functions import Cast, Random
+from django.db.models.sql import Query
 
 from jobs.definition.errors import DefinitionError
 
@@ -74,8 +75,7 @@ class Order:
 
     def columns(self) -> set[tuple[str, str]]:
         """The table and name of each column that the key depends on."""
-        used = (node for expression in self._expressions for node in expression.flatten() if isinstance(node, Col))
-        return {(node.target.model._meta.db_table, str(node.target.column)) for node in used}
+        return {column for expression in self._expressions for column in columns_in(expression)}
 
     def selected_as(self, place: int, names: Sequence[str]) -> str | None:
         """The name under which the query selects a term of the key already, if it is a column of the model."""
@@ -200,6 +200,14 @@ class Order:
     def _repeats_rows(self, expression: Any) -> bool:
         columns = (node for node in expression.flatten() if isinstance(node, Col))
         return any(join.join_field.one_to_many for column in columns for join in self._joins(column.alias))
+
+
+def columns_in(expression: Any) -> Iterator[tuple[str, str]]:
+    """The table and name of each column that an expression uses, or that a generated one is made from."""
+    for field in (node.target for node in expression.flatten() if isinstance(node, Col)):
+        yield field.model._meta.db_table, str(field.column)
+        if isinstance(field, models.GeneratedField):
+            yield from columns_in(field.expression.resolve_expression(Query(field.model)))
 
 
 def _refuse_unpageable(query: Any) -> None:

@@ -19,6 +19,12 @@ WITH = re.compile(r"\bwith\b(?! time zone| ordinality)")
 ITEM_MARKS = re.compile(r"[(),]|\bselect\b|(?<!distinct )\bfrom\b")
 DERIVED_TABLE = re.compile(r"(?:\bfrom|\bjoin) ?\( ?select\b")
 ALIASED = re.compile(r"(.*[^\s.])(?: |(?<=\)))(\w+)")
+GENERATED_FROM = """
+    SELECT pg_get_expr(adbin, adrelid)
+    FROM pg_attrdef
+    JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+    WHERE adrelid = %s AND adnum = %s AND attgenerated <> ''
+"""
 UNIQUE_KEYS = """
     SELECT indrelid, indrelid::regclass::text, array_agg(attnum), array_agg(quote_ident(attname))
     FROM pg_index
@@ -60,9 +66,8 @@ class Subquery:
         """PostgreSQL's plan, which sees through views. Empty on other databases."""
         if not self._on_postgresql:
             return ""
-        with connections[self._using].cursor() as cursor:
-            cursor.execute(f"EXPLAIN (VERBOSE, COSTS OFF) SELECT {columns} {self.from_clause} {rest}", self._params)
-            return "\n".join(line for (line,) in cursor.fetchall())
+        lines = self._query(f"EXPLAIN (VERBOSE, COSTS OFF) SELECT {columns} {self.from_clause} {rest}", self._params)
+        return "\n".join(line for (line,) in lines)
 
     def reads(self, update: Update) -> bool:
         if update.using != self._using:
@@ -76,8 +81,10 @@ class Subquery:
         names = {self.names[place].lower()}
         while more := {name for text, alias in aliased if alias in names for name in COLUMN.findall(text)} - names:
             names |= more
-        if output := re.search("Output: (.*)", self.plan(self.quoted[place])):
-            names.update(COLUMN.findall(_outline(output[1])))
+        if self._on_postgresql:
+            planned = re.findall("Output: (.*)", self.plan(self.quoted[place]))[:1]
+            generated = [text for (text,) in self._query(GENERATED_FROM, self._origins[place])]
+            names.update(COLUMN.findall(_outline(", ".join(planned + generated))))
         return names
 
     def lock_clause(self, updates: Sequence[Update]) -> str:
@@ -87,11 +94,11 @@ class Subquery:
             return ""
         if not self._on_postgresql and DERIVED_TABLE.search(self._outline):
             return ""
-        connection = connections[self._using]
-        clause = "FOR NO KEY UPDATE" if connection.features.has_select_for_no_key_update else "FOR UPDATE"
+        no_key = connections[self._using].features.has_select_for_no_key_update
+        clause = "FOR NO KEY UPDATE" if no_key else "FOR UPDATE"
         try:
-            with transaction.atomic(self._using), connection.cursor() as cursor:
-                cursor.execute(f"SELECT * {self.from_clause} LIMIT 0 {clause}", self._params)
+            with transaction.atomic(self._using):
+                self._query(f"SELECT * {self.from_clause} LIMIT 0 {clause}", self._params)
         except NotSupportedError:
             return ""
         return clause
@@ -110,16 +117,18 @@ class Subquery:
         return locks
 
     def _key_locks(self, table: str) -> Iterator[KeyLock]:
-        with connections[self._using].cursor() as cursor:
-            cursor.execute(UNIQUE_KEYS, [table])
-            unique_keys = cursor.fetchall()
-        for oid, name, numbers, columns in unique_keys:
+        for oid, name, numbers, columns in self._query(UNIQUE_KEYS, [table]):
             selected = ([at for at, origin in enumerate(self._origins) if origin == (oid, each)] for each in numbers)
             for places in product(*selected):
                 own = ", ".join(f"own.{column}" for column in columns)
                 given = ", ".join(f"page.{self.quoted[place]}" for place in places)
                 start = f"SELECT 1 FROM {name} own WHERE ({own})".replace("%", "%%")
                 yield KeyLock(places, f"({start} = ({given}) FOR NO KEY UPDATE)")
+
+    def _query(self, sql: str, params: Sequence[Any]) -> list[Any]:
+        with connections[self._using].cursor() as cursor:
+            cursor.execute(sql, params)
+            return list(cursor.fetchall())
 
 
 def _table(update: Update) -> str:

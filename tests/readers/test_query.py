@@ -332,6 +332,19 @@ def test_a_step_that_updates_the_column_it_orders_by_is_refused(reader):
         reader.open(None, Setting(updates=[Update("default", "testapp_article", frozenset({"name"}))]))
 
 
+@pytest.mark.parametrize(
+    ("reader", "words"),
+    [
+        (QueryReader(Specimen.objects.order_by("double")), "ordered by"),
+        (SqlReader("SELECT * FROM testapp_specimen", key="double"), "ordered by"),
+        (QueryReader(Specimen.objects.values("text").annotate(top=Max("number"))), "aggregates"),
+    ],
+)
+def test_a_step_that_updates_what_its_order_or_its_groups_are_computed_from_is_refused(reader, words):
+    with pytest.raises(DefinitionError, match=f"may update number.*{words}"):
+        reader.open(None, Setting(updates=[Update("default", "testapp_specimen", frozenset({"number"}))]))
+
+
 def test_sql_on_another_database_refuses_a_moving_alias_and_rows_that_it_cannot_lock(mariadb):
     with connections[mariadb].schema_editor() as editor:
         editor.create_model(Entry)
