@@ -64,6 +64,11 @@ def counted(value: int, nouns: str) -> str:
 
 
 @register.filter
+def all_of(count: int) -> str:
+    return "it" if count == 1 else f"all {count:,}"
+
+
+@register.filter
 def span(length: timedelta | float | None) -> str:
     return "" if length is None or isinstance(length, str) else formats.span(length)
 

@@ -225,6 +225,7 @@ def test_a_restart_says_where_it_goes_on_and_takes_a_higher_skip_limit(as_operat
     url = f"/executions/{failed.pk}/restart/"
     form = as_operator.get(url)
     assert "It goes on in load at line 4 of rows.csv. 2 records are committed" in words(form)
+    assert "With nothing changed, it is likely to fail again at rows.csv, line 4." in words(form)
 
     assert (
         "less than the 1 already skipped" in errors(as_operator.post(url, form_values(form) | {"_-skip_limit": 0}))[0]

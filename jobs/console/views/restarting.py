@@ -85,7 +85,11 @@ def _limit_form(request: Request, execution: JobExecution, plans: list[StepPlan]
     form = LimitForm(request.POST if request.method == "POST" else None)
     now = execution.skip_limits.get(plan.vertex.name, plan.vertex.skip_limit) or 0
     used = plan.last.skipped_chunks or plan.last.skipped
-    standing = f"It is {now:,} now, of which {used:,} are used." if now or used else "No skips are allowed now."
+    standing = (
+        f"It is {now:,} now, and the committed chunks have used {used:,}."
+        if now or used
+        else "No skips are allowed now."
+    )
     form.fields["skip_limit"].help_text = f"{standing} Leave this empty to keep the limit."
     return form
 

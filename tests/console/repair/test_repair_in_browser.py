@@ -78,7 +78,7 @@ def test_an_operator_opens_a_skipped_chunk_and_sees_its_range_its_cause_and_its_
     # An edit that is left for the button is saved first.
     button(page, "forty").click()
     page.locator(".editor textarea").fill("40")
-    replay(page, "Replay all 1", 1)
+    replay(page, "Replay it", 1)
     expect(page.locator("#last-replay")).to_contain_text("It repaired 1 record.")
     assert len(people(site)) == 15
 
