@@ -173,3 +173,10 @@ def test_partitions_that_run_at_once_cannot_together_pass_the_skip_limit():
     run = run_execution(execution)
 
     assert (run.status, len(run.skips)) == ("FAILED", 1)
+
+
+def test_partitions_that_share_a_rate_each_take_a_seconds_share_at_most(monkeypatch):
+    monkeypatch.setattr(Pace, "_sharers", lambda _: 4)
+    pace = Pace(Step(method=print, kind=StepKind.CHUNKED, rate=2000), StepExecution())
+
+    assert (pace.after_chunk([1] * 100, seconds=0.05), pace.size) == (pytest.approx(0.15), 500)

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from jobs import BadRecord, Job, Pipeline, Retry, Skip, by_range, chunked, param, writers
-from jobs.models import Receipt
+from jobs.models import Failure, Receipt
 from jobs.readers import QueryReader
 from jobs.testing import run_job
 from tests.support.defining import counts
@@ -67,6 +67,25 @@ def test_outside_calls_are_not_repeated_after_a_crash():
 
     assert sorted(record for record, _ in sent) == [0, 1, 2, 3, 4]
     assert len({key for _, key in sent}) == 5
+
+
+@pytest.mark.parametrize("wrap", [lambda writer: writer, writers.CompositeWriter], ids=["alone", "composite"])
+def test_an_outside_call_that_fails_the_step_names_its_record(wrap):
+    def send(record, key):
+        if record["code"] == "c":
+            raise ConnectionError("The service is down")
+
+    class Send(Job, name="send"):
+        @chunked()
+        def send(self):
+            return Pipeline(
+                reader=[{"code": code} for code in "abcd"],
+                processor=lambda record: None if record["code"] == "a" else record,
+                writer=wrap(writers.PerRecordWriter(send, threads=2)),
+            )
+
+    assert "record 3: ConnectionError: The service is down." in run_job(Send).error
+    assert Failure.objects.get().fields == {"code": "c"}
 
 
 def test_a_refusal_that_outlives_a_crash_holds_no_secret():

@@ -26,23 +26,26 @@ class Pace:
     def __init__(self, step: Step, row: StepExecution) -> None:
         self._step = step
         self._parent_id = row.parent_id
-        self._largest = min(LARGEST_SIZE, math.ceil(step.rate)) if step.rate else LARGEST_SIZE
-        self.size = step.size or min(max(FIRST_SIZE, step.threads), self._largest)
+        self.size = step.size or min(max(FIRST_SIZE, step.threads), _largest(step.rate))
 
     def after_chunk(self, records: Sequence[Any], seconds: float) -> float:
         """Learn from a chunk, and return how long to wait before the next."""
+        share = self._step.rate and self._step.rate / max(self._sharers(), 1)
         if self._step.size is None:
-            fitting = int(
-                min(len(records) * SECONDS_PER_CHUNK / max(seconds, 1e-6), BYTES_PER_CHUNK / _weight(records))
-            )
-            self.size = min(max(fitting, self._step.threads), self._largest)
-        return len(records) * self._sharers() / self._step.rate - seconds if self._step.rate else 0.0
+            quick, light = len(records) * SECONDS_PER_CHUNK / max(seconds, 1e-6), BYTES_PER_CHUNK / _weight(records)
+            self.size = min(max(int(min(quick, light)), self._step.threads), _largest(share))
+        return len(records) / share - seconds if share else 0.0
 
     def _sharers(self) -> int:
         """The rate is the step's, so its running partitions share it."""
         if self._parent_id is None:
             return 1
         return StepExecution.objects.filter(parent=self._parent_id, status=Status.RUNNING).count()
+
+
+def _largest(rate: float | None) -> int:
+    """A second's worth at most, so that a throttled step does not come in bursts."""
+    return min(LARGEST_SIZE, math.ceil(rate)) if rate else LARGEST_SIZE
 
 
 def _weight(records: Sequence[Any]) -> float:

@@ -10,6 +10,7 @@ from jobs.engine.chunks.savepoints import savepoint
 from jobs.engine.errors import StepError
 from jobs.models import Phase
 from jobs.writers.base import Chunk, Refusals, Writer
+from jobs.writers.faults import named_record
 
 
 class Writing:
@@ -47,6 +48,8 @@ class Writing:
             faults.add(dict.fromkeys(indexes, raised), Phase.WRITE)
         elif len(indexes) == 1:
             raise faults.blame(indexes[0], raised, Phase.WRITE)
+        elif (key := named_record(raised)) and key in chunk.record_keys:
+            raise faults.blame(indexes[chunk.record_keys.index(key)], raised, Phase.WRITE)
         else:
             raise StepError(raised, Phase.WRITE, faults.batch.source, advice=CANNOT_HALVE if skippable else "")
 

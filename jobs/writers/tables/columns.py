@@ -146,16 +146,16 @@ class Column:
         return None
 
 
-def json_text(value: Any, encoder: type[json.JSONEncoder] | None = None) -> str:
-    text = _encoder(encoder or json.JSONEncoder).encode(value)
+def json_text(value: Any, encoder: Callable[..., json.JSONEncoder] | None = None) -> str:
+    text = _encoder(encoder).encode(value)
     if _text_problem(text) or ("\\u0000" in text and JSON_NUL.search(text)):
         raise ValueError("JSON that holds a NUL or half a character")
     return text
 
 
 @cache
-def _encoder(kind: type[json.JSONEncoder]) -> json.JSONEncoder:
-    return kind(allow_nan=False, ensure_ascii=False)
+def _encoder(kind: Callable[..., json.JSONEncoder] | None) -> json.JSONEncoder:
+    return (kind or json.JSONEncoder)(allow_nan=False, ensure_ascii=False)
 
 
 def _items(value: Any) -> list[Any]:
