@@ -73,7 +73,7 @@ def main() -> None:
                 "overview": ("/", 880, "light"),
                 "execution": (f"/executions/{failed}/", 960, "light"),
                 "step": (f"/executions/{failed}/steps/load/?show=skips", 1000, "light"),
-                "restart": (f"/executions/{failed}/restart/", 700, "light"),
+                "restart": (f"/executions/{failed}/restart/", 790, "light"),
                 "launch": ("/jobs/people_etl/launch/?source=sample", 640, "light"),
                 "job": ("/jobs/people_etl/", 900, "light"),
                 "flow": ("/executions/1/", 1265, "dark"),
