@@ -97,8 +97,10 @@ class Text(Kind):
         return text
 
     def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[str] | None:
-        # Encoding raises for half of a character, which JSON can spell.
-        return None if b"\0" in "".join(texts).encode() else texts
+        joined = "".join(texts)
+        if not joined.isascii():
+            joined.encode()  # It raises for half of a character, which JSON can spell.
+        return None if "\0" in joined else texts
 
     def is_blank(self, text: str) -> bool:
         return not text
