@@ -4,7 +4,10 @@ from functools import partial
 import pytest
 
 from jobs import InputFolder, Job, Pipeline, Skip, by_file, by_range, chunked, tasklet
+from jobs.definition.steps import Step, StepKind
+from jobs.engine.chunks.pace import Pace
 from jobs.engine.runner import run_step
+from jobs.models import StepExecution
 from jobs.operations.launch import launch
 from jobs.operations.reports import report
 from jobs.readers import CsvReader, QueryReader
