@@ -199,3 +199,10 @@ def test_a_parameter_that_is_typed_as_an_option_gets_a_hint(job):
     code, _, err = job("run", "load", "--source=rows.csv")
 
     assert (code, "--source is not an option. Give a job's parameters as name=value." in err) == (2, True)
+
+
+def test_show_gives_the_launch_time_in_the_projects_zone_as_history_does(job, settings):
+    settings.TIME_ZONE = "Asia/Tokyo"
+    job("run", "uppercase_words", "words=a")
+
+    assert " JST\n" in job("show", JobExecution.objects.get().pk)[1]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from django.utils.timezone import localtime
+
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments
 from jobs.management.subcommands.terminal import table
@@ -26,8 +28,9 @@ def summary_lines(report: Report) -> Iterator[str]:
 
 def parameter_lines(report: Report) -> Iterator[str]:
     execution = report.execution
+    launched_at = localtime(execution.created_at)
     yield ""
-    yield f"Attempt {execution.attempt}, launched by {execution.launched_by} at {execution.created_at:%F %T %Z}"
+    yield f"Attempt {execution.attempt}, launched by {execution.launched_by} at {launched_at:%F %T %Z}"
     for name, value in execution.parameters.items():
         yield f"  {name}={arguments.as_text(value)}"
 
