@@ -14,7 +14,6 @@ from jobs.engine import arguments
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
 from jobs.engine.errors import StepError
-from jobs.engine.overtaking import note_overtaken
 from jobs.engine.rehearsal import plan_of, rehearse
 from jobs.models import JobExecution, Phase, Status, StepExecution
 from jobs.readers.files import FileReader
@@ -43,10 +42,9 @@ def check_ahead(attempt: Attempt) -> None:
 
 
 def check(attempt: Attempt) -> None:
-    """Look at the input before the step reads it: count up to the number expected or, for a replay, compare keys."""
+    """Count the input up to the number expected, before the step reads it."""
     if attempt.step.expect and _is_beginning(attempt.row):
         _check_own_input(attempt)
-    note_overtaken(attempt)
 
 
 def held_step(execution: JobExecution, steps: Mapping[str, Step]) -> str | None:

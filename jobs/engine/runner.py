@@ -20,6 +20,7 @@ from jobs.engine.errors import StepError, during
 from jobs.engine.failures import failure_of, store_failure
 from jobs.engine.keeper import Keeper
 from jobs.engine.log import StepLog, logger
+from jobs.engine.overtaking import note_overtaken
 from jobs.engine.retries import Retries, patiently
 from jobs.engine.secrets import Redactor
 from jobs.engine.sessions import reset_sessions
@@ -114,6 +115,7 @@ class Runner:
             if attempt.has_listeners and not row.fanned_out and (before_step := attempt.listener("before_step")):
                 before_step(row.name)
             expectations.check(attempt)
+            note_overtaken(attempt)
             if row.fanned_out and row.partitions_done < (row.partition_count or 0):
                 self._fail(None, tell_listener=True)
             elif row.fanned_out:
