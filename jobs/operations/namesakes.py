@@ -13,6 +13,12 @@ from jobs.operations import identity
 from jobs.operations.refusals import Refusal
 
 
+class TakenSince(Refusal):
+    """To override this risks doubled records, where another `stale` refusal risks older values."""
+
+    may_double = True
+
+
 def refuse_launch(job: Blueprint, stored: Mapping[str, Any], family: str) -> None:
     """If the unfinished run wrote nothing, the question can wait until someone restarts it."""
     if not (job.restartable and _file_names(job, stored)):
@@ -39,7 +45,7 @@ def refuse_restart(job: Blueprint, execution: JobExecution, *, held: bool) -> No
     for other in later.filter(terms__overlap=terms).order_by("id").iterator(100):
         name = _shared_name(job, other.parameters, execution.parameters)
         if name and (other.is_live or _may_have_written(other)):
-            raise Refusal(
+            raise TakenSince(
                 f"{other} has since taken another file named {name}. If that was a corrected copy, abandon "
                 f"{execution}, so that no record is loaded twice. If it was new data, {cure}.",
                 code="stale",

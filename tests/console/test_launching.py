@@ -288,6 +288,16 @@ def test_a_restart_that_would_bring_back_stale_values_is_refused_until_it_is_ove
     assert numbers() == [1]
 
 
+def test_overriding_a_restart_whose_file_was_since_taken_again_warns_of_doubles(as_operator, csv_file):
+    job = define_loader(limit=0)
+    old = run_job(job, {"source": csv_file(["x,t"])}).execution
+    run_job(job, {"source": csv_file([1])})
+
+    page = document(as_operator.post(f"/executions/{old.pk}/restart/"))
+
+    assert "will be loaded twice" in page.xpath("//button[@name='_override']/@data-confirm")[0]
+
+
 def test_a_restart_opens_the_read_options_when_the_failure_was_about_one(as_operator, csv_file):
     source = csv_file(range(3000))
     source.write_bytes(source.read_bytes() + b"1,x\n" * 100_000 + "5,é\n".encode("cp1252"))
