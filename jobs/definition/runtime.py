@@ -99,8 +99,9 @@ class Update:
     """A writer changes these columns of rows that already exist."""
 
     using: str
-    table: str
-    columns: frozenset[str]
+    table: str = ""
+    """Empty if it cannot be told: any table of the database may change."""
+    columns: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +111,8 @@ class Setting:
     time_zone: tzinfo = UTC
     updates: Sequence[Update] = ()
     """For a reader: what the step's writer updates."""
+    own_code: bool = False
+    """For a reader: the job's own code gets the records, and may update their rows without saying so."""
     dry_run: bool = False
     """All will be rolled back, so do nothing that survives a rollback, and wait for no lock."""
     log: logging.Logger = field(default_factory=lambda: logging.getLogger("jobs.run"))

@@ -63,7 +63,7 @@ class Search:
         if not self._waiting and self._chosen.isdisjoint(skip.id for skip in skips.values()):
             return
         with self._opened(part, part.checkpoint) as pipeline:
-            if _reads_what_it_updates(pipeline):
+            if _reads_what_it_updates(pipeline) or _names_no_table(pipeline):
                 return
             keys = self._keys_as_corrected(pipeline, skips)
         with self._opened(part, None) as pipeline:
@@ -178,6 +178,11 @@ def _results(processor: Callable[[Any], Any], records: Sequence[Any]) -> list[An
 def _next_size(part: StepExecution, position: int) -> int:
     """An unfinished step's restart writes the rest of its input after the replay, which is the right order."""
     return RECORDS_AT_ONCE if part.status == Status.COMPLETED else min(RECORDS_AT_ONCE, part.read - position)
+
+
+def _names_no_table(pipeline: OpenPipeline) -> bool:
+    """A CALL shows no keys, and to hold back each record that has any later one would leave nothing to replay."""
+    return not any(update.table for update in pipeline.writer.updates)
 
 
 def _reads_what_it_updates(pipeline: OpenPipeline) -> bool:

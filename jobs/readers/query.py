@@ -8,14 +8,15 @@ from operator import attrgetter
 from typing import Any
 
 from django.core.exceptions import FieldError, ValidationError
-from django.db import connections
-from django.db.models import F, Lookup, Manager, Q, QuerySet
+from django.db import DEFAULT_DB_ALIAS
+from django.db.models import Manager, Q, QuerySet
 from django.db.models.query import FlatValuesListIterable, NamedValuesListIterable, ValuesIterable, ValuesListIterable
 from django.db.models.utils import create_namedtuple_class
 
 from jobs.definition.errors import BadRecord, DefinitionError
-from jobs.definition.runtime import Setting, Skipped
+from jobs.definition.runtime import Setting, Skipped, Update
 from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_part, key_text, to_json
+from jobs.readers.query_locks import Joins, Watch, among, can_lock, lock
 from jobs.readers.query_order import Order, columns_in
 from jobs.readers.query_pages import PagedReader, refuse_moving_key
 from jobs.records import parse_value
@@ -25,22 +26,10 @@ from jobs.writers.shapes import as_dicts
 from jobs.writers.tables.columns import TYPES
 
 
-class AmongKeys(Lookup):
-    """`pk__in` for PostgreSQL, with an array for each column, which is far quicker than a parameter for each value."""
-
-    prepare_rhs = False
-
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
-        columns, params = compiler.compile(self.lhs)
-        fields = compiler.query.get_meta().pk_fields
-        arrays = [f"%s::{field.cast_db_type(connection)}[]" for field in fields]
-        values = [[field.get_db_prep_value(key[n], connection) for key in self.rhs] for n, field in enumerate(fields)]
-        among = f"= ANY({arrays[0]})" if len(fields) == 1 else f"IN (SELECT * FROM unnest({', '.join(arrays)}))"  # noqa: S608
-        return f"({columns}) {among}", [*params, *values]
-
-
 class QueryReader(PagedReader):
     """Gives what the queryset gives, in its order or else by primary key, and resumes by key."""
+
+    _watch: Watch | None = None
 
     def __init__(self, queryset: QuerySet[Any, Any] | Manager[Any], *, using: str | None = None) -> None:
         if not isinstance(queryset, QuerySet | Manager):
@@ -53,27 +42,56 @@ class QueryReader(PagedReader):
         self._time_zone = setting.time_zone
         updated = {(u.table, column) for u in setting.updates if u.using == self.using for column in u.columns}
         self._refuse_unsafe(updated)
-        meta = self.queryset.model._meta
-        own_tables = {model._meta.db_table for model in (meta.model, *meta.get_parent_list())}
-        self._updated = order.has_table_rows and any(table in own_tables for table, _ in updated)
-        self._locks = self._updated and not setting.dry_run
+        self._select()
+        self._guard({table for table, _ in updated}, setting)
         # Rows that wait in a window grow stale, so only their keys wait, and each page is fetched when its turn comes.
         self._keys_first = order.has_table_rows and (self._locks or not order.by_primary_key)
         self._keys = order.rows.prefetch_related(None).values_list(*order.aliases)
-        self._select()
         self._start(checkpoint, order.description)
         self._bounded: Any = None
+
+    def close(self) -> None:
+        super().close()
+        if self._watch:
+            self._watch.end()
 
     def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
         self._hold()
         keys = dict.fromkeys(key_part(record.key) for record in skipped)
         rows = self._with_identities([from_json(json.loads(key)) for key in keys])
+        self._begin_watch(rows)
         found = {key_text(key): RowsOfKey(list(alike), self._values) for key, alike in groupby(rows, self._identity)}
         return [self._revived(record, found.get(key_part(record.key))) for record in skipped]
 
     @property
     def _page_by_page(self) -> bool:
         return self._order.by_primary_key
+
+    def _guard(self, updated: set[str], setting: Setting) -> None:
+        """Lock where the step is known to update what is read, and watch where its own code might."""
+        model, has_rows = self.queryset.model, self._order.has_table_rows
+        own_tables = {each._meta.db_table for each in (model, *model._meta.get_parent_list())}
+        self._updated = has_rows and not own_tables.isdisjoint(updated)
+        self._locks, self._locks_own, self._watch = False, False, None
+        if setting.dry_run or not has_rows:
+            return
+        self._joins = Joins(self._rows, updated)
+        may_matter = bool(self._joins.models) or Update(self.using) in setting.updates
+        self._locks_own = self._updated or (may_matter and can_lock(model, self.using))
+        self._locks = self._locks_own or bool(self._joins.models)
+        if setting.own_code and not self._locks and self.using == DEFAULT_DB_ALIAS:
+            self._watch = Watch(self.queryset, self._names)
+
+    def _begin_watch(self, rows: list[Row]) -> None:
+        if self._watch:
+            self._watch.begin(rows, self._identity)
+
+    def _hold(self) -> None:
+        if self._watch and self._watch.saw_update:
+            self._watch.end()
+            self._watch = self._bounded = None
+            self._locks = self._locks_own = self._keys_first = True
+        super()._hold()
 
     def _refuse_unsafe(self, updated: set[tuple[str, str]]) -> None:
         if moving := sorted(updated & self._order.columns()):
@@ -132,22 +150,17 @@ class QueryReader(PagedReader):
     def _records(self, rows: list[Row]) -> tuple[list[Any], Callable[[int], str]]:
         if self._keys_first:
             rows = self._with_identities([[key[place] for place in self._order.identity] for key in rows])
+        self._begin_watch(rows)
         return self._shaped(rows), RecordKeys(rows, self._identity, self._same_identity, self._values)
 
     def _with_identities(self, identities: Sequence[Key]) -> list[Row]:
         if not self._order.has_table_rows:
             return self._whole(self._rows.filter(Q(*map(self._order.identified_by, identities), _connector=Q.OR)))
-        wanted = self._among(identities)
+        if self._locks_own:
+            lock(self.queryset.model, identities, self.using)
         if self._locks:
-            # A query of its own, since one with outer joins or aggregates cannot lock.
-            no_key = connections[self.using].features.has_select_for_no_key_update
-            _tuples(self._table().filter(wanted).order_by("pk").select_for_update(no_key=no_key).values_list("pk"))
-        return self._whole(self._rows.filter(wanted))
-
-    def _among(self, primary_keys: Sequence[Key]) -> Q | AmongKeys:
-        if connections[self.using].vendor == "postgresql":
-            return AmongKeys(F("pk"), primary_keys)
-        return Q(pk__in=[key[0] if len(key) == 1 else tuple(key) for key in primary_keys])
+            self._joins.lock(identities)
+        return self._whole(self._rows.filter(among(identities, self.using)))
 
     def _whole(self, rows: Any) -> list[Row]:
         if self.queryset._fields is not None:

@@ -53,7 +53,7 @@ class SqlReader(PagedReader):
         self._describe(given)
         updates = list(filter(given.reads, setting.updates))
         self._refuse_moving_key(given, updates)
-        self._lock_clause = given.lock_clause(updates) if updates else ""
+        self._lock_clause = given.lock_clause(updates) if updates or Update(self.using) in setting.updates else ""
         self._key_locks: list[KeyLock] = []
         if not self._lock_clause:
             self._key_locks = [lock for update in updates for lock in given.key_locks(update)]

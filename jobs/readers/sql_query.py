@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from django.db import NotSupportedError, connections, transaction
+from django.db import NotSupportedError, ProgrammingError, connections, transaction
 
 from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import Update
@@ -70,7 +70,7 @@ class Subquery:
         return "\n".join(line for (line,) in lines)
 
     def reads(self, update: Update) -> bool:
-        if update.using != self._using:
+        if update.using != self._using or not update.table:
             return False
         scanned = re.findall(r" on \w+\.(\w+)", _outline(self.plan()))
         return _has_word(self._outline, _table(update)) or _table(update).lower() in scanned
@@ -99,7 +99,7 @@ class Subquery:
         try:
             with transaction.atomic(self._using):
                 self._query(f"SELECT * {self.from_clause} LIMIT 0 {clause}", self._params)
-        except NotSupportedError:
+        except (NotSupportedError, ProgrammingError):
             return ""
         return clause
 

@@ -27,6 +27,22 @@ def release(using: str) -> None:
 
 
 @contextmanager
+def holding_on() -> Iterator[None]:
+    """Keep what readers hold until the block ends, so that the first of several writers does not let go of it."""
+    with ExitStack() as stack:
+        holding = [each for each in connections.all(initialized_only=True) if "held_for_chunk" in vars(each)]
+        for connection in holding:
+            stack.push(vars(connection).pop("held_for_chunk"))
+        yield
+        # Django would roll back in silence, with the records that the other writers have written.
+        if spoiled := [connection.alias for connection in holding if connection.needs_rollback]:
+            raise DefinitionError(
+                f'A writer caught the error of a call to the database "{spoiled[0]}", which had already spoiled the '
+                "chunk's transaction there. Put that call in a transaction.atomic() block."
+            )
+
+
+@contextmanager
 def chunk_transaction(using: str, *, dry_run: bool) -> Iterator[None]:
     """Commit the block's writes, unless they belong to the repository's database, where the engine does."""
     if using == DEFAULT_DB_ALIAS and connections[using].in_atomic_block:

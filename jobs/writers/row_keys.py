@@ -1,6 +1,5 @@
 """Tells which rows a writer would change for each record, without writing any."""
 
-import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,13 +8,13 @@ from functools import partial
 from typing import Any
 
 from jobs.definition.errors import JobError
-from jobs.writers import statements
 from jobs.writers.base import Writer
 from jobs.writers.faults import Faults
 from jobs.writers.model import ModelWriter
 from jobs.writers.several import RoutingWriter, WriterOfWriters
 from jobs.writers.shapes import Names, by_shape
 from jobs.writers.sql import SqlWriter
+from jobs.writers.statements import Effect
 from jobs.writers.table import TableWriter, open_target
 from jobs.writers.tables.columns import Column
 from jobs.writers.tables.rows import Mode
@@ -25,9 +24,6 @@ ANY_ROW = "any row"
 """Stands for a key that cannot be told."""
 
 KeysOf = Callable[[Sequence[Any]], list[set[Hashable]]]
-
-COMPARED = re.compile(r"""(\w+)["`]?\s*=\s*\?(\d+)""")
-ADDED_TO = re.compile(r"""(\w+)["`]?\s*=\s*(?!excluded\.)(?:[\w"`]+\.)?["`]?\1["`]?\s*[-+]""", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +77,8 @@ def _routed(writer: RoutingWriter, parts: Mapping[int, KeysOf], records: Sequenc
 
 def _keys_in(writer: Writer) -> Iterator[Key]:
     if isinstance(writer, SqlWriter):
-        yield from _statement_keys(writer)
+        for effect in writer.effect.parts:
+            yield from _statement_keys(writer, effect)
     elif isinstance(writer, TableWriter) and writer.updates:
         target = _target(writer.using, writer.table)
         spellings = _spellings(writer.model) if isinstance(writer, ModelWriter) else {}
@@ -92,11 +89,9 @@ def _keys_in(writer: Writer) -> Iterator[Key]:
         yield UNKNOWN
 
 
-def _statement_keys(writer: SqlWriter) -> Iterator[Key]:
-    effect, fields = statements.effect_of(writer.statement), writer.statement.names
-    text = statements._outline(writer.statement.text)
-    only_adds = effect.changed <= {name.lower() for name in ADDED_TO.findall(text)}
-    if effect.verb != "delete" and only_adds:
+def _statement_keys(writer: SqlWriter, effect: Effect) -> Iterator[Key]:
+    fields = writer.statement.names
+    if effect.verb != "delete" and effect.changed <= effect.added_to:
         return
     try:
         target = _target(writer.using, effect.table)
@@ -107,8 +102,7 @@ def _statement_keys(writer: SqlWriter) -> Iterator[Key]:
         given = {column: (fields[number],) for number, column in effect.stored.items()}
         found = [{name: given[name] for name in key} for key in target.unique_keys if given.keys() >= set(key)]
     else:
-        condition = "".join(re.split(r"\bwhere\b", text, maxsplit=1, flags=re.IGNORECASE)[1:])
-        found = [{column.lower(): (fields[int(number)],) for column, number in COMPARED.findall(condition)}]
+        found = [{column: (fields[number],) for column, number in effect.compared.items()}]
     for columns in found or [{}]:
         yield _key(writer.using, effect.table, target, columns)
 

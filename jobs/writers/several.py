@@ -9,6 +9,7 @@ from django.db import transaction
 
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import Receipts, Setting
+from jobs.writers.aliases import holding_on
 from jobs.writers.base import Chunk, Refusals, Writer
 from jobs.writers.faults import shown
 from jobs.writers.files import FileWriter
@@ -56,7 +57,8 @@ class CompositeWriter(WriterOfWriters):
 
     def write(self, chunk: Chunk) -> Refusals:
         outcomes: list[dict[int, Exception | None]] = [{} for _ in self.writers]
-        refused = self._write_from(0, chunk, range(len(chunk)), outcomes)
+        with holding_on():
+            refused = self._write_from(0, chunk, range(len(chunk)), outcomes)
         for writer, known in zip(self.writers, outcomes, strict=True):
             for index in refused.keys() & known.keys():
                 if known[index] is None:
@@ -106,8 +108,9 @@ class RoutingWriter(WriterOfWriters):
                 shares[id(self._writer_for(record))].append(index)
             except BadRecord as error:
                 refused[index] = error
-        for writer in self.writers:
-            refused |= _write(writer, chunk, shares[id(writer)])
+        with holding_on():
+            for writer in self.writers:
+                refused |= _write(writer, chunk, shares[id(writer)])
         self._note_appending()
         return refused
 

@@ -39,7 +39,7 @@ class SqlWriter(Writer):
     def open(self, setting: Setting) -> None:
         check_alias(self.using)
         self._setting = setting
-        self._effect = effect = statements.effect_of(self.statement)
+        self.effect = effect = statements.effect_of(self.statement)
         self._columns: dict[int, Column] = {}
         keyed = False
         if effect.table:
@@ -52,8 +52,11 @@ class SqlWriter(Writer):
                 self._columns = {number: replace(column, null=True) for number, column in known.items() if column}
                 given = {column.name for column in known.values() if column and not column.null}
                 keyed = any(given >= set(key) for key in target.unique_keys)
-        self.appends = effect.accumulates or not (keyed or effect.changed or effect.verb == "delete")
-        self.updates = [Update(self.using, effect.table, effect.changed)] if effect.changed else []
+        repeatable = keyed or (effect.changed and effect.verb != "merge") or effect.verb == "delete"
+        adds_inside = any(part.accumulates or part.verb in ("insert", "merge") for part in effect.inner)
+        self.appends = effect.accumulates or adds_inside or not repeatable
+        known_updates = [Update(self.using, part.table, part.changed) for part in effect.parts if part.changed]
+        self.updates = known_updates if effect.parts else [Update(self.using)]
 
     def write(self, chunk: Chunk) -> Refusals:
         faults: Faults = {}
@@ -86,7 +89,7 @@ class SqlWriter(Writer):
     def _run(self, rows: Sequence[Sequence[Any]], indexes: Sequence[int]) -> Faults:
         connection, faults = connections[self.using], {}
         with transaction.atomic(self.using), connection.cursor() as cursor:
-            if self.missing_ok or self._effect.verb not in ("update", "delete"):
+            if self.missing_ok or self.effect.verb not in ("update", "delete"):
                 cursor.executemany(self.statement.text, [rows[index] for index in indexes])
             else:
                 counts = _row_counts(cursor, self.statement.text, [rows[index] for index in indexes])
@@ -96,7 +99,7 @@ class SqlWriter(Writer):
         return faults
 
     def _no_row(self) -> BadRecord:
-        verb = self._effect.verb
+        verb = self.effect.verb
         return BadRecord(f"The statement finds no row to {verb}.", cause=f"No row to {verb}")
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from jobs.writers.shapes import Names
@@ -18,15 +18,18 @@ TOKEN = re.compile(
 )
 START = re.compile(
     r"""
-    (?P<verb>insert|update|delete) \s+ (?:(?:ignore|into|from|only)\s+)*
+    (?P<verb>insert|update|delete|merge) \s+ (?:(?:ignore|into|from|only)\s+)*
     (?P<table> (?: \w+ | \. | "[^"]*" | `[^`]*` )+ )
     """,
     re.VERBOSE | re.IGNORECASE,
 )
 VERB_MARKS = re.compile(r"""[()]|"[^"]*"|\b(?:insert|update|delete|merge|select)\b""", re.IGNORECASE)
 VALUES = re.compile(r"[^(]*\((?P<names>[^)]*)\)\s*values\s*\(", re.IGNORECASE)
-ASSIGNMENTS = re.compile(r"\b(?:set|duplicate\s+key\s+update)\b(.*)", re.IGNORECASE | re.DOTALL)
-LIST_MARKS = re.compile(r"[][(),]|\b(?:where|from|returning)\b", re.IGNORECASE)
+ASSIGNMENTS = re.compile(r"\b(?:set|duplicate\s+key\s+update)\b", re.IGNORECASE)
+LIST_MARKS = re.compile(r"[][(),]|\b(?:where|from|returning|when\s+(?:not\s+)?matched)\b", re.IGNORECASE)
+OPENING = re.compile(r"\(\s*")
+WHERE = re.compile(r"\bwhere\b(.*)", re.IGNORECASE | re.DOTALL)
+COMPARED = re.compile(r"""(\w+|"[^"]*"|`[^`]*`)\s*=\s*\?(\d+)""")
 PARAMETER = re.compile(r"\?\d+")
 
 
@@ -51,7 +54,7 @@ def parse(sql: str) -> Statement:
 
 @dataclass(frozen=True, slots=True)
 class Effect:
-    """What a plain INSERT, UPDATE or DELETE does, as far as its text shows."""
+    """What an INSERT, UPDATE, DELETE or MERGE does, as far as its text shows."""
 
     verb: str = ""
     table: str = ""
@@ -61,28 +64,66 @@ class Effect:
     """The columns that it sets in rows that exist."""
     accumulates: bool = False
     """A column's new value depends on its old one."""
+    added_to: frozenset[str] = frozenset()
+    """The columns that it only adds to or subtracts from, which gives the same result in any order."""
+    compared: Mapping[str, int] = field(default_factory=dict)
+    """The number of the parameter that WHERE requires a column to equal."""
+    inner: tuple["Effect", ...] = ()
+    """The effects of the statements inside its WITH."""
+
+    @property
+    def parts(self) -> list["Effect"]:
+        """One for each table that is written. Empty if the text does not tell, as for a CALL."""
+        return [part for part in (self, *self.inner) if part.table]
 
 
 def effect_of(statement: Statement) -> Effect:
     text = _outline(statement.text)
-    if not (start := START.match(text, _main_clause(text))):
+    main = _main_clause(text)
+    starts = (found.end() for found in OPENING.finditer(text, 0, main) if START.match(text, found.end()))
+    return replace(_effect(text[main:]), inner=tuple(_effect(_enclosed(text[start:])) for start in starts))
+
+
+def _effect(text: str) -> Effect:
+    if not (start := START.match(text)):
         return Effect()
+    verb, table = start["verb"].lower(), ".".join(map(_bare, start["table"].split(".")))
     stored = {}
-    if inserted := VALUES.match(text, start.end()):
+    if verb == "insert" and (inserted := VALUES.match(text, start.end())):
         names, values = inserted["names"].split(","), _items(text[inserted.end() :])
         stored = {int(v[1:]): _bare(name) for name, v in zip(names, values, strict=False) if PARAMETER.fullmatch(v)}
-    changed, accumulates = set(), False
-    if assignments := ASSIGNMENTS.search(text, start.end()):
-        for item in _items(assignments[1]):
+    changed, added_to, accumulates = set(), set(), False
+    for columns, value in _assignments(text[start.end() :]):
+        changed.update(columns)
+        if PARAMETER.fullmatch(value):
+            stored[int(value[1:])] = columns[0]
+        name = re.escape(columns[0])
+        accumulates |= bool(re.search(rf"(?<!excluded\.)(?<!values\()\b{name}\b", value, re.IGNORECASE))
+        sum_of_old = rf"""\(?(?!excluded\.)(?:[\w"`]+\.)?["`]?{name}["`]?\s*[-+]"""
+        # In a MERGE, a column of that name may as well be the source's.
+        if verb != "merge" and re.match(sum_of_old, value, re.IGNORECASE):
+            added_to.add(columns[0])
+    condition = "".join(WHERE.findall(text)) if verb != "merge" else ""
+    compared = {_bare(column): int(number) for column, number in COMPARED.findall(condition)}
+    return Effect(verb, table, stored, frozenset(changed), accumulates, frozenset(added_to), compared)
+
+
+def _assignments(text: str) -> Iterator[tuple[list[str], str]]:
+    """The columns and the value of each item in each SET."""
+    for found in ASSIGNMENTS.finditer(text):
+        for item in _items(text[found.end() :]):
             target, _, value = (piece.strip() for piece in item.partition("="))
-            columns = [_bare(name.rpartition(".")[2]) for name in target.strip("()").split(",")]
-            changed.update(columns)
-            if PARAMETER.fullmatch(value):
-                stored[int(value[1:])] = columns[0]
-            old = rf"(?<!excluded\.)(?<!values\()\b{re.escape(columns[0])}\b"
-            accumulates |= bool(re.search(old, value, re.IGNORECASE))
-    table = ".".join(map(_bare, start["table"].split(".")))
-    return Effect(start["verb"].lower(), table, stored, frozenset(changed), accumulates)
+            yield [_bare(name.rpartition(".")[2]) for name in target.strip("()").split(",")], value
+
+
+def _enclosed(text: str) -> str:
+    """Up to the parenthesis that closes one from before the text."""
+    depth = 0
+    for mark in VERB_MARKS.finditer(text):
+        depth += (mark[0] == "(") - (mark[0] == ")")
+        if depth < 0:
+            return text[: mark.start()]
+    return text
 
 
 def _outline(text: str) -> str:

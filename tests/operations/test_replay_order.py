@@ -24,6 +24,7 @@ WRITERS = {
     "pk": lambda _: ModelWriter(Row, key="pk"),
     "update only": lambda _: TableWriter("testapp_row", update_only=True),
     "sql update": lambda _: SqlWriter("UPDATE testapp_row SET number = abs(:number) WHERE id = :id"),
+    "sql with": lambda _: SqlWriter("WITH u AS (UPDATE testapp_row SET number = :number WHERE id = :id) SELECT 1"),
     "sql upsert": lambda _: SqlWriter(f"{UPSERT} = excluded.number"),
     "composite": lambda job: CompositeWriter(ModelWriter(Row, key="id"), CsvWriter(job.output("rows.csv"))),
 }

@@ -245,6 +245,27 @@ def test_the_table_that_a_statement_changes_is_found(start, table):
     assert effect_of(parse(f"{start} WHERE id = :id")).table == table
 
 
+@pytest.mark.parametrize(
+    ("statement", "changes"),
+    [
+        (
+            (
+                "MERGE INTO t USING s ON t.id = :id WHEN MATCHED AND x THEN UPDATE SET a = CASE WHEN y THEN 1 END, b = 2 "
+                "WHEN MATCHED THEN UPDATE SET c = 3 WHEN NOT MATCHED THEN INSERT (d, e) VALUES (4, 5)"
+            ),
+            {"t": {"a", "b", "c"}},
+        ),
+        (
+            "WITH x AS (UPDATE t SET a = f(1)), y AS ( DELETE FROM u WHERE id = :id) UPDATE v SET b = 1",
+            {"t": {"a"}, "u": set(), "v": {"b"}},
+        ),
+        ("CALL p(:a)", {}),
+    ],
+)
+def test_changes_by_merge_and_inside_with_are_found(statement, changes):
+    assert {part.table: part.changed for part in effect_of(parse(statement)).parts} == changes
+
+
 def test_quotes_comments_and_casts_hold_no_parameters():
     statement = parse("SELECT :a::int % 2, ':b', \":c\", $$ :d $$, e'\\':e', x[1:n] /* :f */, (:g) -- :h\n;")
 

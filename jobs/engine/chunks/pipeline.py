@@ -7,12 +7,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from django.db import DEFAULT_DB_ALIAS
 from django.db.models import QuerySet
 
 from jobs.definition.errors import DefinitionError
 from jobs.definition.files import InputFile
 from jobs.definition.job import Job
-from jobs.definition.runtime import Setting
+from jobs.definition.runtime import Setting, Update
 from jobs.definition.steps import Pipeline, Step
 from jobs.engine.errors import during
 from jobs.models import Phase
@@ -42,8 +43,15 @@ def open_pipeline(
             pipeline.writer.open(setting)
         if read:
             with during(Phase.READ):
-                pipeline.reader.open(checkpoint, replace(setting, updates=pipeline.writer.updates))
+                pipeline.reader.open(checkpoint, _for_reader(setting, step, pipeline))
         yield pipeline
+
+
+def _for_reader(setting: Setting, step: Step, pipeline: OpenPipeline) -> Setting:
+    writer = pipeline.writer
+    undeclared = [Update(DEFAULT_DB_ALIAS)] if step.exactly_once and writer.transactional else []
+    own_code = pipeline.processor is not None or not writer.transactional
+    return replace(setting, updates=[*writer.updates, *undeclared], own_code=own_code)
 
 
 def _build(job: Job, step: Step) -> OpenPipeline:
