@@ -25,6 +25,7 @@ GENERATED_FROM = """
     JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
     WHERE adrelid = %s AND adnum = %s AND attgenerated <> ''
 """
+VIEWS = "SELECT table_name, view_definition FROM information_schema.views WHERE table_schema = database()"
 UNIQUE_KEYS = """
     SELECT indrelid, indrelid::regclass::text, array_agg(attnum), array_agg(quote_ident(attname))
     FROM pg_index
@@ -73,7 +74,7 @@ class Subquery:
         if update.using != self._using or not update.table:
             return False
         scanned = re.findall(r" on \w+\.(\w+)", _outline(self.plan()))
-        return _has_word(self._outline, _table(update)) or _table(update).lower() in scanned
+        return _has_word(self._outline, _table(update)) or _table(update).lower() in scanned or self._in_view(update)
 
     def made_from(self, place: int) -> set[str]:
         """The names, in lower case, of the columns from which a column of the result may be computed."""
@@ -92,7 +93,7 @@ class Subquery:
         subqueries = " ".join(item for item in _selected(self._outline) if _has_word(item, "select"))
         if WITH.search(self._outline) or any(_has_word(subqueries, _table(update)) for update in updates):
             return ""
-        if not self._on_postgresql and DERIVED_TABLE.search(self._outline):
+        if not self._on_postgresql and (DERIVED_TABLE.search(self._outline) or any(map(self._in_view, updates))):
             return ""
         no_key = connections[self._using].features.has_select_for_no_key_update
         clause = "FOR NO KEY UPDATE" if no_key else "FOR UPDATE"
@@ -115,6 +116,15 @@ class Subquery:
                 f"else's edit could be overwritten. {cure}, or store the query's result in an earlier step."
             )
         return locks
+
+    def _in_view(self, update: Update) -> bool:
+        """On MariaDB, whose plan shows only the aliases of a view's tables."""
+        if connections[self._using].vendor != "mysql":
+            return False
+        views, text = dict(self._query(VIEWS, [])), ""
+        while used := [name for name in views if _has_word(f"{self._outline} {text}", name)]:
+            text += " " + _outline(" ".join(map(views.pop, used)))
+        return _has_word(text, _table(update))
 
     def _key_locks(self, table: str) -> Iterator[KeyLock]:
         for oid, name, numbers, columns in self._query(UNIQUE_KEYS, [table]):

@@ -118,3 +118,15 @@ def test_a_query_whose_key_stays_and_whose_values_are_safe_is_read(ids, query, c
 def test_a_key_that_is_made_from_an_updated_column_is_refused(ids, query):
     with pytest.raises(DefinitionError, match="may update price"):
         SqlReader(query, key=["cost", "id"]).open(None, PRICE)
+
+
+def test_on_mariadb_an_updated_table_behind_views_is_refused(mariadb):
+    with connections[mariadb].cursor() as cursor:
+        cursor.execute("CREATE TABLE goods (id int PRIMARY KEY, price int)")
+        cursor.execute("CREATE VIEW priced AS SELECT g.id, g.price FROM goods g")
+        cursor.execute("CREATE VIEW offer AS SELECT * FROM priced")
+    reader = SqlReader("SELECT id, price FROM offer", key="id", using=mariadb)
+
+    reader.open(None, Setting(updates=[Update(mariadb, "other", frozenset({"price"}))]))
+    with pytest.raises(DefinitionError, match="cannot lock"):
+        reader.open(None, Setting(updates=[Update(mariadb, "goods", frozenset({"price"}))]))
