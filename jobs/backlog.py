@@ -1,4 +1,4 @@
-"""Saves round trips to PostgreSQL: statements that go with the next one, and a commit that is not waited for."""
+"""Statements that wait for a connection's next use, so that they cost no round trip of their own, or nothing at all."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,20 +12,14 @@ from psycopg.pq.abc import PGresult
 Connection = psycopg.Connection[Any]
 
 
-class CommitFailed(BaseException):
-    """Ends what was begun after a commit that then failed. It is no `Exception`, so that no skip rule swallows it."""
-
-
 class Backlog:
     """Stands in for a connection's lock, which psycopg takes before any use. So no code can get ahead of it."""
 
     def __init__(self, connection: Connection) -> None:
         self.lock = connection.lock
         self.statements: list[str] = []
-        self.failure: psycopg.Error | None = None
-        """Why the commit that was not waited for has failed."""
+        self.times_sent = 0
         self._connection = connection
-        self._committing = False
 
     def __enter__(self) -> None:
         if self.statements:
@@ -35,44 +29,23 @@ class Backlog:
     def __exit__(self, *_: object) -> None:
         self.lock.release()
 
-    def commit_and_begin(self, first_statement: str) -> None:
-        """Return at once. The connection's next use waits for the commit, and is refused if that has failed."""
-        with sending(self._connection, "COMMIT"):
-            self._committing = True
-            self.statements.append(first_statement)
-            self._connection.wait(generators.send(self._connection.pgconn))
-
-    def confirm(self) -> None:
-        if self._committing:
-            self._committing = False
-            try:
-                result(self._connection)
-            except psycopg.Error as error:
-                self.failure = error
-
     def take(self) -> list[str]:
-        self.confirm()
-        if self.failure:
-            raise CommitFailed
         statements, self.statements = self.statements, []
+        self.times_sent += bool(statements)
         return statements
 
 
 @contextmanager
 def kept(connection: Connection) -> Iterator[Backlog]:
-    """Keep a backlog in a transaction. What is still unsent at the block's end was not needed."""
+    """Keep a backlog in a transaction. What is still unsent at the outermost block's end was not needed."""
     if isinstance(connection.lock, Backlog):
         yield connection.lock
         return
-    backlog = Backlog(connection)
-    vars(connection)["lock"] = backlog
+    backlog = vars(connection)["lock"] = Backlog(connection)
     try:
         yield backlog
     finally:
         connection.lock = backlog.lock
-        backlog.confirm()
-        if backlog.failure:
-            raise backlog.failure from None
 
 
 def postpone(connection: Connection, statement: str) -> None:
@@ -83,9 +56,9 @@ def postpone(connection: Connection, statement: str) -> None:
         execute(connection, statement)
 
 
-def execute(connection: Connection, statements: str) -> None:
+def execute(connection: Connection, statements: str, meanwhile: Callable[[], None] = lambda: None) -> PGresult:
     with sending(connection, statements):
-        result(connection)
+        return result(connection, meanwhile)
 
 
 @contextmanager

@@ -76,22 +76,17 @@ class Claim:
         vars(self.step).update(changes)
 
     @contextmanager
-    def transaction(self) -> Iterator[backlog.Backlog]:
+    def transaction(self) -> Iterator[None]:
         """A transaction that can be ended from outside if the claim is revoked. It begins with its first statement."""
-        with transaction.atomic(), connection.wrap_database_errors, backlog.kept(connection.connection) as waiting:
-            waiting.statements.append(self.label)
-            yield waiting
-
-    @property
-    def label(self) -> str:
-        """The statement that names a transaction after the claim."""
-        return f"SET LOCAL application_name = '{_session_name(self.token)}'"
+        with transaction.atomic(), backlog.kept(connection.connection) as waiting:
+            waiting.statements.append(f"SET LOCAL application_name = '{_session_name(self.token)}'")
+            yield
 
     @contextmanager
     def labelled_session(self) -> Iterator[None]:
         """For statements outside a transaction, which have to be ended too. PgBouncer follows this one setting."""
         with connection.cursor() as cursor:
-            cursor.execute("SET application_name = %s", [_session_name(self.token)])
+            cursor.execute("SELECT set_config('application_name', %s, false)", [_session_name(self.token)])
         try:
             yield
         finally:

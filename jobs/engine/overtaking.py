@@ -62,7 +62,7 @@ class Search:
         skips = self._skips_of(part)
         if not self._waiting and self._chosen.isdisjoint(skip.id for skip in skips.values()):
             return
-        with self._opened(part, part.checkpoint) as pipeline:
+        with self._opened(part, self._attempt.redact.unsealed(part.checkpoint)) as pipeline:
             if _reads_what_it_updates(pipeline) or _names_no_table(pipeline):
                 return
             keys = self._keys_as_corrected(pipeline, skips)

@@ -90,6 +90,7 @@ def rehearse(
     job = blueprint.job_class(runtime, values)
     setting = Setting(time_zone=blueprint.time_zone, dry_run=True)
     with _leaving_no_trace(blueprint, values):
+        partition, checkpoint = Redactor().unsealed([partition, checkpoint])
         if step.partitions:
             runtime.partition = step.partitions.value(job, partition)
         with open_pipeline(job, step, setting, checkpoint) as pipeline:

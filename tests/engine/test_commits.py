@@ -1,12 +1,12 @@
-"""A file's next chunk is processed while the server commits the last one."""
+"""A chunk's transaction, as a job's own code meets it."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
-from django.db import connection, transaction
+from django.db import connection, connections, transaction
 from psycopg import IsolationLevel
 
-from jobs import InputFile, Job, Pipeline, Skip, chunked
+from jobs import BadRecord, InputFile, Job, Pipeline, Skip, chunked
 from jobs.models import ChunkEntry
 from jobs.readers import CsvReader
 from jobs.testing import run_job
@@ -67,12 +67,22 @@ def by_psycopg(number):
     connection.connection.execute("INSERT INTO testapp_trace (text) VALUES (%s)", [str(number)])
 
 
-def swallowing_everything(number):
-    with suppress(BaseException):
+def by_copy(number):
+    with connection.cursor() as cursor, cursor.copy("COPY testapp_trace (text) FROM STDIN") as copy:
+        copy.write_row([number])
+
+
+def in_psycopgs_transaction(number):
+    with connection.connection.transaction():
         trace(number)
 
 
-PROCESSORS = [no_sql, by_django, by_psycopg, swallowing_everything]
+def in_a_pipeline(number):
+    with connection.connection.pipeline():
+        trace(number)
+
+
+PROCESSORS = [no_sql, by_django]
 
 
 def traced(look, records):
@@ -103,34 +113,40 @@ def test_a_commit_that_meets_a_passing_fault_is_made_again(load, at_the_second_c
     assert (counts(run.steps["load"]), run.steps["load"].retries) == ((7, 7, 0, 0), 1)
 
 
-def test_a_commit_whose_answer_is_never_read_is_not_repeated(load):
-    closed = []
+@pytest.mark.parametrize("look", [by_django, by_psycopg, by_copy, in_psycopgs_transaction, in_a_pipeline])
+def test_the_writes_of_a_call_that_raised_are_rolled_back_however_it_made_them(load, look):
+    def refuse_odd(number):
+        look(number)
+        if number % 2:
+            raise BadRecord("Odd")
 
-    def hang_up(number):
-        if number == 4 and not closed:
-            closed.append(connection.connection.close())
+    run = load(refuse_odd, skip=Skip(limit=9))
 
-    run = load(hang_up)
-
-    assert (run.status, numbers(), run.steps["load"].retries) == ("COMPLETED", list(range(7)), 1)
-
-
-def test_a_failed_commit_is_reported_rather_than_a_later_records_error(load, at_the_second_commit):
-    at_the_second_commit("RAISE disk_full USING MESSAGE = 'No room'")
-
-    run = load(lambda number: 1 / (4 - number))
-
-    assert (numbers(), "No room" in run.error) == ([0, 1], True)
+    assert (run.status, numbers(), traces()) == ("COMPLETED", [0, 2, 4, 6], ["0", "2", "4", "6"])
 
 
-@pytest.mark.parametrize("options", [{"side_effects": True}, {"threads": 2}])
-def test_a_processor_that_could_tell_is_called_only_once_the_last_chunk_has_committed(
-    load, at_the_second_commit, options
-):
-    at_the_second_commit("RAISE disk_full")
+def test_a_processor_sees_every_earlier_chunk_from_another_connection(load, at_the_second_commit):
+    at_the_second_commit("PERFORM pg_sleep(0.2)")
     seen = []
 
-    assert (load(seen.append, **options).status, sorted(seen)) == ("FAILED", [0, 1, 2, 3])
+    with closing(connections.create_connection("default")) as other, other.cursor() as cursor:
+        load(lambda _: seen.append(cursor.execute("SELECT count(*) FROM testapp_row").fetchone()[0]))
+
+    assert seen == [0, 0, 2, 2, 4, 4, 6]
+
+
+def test_a_dropped_connection_that_atomic_kept_to_itself_is_retried(load):
+    dropped = []
+
+    def drop_once(number):
+        if number == 3 and not dropped:
+            with suppress(KeyError), transaction.atomic():
+                dropped.append(connection.connection.close())
+                raise KeyError
+
+    run = load(drop_once)
+
+    assert (run.status, numbers(), run.steps["load"].retries) == ("COMPLETED", list(range(7)), 1)
 
 
 def test_on_commit_functions_run_after_their_own_chunk_and_only_if_it_commits(load, at_the_second_commit):
@@ -142,7 +158,8 @@ def test_on_commit_functions_run_after_their_own_chunk_and_only_if_it_commits(lo
     assert seen == [(0, [0, 1]), (1, [0, 1])]
 
 
-def test_each_transaction_has_the_claims_name_and_the_projects_isolation_level(load, monkeypatch):
+def test_each_transaction_has_the_claims_name_and_the_projects_options(load, monkeypatch):
+    monkeypatch.setitem(connection.settings_dict["OPTIONS"], "server_side_binding", True)
     monkeypatch.setitem(connection.settings_dict["OPTIONS"], "isolation_level", IsolationLevel.REPEATABLE_READ)
     connection.close()
     seen = set()

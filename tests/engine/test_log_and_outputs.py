@@ -14,6 +14,7 @@ from jobs.models import LogLine
 from jobs.operations.dry_run import dry_run
 from jobs.operations.launch import launch
 from jobs.operations.reports import report
+from jobs.readers import Batch, Reader
 from jobs.testing import Run, run_execution, run_job
 from jobs.writers import CsvWriter
 from tests.support.defining import OPERATOR, Fuse, RowWriter
@@ -121,6 +122,32 @@ def test_a_secret_in_the_context_or_a_partition_is_stored_encrypted_even_once_it
     run = run_job(Fetch, {"token": "s3cret"}).restart({"token": "another"})
 
     assert seen == run.context["copy"] == [{"s3cret": ["/?key=s3cret"]}, [{"from": "/all?key=s3cret"}]]
+    assert "s3cret" not in everything_stored()
+
+
+def test_a_secret_in_a_readers_checkpoint_is_stored_encrypted_and_comes_back():
+    fuse, opened_at = Fuse(1), []
+
+    class Pages(Reader):
+        def open(self, checkpoint, setting):
+            opened_at.append(checkpoint)
+            self.done = checkpoint is not None
+
+        def read(self, size):
+            if self.done:
+                return fuse()
+            self.done = True
+            return Batch([1], {"next": "/page/2?key=s3cret"})
+
+    class Fetch(Job, name="fetch"):
+        token: str = param(secret=True)
+
+        @chunked()
+        def load(self):
+            return Pipeline(reader=Pages(), writer=RowWriter())
+
+    assert run_job(Fetch, {"token": "s3cret"}).restart().status == "COMPLETED"
+    assert opened_at[-1] == {"next": "/page/2?key=s3cret"}
     assert "s3cret" not in everything_stored()
 
 

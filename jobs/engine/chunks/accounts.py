@@ -116,7 +116,7 @@ class Accounts:
         row.read_seconds += result.read_seconds
         row.process_seconds += result.process_seconds
         row.write_seconds += result.write_seconds
-        row.checkpoint, row.progress = batch.checkpoint, batch.progress
+        row.checkpoint, row.progress = self._attempt.redact.sealed(batch.checkpoint), batch.progress
         row.source, row.next_line = batch.source, batch.next_line
         cause = describe(faults.found[min(faults.found)].error).cause if result.set_aside else ""
         return {

@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 
+from django.db import connection
+
 from jobs.definition.steps import StepKind
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.accounts import Accounts
 from jobs.engine.chunks.chunk import ChunkWork
-from jobs.engine.chunks.commits import Commits
 from jobs.engine.chunks.pace import Pace
 from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
 from jobs.engine.chunks.processing import Processing
 from jobs.engine.chunks.receipts import StoredReceipts
+from jobs.engine.chunks.savepoints import refuse_swallowed_error
 from jobs.engine.chunks.threads import ThreadedProcessing
 from jobs.engine.chunks.writing import Writing
 from jobs.engine.errors import during
@@ -34,21 +36,21 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
             stack.enter_context(during(Phase.FINISH))
             stack.enter_context(claim.transaction())
 
-        with during(Phase.WRITE), _commits(attempt, pipeline, retries) as commits:
-            while True:
-                claim.heed_requests()
-                began = time.perf_counter()
-                feed.prepare(pace.size)
-                commits.begin()
+        while True:
+            claim.heed_requests()
+            began = time.perf_counter()
+            feed.prepare(pace.size)
+            # A transaction begins with its first statement, so a slow processor that has none holds none open.
+            with during(Phase.WRITE), nullcontext() if step.atomic else claim.transaction():
                 batch = feed.take(pace.size)
                 if batch is None:
                     break
                 faults = retries.chunk = accounts.open_chunk(batch)
                 accounts.close_chunk(work.run(faults))
+                refuse_swallowed_error(connection)
                 before_commit()
-                commits.commit()
-                retries.chunk = None
-                claim.pause(pace.after_chunk(batch.records, time.perf_counter() - began))
+            retries.chunk = None
+            claim.pause(pace.after_chunk(batch.records, time.perf_counter() - began))
 
         with during(Phase.FINISH), nullcontext() if step.atomic else claim.transaction():
             pipeline.writer.finish()
@@ -60,7 +62,7 @@ def _open(attempt: Attempt, retries: Retries, stack: ExitStack) -> tuple[OpenPip
     receipts = stack.enter_context(closing(StoredReceipts(row.execution.instance_id, attempt.redact)))
     setting = replace(attempt.setting, receipts=receipts, may_skip=retries.may_skip)
     replays = row.kind == StepKind.REPLAY
-    checkpoint = original_checkpoint(row) if replays else row.checkpoint
+    checkpoint = attempt.redact.unsealed(original_checkpoint(row) if replays else row.checkpoint)
     pipeline = stack.enter_context(open_pipeline(attempt.job, step, setting, checkpoint))
     writer = pipeline.writer
     exactly_once = step.exactly_once or (writer.transactional and not step.side_effects)
@@ -70,13 +72,6 @@ def _open(attempt: Attempt, retries: Retries, stack: ExitStack) -> tuple[OpenPip
         pipeline.reader.open(row.checkpoint, setting)
         return pipeline, ReplayAccounts(attempt, pipeline, receipts)
     return pipeline, Accounts(attempt, pipeline, receipts)
-
-
-def _commits(attempt: Attempt, pipeline: OpenPipeline, retries: Retries) -> Commits:
-    step = attempt.step
-    # Nothing may see that a chunk began early: no effect outside the transaction, and no thread's own connection.
-    unseen = attempt.row.exactly_once and pipeline.reader.reads_ahead and step.threads == 1
-    return Commits(attempt.claim, retries, overlap=unseen and not step.rate, atomic=step.atomic)
 
 
 def _work(attempt: Attempt, pipeline: OpenPipeline, feed: Feed, retries: Retries, stack: ExitStack) -> ChunkWork:

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
 from django.db import connection
 
+from jobs import backlog
 from jobs.definition.policies import Retry
 from jobs.engine.chunks.faults import Faults
 from jobs.engine.chunks.savepoints import CallSavepoint
@@ -30,13 +32,17 @@ class Processing:
 
     def run(self, records: Sequence[Any], indexes: Sequence[int], faults: Faults) -> list[Any]:
         results: list[Any] = []
-        savepoint = CallSavepoint()
-        processor, add, database = self._processor, results.append, savepoint.database
-        with connection.execute_wrapper(savepoint):
+        processor, add = self._processor, results.append
+        with (
+            backlog.kept(connection.connection) as waiting,
+            closing(CallSavepoint(waiting)) as savepoint,
+            connection.execute_wrapper(savepoint),
+        ):
+            database = savepoint.database
             for record in records:
                 try:
                     result = processor(record)
-                    if savepoint.is_open or database.run_on_commit:
+                    if waiting.times_sent != savepoint.closed_at or database.run_on_commit:
                         savepoint.keep()
                 except Exception as error:  # noqa: BLE001
                     result = self._try_again(record, error, savepoint)
@@ -44,18 +50,18 @@ class Processing:
                         faults.add({indexes[len(results)]: result.error}, Phase.PROCESS)
                         result = None
                 add(result)
-        savepoint.release()
         return results
 
     def close(self) -> None:
         """Called when the step ends."""
 
-    def _try_again(self, record: Any, error: Exception, savepoint: CallSavepoint) -> Any:
+    def _try_again(self, record: Any, error: Exception, savepoint: CallSavepoint | None = None) -> Any:
         """Call the processor again in place, for as long as the step's `Retry` allows."""
         for attempt in count(1):
-            if is_transient(error) and savepoint.is_open:
+            if savepoint and savepoint.is_open and is_transient(error):
                 break  # The chunk's transaction is lost, or holds locks that another is waiting for.
-            savepoint.undo()
+            if savepoint:
+                savepoint.undo()
             wait = self._retry.wait_after(error, attempt) if self._retry else None
             if wait is None:
                 break
@@ -63,7 +69,8 @@ class Processing:
             time.sleep(wait)
             try:
                 result = self._processor(record)
-                savepoint.keep()
+                if savepoint:
+                    savepoint.keep()
             except Exception as again:  # noqa: BLE001
                 error = again
             else:

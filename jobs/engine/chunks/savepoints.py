@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, Error, connections
+import psycopg
+from django.db import DEFAULT_DB_ALIAS, Error, OperationalError, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.pq import TransactionStatus
 
@@ -32,6 +33,7 @@ def savepoint(name: str, *, check_constraints: bool = False) -> Iterator[None]:
     """
     database = connections[DEFAULT_DB_ALIAS]
     callbacks = len(database.run_on_commit)
+    refuse_swallowed_error(database)
     with database.wrap_database_errors:
         backlog.postpone(database.connection, f"SAVEPOINT {name}")
     try:
@@ -47,6 +49,8 @@ def savepoint(name: str, *, check_constraints: bool = False) -> Iterator[None]:
 
 def refuse_swallowed_error(database: BaseDatabaseWrapper) -> None:
     if database.needs_rollback or database.connection.pgconn.transaction_status == TransactionStatus.INERROR:
+        if database.connection is None or database.connection.closed:  # atomic() keeps that error to itself.
+            raise OperationalError("The connection was lost.") from psycopg.OperationalError()
         raise DefinitionError(
             "The job's code caught the error of a database call, which had already spoiled the chunk's transaction. "
             "Let the error through, and give the step a Skip; or put that call in a transaction.atomic() block."
@@ -60,42 +64,45 @@ def _forget_failure(database: BaseDatabaseWrapper, callbacks: int) -> None:
 
 
 class CallSavepoint:
-    """An execute wrapper that opens a savepoint at each call's first statement, so that one with none is free.
+    """A savepoint for each call of a processor. It waits in the backlog, so that a call with no SQL pays nothing.
 
-    `atomic()` cannot be used: by the time a statement is seen, the processor may be inside blocks of its own.
+    It is also an execute wrapper, to learn which calls only read.
     """
 
-    def __init__(self) -> None:
-        self.is_open = False
-        self._unreleased = False
-        self._wrote = False
+    def __init__(self, waiting: backlog.Backlog) -> None:
         self.database = connections[DEFAULT_DB_ALIAS]
+        self.waiting = waiting
         self._callbacks = len(self.database.run_on_commit)
+        self._wait()
 
     def __call__(self, execute: Callable[..., Any], sql: Any, *arguments: Any) -> Any:
-        if not self.is_open:
-            self.is_open = True
-            run_unwrapped(
-                f"RELEASE {SAVEPOINT}; SAVEPOINT {SAVEPOINT}" if self._unreleased else f"SAVEPOINT {SAVEPOINT}"
-            )
-            self._unreleased, self._wrote = True, False
-        self._wrote = self._wrote or not str(sql).startswith("SELECT")
+        self._reads.add(str(sql).startswith("SELECT"))
         return execute(sql, *arguments)
+
+    @property
+    def is_open(self) -> bool:
+        return self.waiting.times_sent != self.closed_at
 
     def keep(self) -> None:
         """The call returned. What it wrote has to meet the deferred constraints now, while it can still be blamed."""
         if self.is_open:
             refuse_swallowed_error(self.database)
-            if self._wrote:
+            if self._reads != {True}:
                 run_unwrapped(CHECK_CONSTRAINTS)
-        self.is_open, self._callbacks = False, len(self.database.run_on_commit)
+            self._wait(f"RELEASE {SAVEPOINT}")
+        self._callbacks = len(self.database.run_on_commit)
 
     def undo(self) -> None:
         if self.is_open:
-            self.is_open = False
             run_unwrapped(f"ROLLBACK TO {SAVEPOINT}")
+            self._wait(f"RELEASE {SAVEPOINT}")
         _forget_failure(self.database, self._callbacks)
 
-    def release(self) -> None:
-        if self._unreleased:
-            run_unwrapped(f"RELEASE {SAVEPOINT}")
+    def close(self) -> None:
+        if not self.is_open:
+            self.waiting.statements.remove(f"SAVEPOINT {SAVEPOINT}")
+
+    def _wait(self, *first: str) -> None:
+        self.waiting.statements += [*first, f"SAVEPOINT {SAVEPOINT}"]
+        self.closed_at = self.waiting.times_sent
+        self._reads: set[bool] = set()

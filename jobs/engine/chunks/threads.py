@@ -14,7 +14,6 @@ from jobs.definition.errors import DefinitionError
 from jobs.definition.policies import Retry
 from jobs.engine.chunks.faults import Faults, SetAside
 from jobs.engine.chunks.processing import Processing, Raised
-from jobs.engine.chunks.savepoints import CallSavepoint
 from jobs.engine.errors import StepError
 from jobs.models import Phase
 
@@ -60,7 +59,7 @@ class ThreadedProcessing(Processing):
         try:
             return self._processor(record)
         except Exception as error:  # noqa: BLE001
-            return self._try_again(record, error, CallSavepoint())
+            return self._try_again(record, error)
 
 
 def _read_only(execute: Callable[..., Any], sql: Any, parameters: Any, many: bool, context: dict[str, Any]) -> Any:
