@@ -118,7 +118,8 @@ class Comparison:
     def export(self):
         export = Export(self.site, self.clean.path)
         rival, theirs = f"Spring Batch, chunks of {SPRING_LARGE:,}", self.by_spring(export, SPRING_LARGE)
-        self.row(f"Export {self.records:,} to CSV", export.by_batchadmin, rival, theirs)
+        self.row(f"Export {self.records:,} named tuples to CSV", export.by_batchadmin, rival, theirs)
+        self.row(f"Export {self.records:,} dicts to CSV", partial(export.by_batchadmin, "dicts=true"), rival, theirs)
 
     def workers(self):
         records, digests = self.records // 50, set()

@@ -77,8 +77,8 @@ class Export:
         self.site, self.digest = site, file_digest(path)
         fill(site, path)
 
-    def by_batchadmin(self):
-        timing = time_job(self.site, "run", "export", "--new")
+    def by_batchadmin(self, *parameters):
+        timing = time_job(self.site, "run", "export", *parameters, "--new")
         assert output_digest(self.site, timing, "customers.csv") == self.digest, "batchadmin exported other bytes."
         return timing
 

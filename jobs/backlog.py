@@ -56,9 +56,9 @@ def postpone(connection: Connection, statement: str) -> None:
         execute(connection, statement)
 
 
-def execute(connection: Connection, statements: str, meanwhile: Callable[[], None] = lambda: None) -> PGresult:
+def execute(connection: Connection, statements: str) -> None:
     with sending(connection, statements):
-        return result(connection, meanwhile)
+        result(connection)
 
 
 @contextmanager
@@ -74,9 +74,13 @@ def sending(connection: Connection, statements: str) -> Iterator[None]:
         yield
 
 
+def flush(connection: Connection) -> None:
+    connection.wait(generators.send(connection.pgconn))
+
+
 def result(connection: Connection, meanwhile: Callable[[], None] = lambda: None) -> PGresult:
     """The result of the last statement that was sent, or its error."""
-    connection.wait(generators.send(connection.pgconn))
+    flush(connection)
     meanwhile()
     last: PGresult = connection.wait(generators.fetch_many(connection.pgconn))[-1]
     if last.status == ExecStatus.FATAL_ERROR:

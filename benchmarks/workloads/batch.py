@@ -67,16 +67,18 @@ class BulkCreate(Job, name="bulk_create"):
 
 class Export(Job, name="export"):
     country: str | None
+    dicts: bool = False
 
     @chunked()
     def export(self) -> Pipeline:
         country = self.country and self.country.casefold()
 
         def in_country(row):
-            return row if not country or row["country"].casefold() == country else None
+            return row if not country or (row["country"] if self.dicts else row.country).casefold() == country else None
 
+        customers = Customer.objects.values() if self.dicts else Customer.objects.values_list(named=True)
         writer = CsvWriter(self.output("customers.csv"), line_end="\n")
-        return Pipeline(reader=QueryReader(Customer.objects.values()), processor=in_country, writer=writer)
+        return Pipeline(reader=QueryReader(customers), processor=in_country, writer=writer)
 
 
 def score(customer):

@@ -60,6 +60,9 @@ class CsvCursor(LineCursor):
         super().__init__(source, reader.schema, comment=reader.comment, trailer="trailer" in reader.controls)
         self.lines.text.refuse_markup("".join(self.lines.peek(10)))
         self.header: Sequence[str] = ()
+        self._latest_cells: list[object] = []
+        """Outlive their chunk, to be freed in the order in which they were made. Freed a column at a time, they leave
+        the allocator's lists shuffled, and cache misses then make a load a fifth slower."""
         self.unclosed_until = 0
         """A quote that is open at the end of any line before this one is known never to be closed."""
         delimiter = self._stated_delimiter()
@@ -119,6 +122,7 @@ class CsvCursor(LineCursor):
         ]
 
     def split_plain(self, lines: list[str]) -> list[Cells] | None:
+        del self._latest_cells[:-1]
         text = "".join(lines)
         columns = (
             self._columns_by_csv(lines) if '"' in text or self.spaced else self._columns_by_split(text, len(lines))
@@ -139,6 +143,7 @@ class CsvCursor(LineCursor):
         cells = text.removesuffix("\n").replace("\n", f"{delimiter}\n{delimiter}").split(delimiter, count * step)
         if len(cells) != count * step - 1 or cells[self.width :: step].count("\n") != count - 1:
             return None
+        self._latest_cells.append(cells)
         return [cells[place::step] for place in range(self.width)]
 
     def _columns_by_csv(self, lines: list[str]) -> list[Sequence[str]] | None:
@@ -148,6 +153,7 @@ class CsvCursor(LineCursor):
             return None
         if len(rows) != len(lines) or set(map(len, rows)) != {self.width}:
             return None
+        self._latest_cells.append(rows)
         return list(zip(*rows, strict=True))
 
     def _parse(self, lines: Iterator[str], *, strict: bool) -> Iterator[list[str]]:

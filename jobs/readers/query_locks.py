@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
+from operator import itemgetter
 from typing import Any
 
 from django.apps import apps
@@ -14,6 +15,7 @@ from jobs.definition.errors import DefinitionError
 from jobs.readers.query_keys import Key, Row
 from jobs.writers.changes import IMMUTABLE
 from jobs.writers.statements import Statement, effect_of
+from jobs.writers.tables.columns import TYPES
 
 
 class AmongKeys(Lookup):
@@ -112,12 +114,14 @@ class Watch:
         if self._has_instances:
             names = [field.attname for field in model._meta.concrete_fields]
         self._places = {name: place for place, name in enumerate(names) if name in own}
+        self._changeable = [name for name in self._places if self._has_instances or not _is_plain(model, name)]
+        """Those whose values the job's code could change in the rows as they were read."""
         self._columns = own
         self._edited: set[str] = set()
 
     def begin(self, rows: list[Row], identity: Callable[[Row], Key]) -> None:
-        self._keys = [tuple(identity(row)) for row in rows]
-        self._as_read = {name: _kept(values) for name, values in self._values(rows).items()}
+        self._rows, self._identity = rows, identity
+        self._copies = {name: _kept(values) for name, values in self._values(self._changeable).items()}
         if self not in connection.execute_wrappers:
             connection.execute_wrappers.insert(0, self)  # Django takes its own off the end.
 
@@ -130,29 +134,31 @@ class Watch:
             self.saw_update = True
             # A rollback to a savepoint lets go of the locks, and of this callback with them.
             if not any(callback is _locks_held for _, callback, _ in connection.run_on_commit):
-                lock(self._model, self._keys, connection.alias)
+                keys = [tuple(self._identity(row)) for row in self._rows]
+                lock(self._model, keys, connection.alias)
                 transaction.on_commit(_locks_held)
-                self._edited = self._compare()
+                self._edited = self._compare(keys)
             if self._edited:
                 self._refuse_overwriting(sql)
         return execute(sql, *arguments)
 
-    def _values(self, rows: list[Row]) -> dict[str, list[Any]]:
+    def _values(self, names: Collection[str]) -> dict[str, list[Any]]:
         if not self._has_instances:
-            return {name: [row[place] for row in rows] for name, place in self._places.items()}
-        loaded = [vars(row[0]) for row in rows]
-        return {name: [each[name] for each in loaded] for name in self._places if loaded and name in loaded[0]}
+            return {name: list(map(itemgetter(self._places[name]), self._rows)) for name in names}
+        loaded = [vars(row[0]) for row in self._rows]
+        return {name: [each[name] for each in loaded] for name in names if loaded and name in loaded[0]}
 
-    def _compare(self) -> set[str]:
+    def _compare(self, keys: Sequence[Key]) -> set[str]:
         """The columns that differ now in any row. In a deleted row they all do."""
-        rows = self._model._base_manager.using(connection.alias).filter(among(self._keys, connection.alias))
+        as_read = self._values(self._places.keys() - self._changeable) | self._copies
+        rows = self._model._base_manager.using(connection.alias).filter(among(keys, connection.alias))
         key_names = [field.attname for field in self._model._meta.pk_fields]
-        current = map(vars, rows) if self._has_instances else rows.values(*{*key_names, *self._as_read})
+        current = map(vars, rows) if self._has_instances else rows.values(*{*key_names, *as_read})
         now: Mapping[Key, Any] = {tuple(row[name] for name in key_names): row for row in current}
         return {
             self._columns[name]
-            for name, values in self._as_read.items()
-            for key, value in zip(self._keys, values, strict=True)
+            for name, values in as_read.items()
+            for key, value in zip(keys, values, strict=True)
             if key not in now or _differ(value, now[key][name])
         }
 
@@ -168,6 +174,11 @@ class Watch:
 
 def _locks_held() -> None:
     """Stands among the transaction's callbacks for as long as a `Watch` has its locks."""
+
+
+def _is_plain(model: Any, name: str) -> bool:
+    field = model._meta.get_field(name)
+    return field.get_internal_type() in TYPES and not hasattr(field, "from_db_value")
 
 
 def _kept(values: list[Any]) -> list[Any]:

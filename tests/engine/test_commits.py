@@ -1,17 +1,21 @@
 """A chunk's transaction, as a job's own code meets it."""
 
 from contextlib import closing, suppress
+from uuid import uuid4
 
 import pytest
 from django.db import connection, connections, transaction
 from psycopg import IsolationLevel
 
 from jobs import BadRecord, InputFile, Job, Pipeline, Skip, chunked
-from jobs.models import ChunkEntry
+from jobs.engine.runner import run_step
+from jobs.models import ChunkEntry, JobExecution, StepExecution
+from jobs.operations import control
+from jobs.operations.launch import launch
 from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import ModelWriter
-from tests.support.defining import Line, counts, numbers, trace, traces
+from tests.support.defining import OPERATOR, Line, counts, numbers, trace, traces
 from tests.testapp.models.engine import Row
 from tests.writers.support import sql
 
@@ -191,3 +195,28 @@ def test_a_listener_that_marks_the_transaction_for_rollback_fails_the_step_and_l
     run = run_job(Load)
 
     assert (run.status, counts(run.steps["load"]), numbers()) == ("FAILED", (0, 0, 0, 0), [])
+
+
+@pytest.mark.parametrize("interference", ["stop", "takeover", "new connection"])
+def test_a_late_chunk_heeds_what_an_early_one_does(interference):
+    def records():
+        for number in range(12):
+            if number == 8 and interference == "stop":
+                control.stop(OPERATOR, JobExecution.objects.get())
+            elif number == 8 and interference == "takeover":
+                StepExecution.objects.update(token=uuid4())
+            elif number == 8:
+                connection.close()
+            yield {"number": number}
+
+    class Load(Job, name="load"):
+        @chunked(size=1)
+        def load(self):
+            return Pipeline(reader=records(), writer=ModelWriter(Row))
+
+    execution = launch(OPERATOR, "load", {}, inline=True)
+    run_step(execution.steps.get().pk, "worker")
+
+    kept = {"stop": 9, "takeover": 8, "new connection": 12}[interference]
+    assert (numbers(), StepExecution.objects.get().written) == (list(range(kept)), kept)
+    assert sql("SELECT count(*) FROM pg_prepared_statements") == [(0,)]

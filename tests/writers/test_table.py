@@ -331,3 +331,33 @@ def test_explicit_ids_name_the_privilege_that_their_sequence_needs(db):
 
     with pytest.raises(JobError, match=r"things_id_seq .* Grant SELECT and UPDATE on it, or leave id out"):
         write(TableWriter("things"), [{"id": 5}])
+
+
+@pytest.mark.parametrize("key", [None, "id"])
+@pytest.mark.parametrize("size", [750, 2500])
+@pytest.mark.parametrize("bad", [0, 199, 200, 749])
+def test_a_large_chunk_loses_only_its_bad_row_wherever_that_is(db, key, size, bad):
+    sql("CREATE TABLE things (id int PRIMARY KEY, address inet)")
+    records = [{"id": number, "address": "nowhere" if number == bad else "10.0.0.1"} for number in range(size)]
+
+    assert list(write(TableWriter("things", key=key), records)) == [bad]
+    assert sql("SELECT id FROM things ORDER BY id") == [(number,) for number in range(size) if number != bad]
+
+
+@pytest.mark.parametrize("key", [None, "id"])
+@pytest.mark.parametrize("bad", [0, 200, 1200])
+def test_a_value_that_has_no_text_leaves_the_connection_usable_and_nothing_written(db, key, bad):
+    sql("CREATE TABLE things (id int PRIMARY KEY, address inet)")
+    records = [{"id": number, "address": object() if number == bad else None} for number in range(1500)]
+
+    with pytest.raises(DatabaseError, match="cannot adapt"):
+        write(TableWriter("things", key=key), records)
+
+    assert sql("SELECT count(*) FROM things") == [(0,)]
+
+
+@pytest.mark.parametrize("key", [None, "id"])
+def test_a_row_of_a_large_chunk_may_refer_to_a_later_one(db, key):
+    sql("CREATE TABLE things (id int PRIMARY KEY, parent int REFERENCES things)")
+
+    assert write(TableWriter("things", key=key), [{"id": number, "parent": 999} for number in range(1000)]) == {}

@@ -8,10 +8,10 @@ from django.db.models import Sum
 from jobs.definition.policies import Skip
 from jobs.definition.runtime import Skipped
 from jobs.engine.attempt import Attempt
-from jobs.engine.chunks import ledger
 from jobs.engine.chunks.chunk import ChunkResult
 from jobs.engine.chunks.doubles import DoubleGuard
 from jobs.engine.chunks.faults import Faults
+from jobs.engine.chunks.ledger import STEP_COLUMNS, Ledger
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.chunks.receipts import StoredReceipts
 from jobs.engine.chunks.skips import store_skips
@@ -28,6 +28,7 @@ class Accounts:
         self._attempt = attempt
         self._row = attempt.row
         self._receipts = receipts
+        self._ledger = Ledger(attempt.claim)
         guarded = pipeline.writer.appends and not self._row.execution.is_replay
         self._guard = DoubleGuard(self._row) if guarded else None
         self._policy = self._skip_policy()
@@ -69,14 +70,14 @@ class Accounts:
             self._uncommitted.append(ChunkEntry(step_id=self._row.pk, **entry))
             claim.uncommitted_progress = {"progress": self._row.progress, "read_pending": self._row.read}
         else:
-            ledger.record_chunk(claim, entry)
+            self._ledger.record(entry)
 
     def close_step(self) -> dict[str, Any]:
         """What an atomic step has held back, for its one commit."""
         if not self._uncommitted:
             return {}
         ChunkEntry.objects.bulk_create(self._uncommitted, batch_size=1000)
-        return {column: getattr(self._row, column) for column in ledger.STEP_COLUMNS}
+        return {column: getattr(self._row, column) for column in STEP_COLUMNS}
 
     def _skip_policy(self) -> Skip | None:
         declared, raised = self._attempt.step.skip, self._row.execution.skip_limits.get(self._row.name)

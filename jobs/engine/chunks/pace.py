@@ -9,7 +9,7 @@ from jobs.models import Status, StepExecution
 from jobs.records import fields_of
 
 FIRST_SIZE = 100
-LARGEST_SIZE = 5_000
+LARGEST_SIZE = 10_000
 SECONDS_PER_CHUNK = 2.0
 BYTES_PER_CHUNK = 8 * 2**20
 BYTES_PER_VALUE = 50

@@ -86,7 +86,9 @@ class Sheet:
                 continue
             if len(cells) < width or "".join(cells[width:]).strip():
                 cure = "Put a cell that holds the separator in quotes, and leave none out."
-                raise self.fault(f"It has {len(cells):,} cells, but the header has {width:,}. {cure}", self._start)
+                raise self.fault(
+                    f"The header has {width:,} cells, but this row has {len(cells):,}. {cure}", self._start
+                )
             number = ID_CELL.fullmatch(cells[id_at].strip().lower())
             if number is None:
                 problem = f"{ID} is {quoted(cells[id_at])}, which names no skipped record."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 
 from django.db import IntegrityError, connections
 from psycopg import errors, sql
@@ -18,6 +19,10 @@ from jobs.writers.tables.screen import PLACE, Screen, unnested
 from jobs.writers.tables.target import NO_ROW, Plan, Target
 
 ROWS_PER_BLOCK = 500
+FEWEST_TO_CUT = 750
+COPY_CUTS = (200, 500)
+"""COPY stores nothing until it has 1,000 rows or 64 kB, or its input ends. A long one soon gets there by itself."""
+LONG_COPY = 2_000
 
 # setval outlives the rollback, which only lets go of the lock that keeps two partitions from moving it backwards.
 ADVANCE_SEQUENCE = sql.SQL("""
@@ -46,6 +51,7 @@ class PostgresTable(Target):
         self._check_deferred = (
             deferred and f"SET CONSTRAINTS {deferred} IMMEDIATE; SET CONSTRAINTS {deferred} DEFERRED;"
         )
+        self._refers_to_itself = any(constraint.parent == catalog.name for constraint in catalog.constraints)
         self._wary = False
         """Whether the last rows broke constraints, so that screening the next is cheaper than a write that fails."""
 
@@ -98,7 +104,7 @@ class PostgresTable(Target):
         screen = Screen(self.catalog, rows.values, inserting=self.plan.mode is Mode.INSERT)
         if not screen.tests:
             return {}
-        suspects = wire.run(self._connection, screen.statement(), self._texts(rows, screen.columns), meanwhile)
+        suspects = wire.run(self._connection, screen.statement(), self._blocks(rows, screen.columns), meanwhile)
         return screen.faults(rows, suspects)
 
     def _store(self, rows: Rows, meanwhile: Callable[[], None]) -> Faults:
@@ -109,10 +115,12 @@ class PostgresTable(Target):
             self._execute(f"INSERT INTO {self.catalog.name} SELECT FROM generate_series(1, {len(rows)})")
         elif self.plan.mode is Mode.INSERT and self.catalog.takes_copy:
             statement = f"COPY {self.catalog.name} ({_listed(names)}) FROM STDIN"
-            parts = (slice(start, start + ROWS_PER_BLOCK) for start in range(0, len(rows), ROWS_PER_BLOCK))
-            wire.copy(self._connection, statement, (self._texts(rows, names, part) for part in parts), meanwhile)
+            pieces = self._pieces(rows, COPY_CUTS if len(rows) < LONG_COPY else ())
+            blocks = [self._blocks(rows, names, _cut(piece, piece[::ROWS_PER_BLOCK])) for piece in pieces]
+            wire.copy(self._connection, statement, blocks, meanwhile)
         else:
-            wire.run(self._connection, self._insert(rows), self._texts(rows, names), meanwhile)
+            pieces = self._pieces(rows, [len(rows) // 8])
+            wire.run(self._connection, self._insert(rows), self._blocks(rows, names, pieces), meanwhile)
         if not self.plan.dry_run:
             self._advance_sequences(rows)
         return {}
@@ -122,7 +130,7 @@ class PostgresTable(Target):
 
         A statement changes a row once, so of keys that only the database calls equal, such as "a" and "A", some wait.
         """
-        places = wire.run(self._connection, self._update(rows), self._texts(rows, list(rows.values)), meanwhile)
+        places = wire.run(self._connection, self._update(rows), self._blocks(rows, list(rows.values)), meanwhile)
         left = sorted(set(range(len(rows))).difference(place for (place,) in places))
         if left and places and rows.changes:
             return [left[position] for position in self._unmatched(rows.pick(left), meanwhile)]
@@ -161,12 +169,27 @@ class PostgresTable(Target):
                         f"Grant SELECT and UPDATE on it, or leave {name} out."
                     ) from error
 
-    def _texts(self, rows: Rows, names: Sequence[str], part: slice = slice(None)) -> list[list[str | None]]:
+    def _pieces(self, rows: Rows, cuts: Sequence[int]) -> list[range]:
+        """Cut small statements off the front, so that the server starts while the rest is turned into text.
+
+        Rows that may refer to each other stay in one statement, since that is when a plain foreign key is checked.
+        """
+        stay_together = len(rows) < FEWEST_TO_CUT or self._refers_to_itself
+        return _cut(range(len(rows)), [0] if stay_together else [0, *cuts])
+
+    def _blocks(self, rows: Rows, names: Sequence[str], parts: Sequence[range] = ()) -> Iterator[wire.Block]:
         connection = self._connection
-        return [wire.texts(connection, rows.values[name][part], rows.types[name]) for name in names]
+        for part in parts or [range(len(rows))]:
+            yield [
+                wire.texts(connection, rows.values[name][part.start : part.stop], rows.types[name]) for name in names
+            ]
 
     def _execute(self, statement: str) -> None:
         backlog.execute(self._connection, statement)
+
+
+def _cut(positions: range, starts: Sequence[int]) -> list[range]:
+    return [range(start, stop) for start, stop in pairwise([*starts, positions.stop])]
 
 
 def _listed(names: Sequence[str]) -> str:

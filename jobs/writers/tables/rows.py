@@ -56,7 +56,9 @@ class Rows:
         return bad_key(names, [self.values[column][position] for column in columns], problem)
 
     def keys(self, columns: Names) -> list[Hashable]:
-        keys: list[Hashable] = list(zip(*(self.values[column] for column in columns), strict=True))
+        """The values of a single column, and tuples for several."""
+        given = [self.values[column] for column in columns]
+        keys: list[Hashable] = given[0] if len(given) == 1 else list(zip(*given, strict=True))
         try:
             hash(tuple(keys))
         except TypeError:
@@ -77,7 +79,7 @@ def in_waves(groups: Sequence[Rows], keys: Sequence[Names], *, overtaking: bool)
     places = ((index, group, p) for group, rows in enumerate(groups) for p, index in enumerate(rows.indexes))
     latest = (0, 0)
     for _, group, position in sorted(places):
-        own = [(key, values[position]) for key, values in marks[group] if values[position] != (None,)]
+        own = [(key, values[position]) for key, values in marks[group] if values[position] is not None]
         wave = max((reached.get(mark, 0) for mark in own), default=0)
         if not overtaking:
             wave = max(wave, latest[0] + (group != latest[1]))

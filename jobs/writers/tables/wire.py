@@ -10,8 +10,11 @@ from typing import Any
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
 
-from jobs.backlog import Connection, result, sending
+from jobs.backlog import Connection, flush, result, sending
 from jobs.writers.values import TEXT_OF, date_texts
+
+Block = Iterable[list[Any]]
+"""The columns of some rows, as text."""
 
 COPY_ESCAPES = (("\\", "\\\\"), ("\t", "\\t"), ("\n", "\\n"), ("\r", "\\r"))
 ARRAY_ESCAPES = (("\\", "\\\\"), ('"', '\\"'))
@@ -29,36 +32,49 @@ def texts(connection: Connection, values: list[Any], kind: type | None) -> list[
 
 
 def copy(
-    connection: Connection, statement: str, blocks: Iterable[Iterable[list[Any]]], meanwhile: Callable[[], None]
+    connection: Connection, statement: str, pieces: Sequence[Iterable[Block]], meanwhile: Callable[[], None]
 ) -> None:
-    """Each block is the columns of some rows. The server stores one while the next is being made."""
+    """Run the statement for each piece. The server stores one block of rows while the next is being made."""
     pgconn, encoding = connection.pgconn, connection.info.encoding
-    made = (_copy_lines(columns).encode(encoding) for columns in blocks)
-    first = next(made)  # Before the connection is used, since it may still be committing the last chunk.
-    with sending(connection, statement):
-        result(connection)
-        try:
-            for data in chain([first], made):
-                pgconn.put_copy_data(data)
-                pgconn.flush()
-        except Exception:
-            pgconn.put_copy_end(b"A value could not be written as text.")
-            with suppress(psycopg.Error):
-                result(connection)
-            raise
-        pgconn.put_copy_end()
+    with sending(connection, "; ".join([statement] * len(pieces))):
+        for blocks in pieces:
+            made = (_copy_lines(block).encode(encoding) for block in blocks)
+            try:
+                try:
+                    first = next(made)
+                finally:
+                    result(connection)
+                for data in chain([first], made):
+                    pgconn.put_copy_data(data)
+                    pgconn.flush()
+            except Exception:
+                with suppress(psycopg.Error):  # Unless the server has ended it first.
+                    pgconn.put_copy_end(b"A value could not be written as text.")
+                    result(connection)
+                raise
+            pgconn.put_copy_end()
         result(connection, meanwhile)
 
 
 def run(
-    connection: Connection, statement: str, columns: Iterable[list[Any]], meanwhile: Callable[[], None]
+    connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]
 ) -> list[tuple[Any, ...]]:
-    """Run a statement whose parameters are one array of text for each column, and return its rows."""
+    """Run a statement for each block, with an array of text for each column, and return the last one's rows.
+
+    The server works on one block while the next is being made.
+    """
     encoding = connection.info.encoding
-    arrays = [_array(column).encode(encoding) for column in columns]
+    made = ([_array(column).encode(encoding) for column in block] for block in blocks)
+    arrays = next(made, None)
     with connection.lock:
-        connection.pgconn.send_query_params(statement.encode(encoding), arrays)
-        found = result(connection, meanwhile)
+        while arrays:
+            connection.pgconn.send_query_params(statement.encode(encoding), arrays)
+            flush(connection)
+            try:
+                if not (arrays := next(made, None)):
+                    meanwhile()
+            finally:
+                found = result(connection)
     loader = Transformer(connection)
     loader.set_pgresult(found)
     return loader.load_rows(0, found.ntuples, tuple)
@@ -81,7 +97,7 @@ def _dumper(connection: Connection) -> Callable[[Any], str | None]:
     return text_of
 
 
-def _copy_lines(columns: Iterable[list[Any]]) -> str:
+def _copy_lines(columns: Block) -> str:
     return "\n".join(map("\t".join, zip(*map(_for_copy, columns), strict=True))) + "\n"
 
 
