@@ -27,6 +27,9 @@ def check_settings(**_: Any) -> list[CheckMessage]:
         errors.append(
             Error("The default database holds the job repository, so it must be PostgreSQL.", hint, id="batch.E002")
         )
+    if connection.settings_dict["OPTIONS"].get("server_side_binding"):
+        hint = 'Remove "server_side_binding" from the OPTIONS of the default database.'
+        errors.append(Error("The job repository's queries need Django's usual binding.", hint, id="batch.E005"))
     if not settings.USE_TZ:
         errors.append(
             Error("Leases are compared across machines, so times need zones.", "Set USE_TZ = True.", id="batch.E003")

@@ -3,6 +3,7 @@ from typing import ClassVar
 
 import pytest
 from django.core import checks
+from django.db import connection
 
 from jobs import InputFile, Job, Retry, Skip, by_file, chunked, parallel, param, tasklet
 from jobs.definition import registry
@@ -149,3 +150,11 @@ def test_a_step_is_not_dropped_by_an_override_that_lacks_its_decorator():
             pass
 
     assert "b overrides a step, but is not marked as one" in mistakes()[0]
+
+
+def test_server_side_binding_is_refused_with_the_cure(monkeypatch):
+    monkeypatch.setitem(connection.settings_dict["OPTIONS"], "server_side_binding", True)
+
+    (error,) = checks.run_checks(tags=["batch"])
+
+    assert error.hint.startswith('Remove "server_side_binding"')

@@ -162,8 +162,7 @@ def test_on_commit_functions_run_after_their_own_chunk_and_only_if_it_commits(lo
     assert seen == [(0, [0, 1]), (1, [0, 1])]
 
 
-def test_each_transaction_has_the_claims_name_and_the_projects_options(load, monkeypatch):
-    monkeypatch.setitem(connection.settings_dict["OPTIONS"], "server_side_binding", True)
+def test_each_transaction_has_the_claims_name_and_the_projects_isolation_level(load, monkeypatch):
     monkeypatch.setitem(connection.settings_dict["OPTIONS"], "isolation_level", IsolationLevel.REPEATABLE_READ)
     connection.close()
     seen = set()

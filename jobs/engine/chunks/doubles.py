@@ -4,9 +4,7 @@ import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from django.contrib.postgres.fields import ArrayField
 from django.db import connection
-from django.db.models import BigIntegerField, Value
 
 from jobs.definition.errors import BadFile, BadRecord
 from jobs.models import JobExecution, LoadedFile, StepExecution
@@ -42,9 +40,8 @@ def refuse_if_loaded(
     job_name: str, family: str, step: str, file: str, hashes: Collection[int | None], instance_id: int | None
 ) -> None:
     new = {each for each in hashes if each is not None}
-    hashes_given = Value(list(new), ArrayField(BigIntegerField()))
     candidates = LoadedFile.objects.filter(
-        record_hashes__overlap=hashes_given, step=step, instance__job_name=job_name, instance__family=family
+        record_hashes__overlap=list(new), step=step, instance__job_name=job_name, instance__family=family
     ).exclude(instance=instance_id)
     for earlier in candidates.order_by("-id")[:100]:
         old = set(earlier.record_hashes)

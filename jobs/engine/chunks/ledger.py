@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 from django.db import connection
+from psycopg.pq.abc import PGconn
 
 from jobs import backlog, conf
 from jobs.engine.claim import Claim, LostClaim
@@ -48,7 +49,7 @@ class Ledger:
         self._claim = claim
         self._chunks = 0
         self._name = f"batchadmin {uuid.uuid4()}".encode()
-        self._prepared_on: object = None
+        self._prepared_on: PGconn | None = None
 
     def record(self, entry: Mapping[str, Any]) -> None:
         """Save the step as it stands in memory, and learn whether it has been asked to stop."""
@@ -61,8 +62,8 @@ class Ledger:
             if self._chunks == PREPARE_AT:
                 self._prepare(session)
             with session.lock:
-                if self._prepared_on is session.pgconn:
-                    session.pgconn.send_query_prepared(self._name, texts)
+                if self._prepared_on and self._prepared_on is session.pgconn:
+                    self._prepared_on.send_query_prepared(self._name, texts)
                 else:
                     session.pgconn.send_query_params(COMMIT, texts)
                 found = backlog.result(session)
