@@ -203,7 +203,7 @@ def with_last(rows, **cells):
         (lambda rows: with_last(rows, skip=rows[0]["(skip)"]), "is also on line 2"),
         (lambda rows: with_last(rows, line="3"), "If only some columns were sorted"),
         (lambda rows: file_of(rows).replace(b"'=1+1", b"a,b"), "line 5: The header has 8 cells, but this row has 9"),
-        (lambda rows: file_of(rows).replace(b"'=1+1,", b""), "line 5: It has 7 cells"),
+        (lambda rows: file_of(rows).replace(b"'=1+1,", b""), "line 5: The header has 8 cells, but this row has 7"),
         (lambda rows: file_of(rows).replace(b"'=1+1", b'"a'), "line 5: Its quotes do not pair up"),
         (lambda rows: file_of([row | {"Number": "9"} for row in rows]).replace(b"Number", b"number"), "2 columns"),
         (lambda rows: file_of(rows, "utf-16"), 'Save it as "CSV UTF-8"'),
