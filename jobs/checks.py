@@ -29,7 +29,7 @@ def check_settings(**_: Any) -> list[CheckMessage]:
         )
     if connection.settings_dict["OPTIONS"].get("server_side_binding"):
         hint = 'Remove "server_side_binding" from the OPTIONS of the default database.'
-        errors.append(Error("The job repository's queries need Django's usual binding.", hint, id="batch.E005"))
+        errors.append(Error("The job repository's queries need Django's usual binding.", hint, id="batch.E006"))
     if not settings.USE_TZ:
         errors.append(
             Error("Leases are compared across machines, so times need zones.", "Set USE_TZ = True.", id="batch.E003")

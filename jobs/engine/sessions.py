@@ -14,6 +14,8 @@ def reset_sessions() -> None:
 
 
 def _wipe(database: BaseDatabaseWrapper) -> bool:
+    if database.connection.prepare_threshold is not None:
+        return False  # Not every version of psycopg notices that its prepared statements go too.
     try:
         with database.cursor() as cursor:
             cursor.execute("DISCARD ALL")  # It fails in a transaction that was left open, which closing then ends.
