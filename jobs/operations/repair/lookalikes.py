@@ -110,6 +110,8 @@ def _same_moment(old: str, new: str) -> bool:
     """A date or a time in another layout, with nothing in it but the old one's numbers and what gets filled in."""
     if len(old) > 40 or not SAVED_MOMENT.fullmatch(new) or _shape(old) == _shape(new):
         return False
+    if re.search(r"[^\w\s./:,+-]", old):  # No spreadsheet takes that for a date.
+        return False
     was, now = _numbers_in(old), _numbers_in(re.sub(r"(:\d\d)[.,]\d$", r"\1", new))
     if len(was) < 2 or not now:
         return False

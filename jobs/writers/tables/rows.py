@@ -35,8 +35,8 @@ class Rows:
     def pick(self, positions: Sequence[int]) -> "Rows":
         if len(positions) == len(self):
             return self
-        values = {name: list(map(column.__getitem__, positions)) for name, column in self.values.items()}
-        return replace(self, indexes=list(map(self.indexes.__getitem__, positions)), values=values)
+        values = {name: [column[position] for position in positions] for name, column in self.values.items()}
+        return replace(self, indexes=[self.indexes[position] for position in positions], values=values)
 
     def without(self, positions: Mapping[int, object]) -> "Rows":
         return self.pick([p for p in range(len(self)) if p not in positions] if positions else range(len(self)))
