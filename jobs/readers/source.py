@@ -14,6 +14,8 @@ from jobs.definition.files import InputFile, ReadOptions
 from jobs.readers import limits
 
 BLOCK = 64 * 1024
+PACKED_PROBE = 512 * 1024
+"""Several of gzip's own reads, which take 128 kB each from Python 3.12 on."""
 SIGNATURES = {
     b"%PDF-": "a PDF document",
     b"PK\x03\x04": "an Excel workbook or a zip archive",
@@ -80,7 +82,7 @@ class Unpacked(gzip.GzipFile):
         self.shown_name = name
         self.packed = packed
         # A file that unpacks without bound shows it at once, before any of its records is loaded.
-        while packed.tell() <= 2 * BLOCK and self.tell() < 4 * limits.UNPACK_ALLOWANCE and self.read(BLOCK):
+        while packed.tell() <= PACKED_PROBE and self.tell() < 4 * limits.UNPACK_ALLOWANCE and self.read(BLOCK):
             pass
         self.seek(0)
 

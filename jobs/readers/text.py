@@ -12,6 +12,8 @@ from jobs.records.schema import Schema
 FEW = 0.05
 """With a larger share of odd lines, it is quicker to take every record alone."""
 
+LONG_GAP = 1000
+
 
 class LineCursor(Cursor[str]):
     """Each line that is neither blank nor a comment starts a record."""
@@ -50,12 +52,20 @@ class LineCursor(Cursor[str]):
         return []
 
     def frame(self) -> tuple[int, str, int] | None:
+        start = self.lines.number
         while line := self.lines.pop():
             if self.is_record(line):
                 number = self.lines.number - 1
                 text = line + self.rest_of(line)
                 return number, text.rstrip("\r\n"), len(text)
+            if self.lines.number - start == LONG_GAP:
+                self._pass_padding()
         return None
+
+    def _pass_padding(self) -> None:
+        """A spreadsheet may save a million empty rows. They are alike, so few need looking at."""
+        while (lines := self.lines.peek(LONG_GAP)) and not any(map(self.is_record, set(lines))):
+            self.lines.skip(len(lines))
 
     def take(self, size: int) -> Rows:
         if not self.schema or not (lines := self.lines.peek(size)):

@@ -339,3 +339,12 @@ def test_an_unclear_correction_fails_only_its_own_record():
     reader = column(date, "soon")
     [error] = revived(reader, entries(reader), {"value": "01/02/2024"})
     assert str(error).endswith("Write 2024-02-01 or 2024-01-02.")
+
+
+@pytest.mark.parametrize("gap", [999, 1000, 1001, 2000, 2001, 5500])
+def test_a_long_run_of_empty_rows_costs_no_record_and_keeps_line_numbers_true(gap):
+    text = "first_name,age,email\n" + "".join(f"{name},31,a@x.org\n" + ",,\n" * gap for name in ("Ann", "Bo"))
+
+    read = [(each.record.first_name, each.line) for each in entries(CsvReader(file_of(text), Person))]
+
+    assert read == [("Ann", 2), ("Bo", gap + 3)]

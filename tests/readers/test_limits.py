@@ -10,6 +10,7 @@ from functools import partial
 import pytest
 
 from jobs import InputFile
+from jobs.definition.errors import BadFile
 from jobs.readers import CsvReader, ExcelReader, JsonLinesReader, JsonReader, RegexReader, XmlReader, limits, xml_parser
 from tests.readers.support import ANN, Bad, Person, batches, file_of, records, refusal, workbook_of
 
@@ -121,7 +122,8 @@ def test_an_xml_record_may_be_as_deep_as_the_limit_and_no_deeper():
 
 def test_a_gzip_file_that_unpacks_without_bound_gives_no_record():
     packed = gzip.compress(f"{HEADER}Ann,31,a@x.org\n".encode()) + gzip.compress(b"\n" * 10 * limits.MB) * 1000
-    assert "limit of 300 times its size" in refusal(CsvReader(file_of(packed), Person), 1)
+    with pytest.raises(BadFile, match="limit of 300 times its size"):
+        next(batches(CsvReader(file_of(packed), Person), 1))
 
 
 def with_sheet(content, repeat=1):
