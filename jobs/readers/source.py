@@ -6,7 +6,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO, cast
 
 from jobs.definition.errors import BadFile
@@ -14,8 +14,7 @@ from jobs.definition.files import InputFile, ReadOptions
 from jobs.readers import limits
 
 BLOCK = 64 * 1024
-PACKED_PROBE = 512 * 1024
-"""Several of gzip's own reads, which take 128 kB each from Python 3.12 on."""
+DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile)
 SIGNATURES = {
     b"%PDF-": "a PDF document",
     b"PK\x03\x04": "an Excel workbook or a zip archive",
@@ -82,9 +81,12 @@ class Unpacked(gzip.GzipFile):
         self.shown_name = name
         self.packed = packed
         # A file that unpacks without bound shows it at once, before any of its records is loaded.
-        while packed.tell() <= PACKED_PROBE and self.tell() < 4 * limits.UNPACK_ALLOWANCE and self.read(BLOCK):
-            pass
-        self.seek(0)
+        # Its start is tried apart, since how far gzip reads ahead differs between versions of Python.
+        start = packed.read(2 * BLOCK)
+        packed.seek(0)
+        with suppress(*DAMAGE), gzip.GzipFile(fileobj=io.BytesIO(start)) as trial:
+            while trial.read(BLOCK):
+                self._check_ratio(trial.tell(), len(start))
 
     def read(self, size: int | None = -1) -> bytes:
         with self._checked():
@@ -98,11 +100,14 @@ class Unpacked(gzip.GzipFile):
     def _checked(self) -> Iterator[None]:
         try:
             yield
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        except DAMAGE as error:
             fault = "cut short" if isinstance(error, EOFError) else "damaged"
             problem = f"The gzip file is {fault}. Get a complete copy of it."
             raise BadFile(self.shown_name, problem, cause="Truncated or damaged file") from error
-        if self.tell() > limits.UNPACK_ALLOWANCE + limits.UNPACK_RATIO * self.packed.tell():
+        self._check_ratio(self.tell(), self.packed.tell())
+
+    def _check_ratio(self, unpacked: int, packed: int) -> None:
+        if unpacked > limits.UNPACK_ALLOWANCE + limits.UNPACK_RATIO * packed:
             problem = (
                 f"It unpacks to more than the limit of {limits.UNPACK_RATIO} times its size. "
                 "If you trust it, unpack it and give the plain file."

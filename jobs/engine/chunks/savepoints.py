@@ -99,6 +99,7 @@ class CallSavepoint:
         _forget_failure(self.database, self._callbacks)
 
     def close(self) -> None:
+        """No call comes after the last, so its waiting savepoint is withdrawn."""
         if not self.is_open:
             self.waiting.statements.remove(f"SAVEPOINT {SAVEPOINT}")
 
