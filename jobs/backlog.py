@@ -80,9 +80,13 @@ def flush(connection: Connection) -> None:
 
 def result(connection: Connection, meanwhile: Callable[[], None] = lambda: None) -> PGresult:
     """The result of the last statement that was sent, or its error."""
+    return results(connection, meanwhile)[-1]
+
+
+def results(connection: Connection, meanwhile: Callable[[], None] = lambda: None) -> list[PGresult]:
     flush(connection)
     meanwhile()
-    last: PGresult = connection.wait(generators.fetch_many(connection.pgconn))[-1]
-    if last.status == ExecStatus.FATAL_ERROR:
-        raise psycopg.errors.error_from_result(last, encoding=connection.info.encoding)
-    return last
+    found: list[PGresult] = connection.wait(generators.fetch_many(connection.pgconn))
+    if found[-1].status == ExecStatus.FATAL_ERROR:
+        raise psycopg.errors.error_from_result(found[-1], encoding=connection.info.encoding)
+    return found

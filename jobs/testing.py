@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -17,7 +17,7 @@ from jobs.definition.job import Job
 from jobs.definition.runtime import Setting, Skipped
 from jobs.definition.steps import Step
 from jobs.engine import recovery, storage
-from jobs.engine.inline import run_here
+from jobs.engine.inline import follower_of, run_here
 from jobs.engine.secrets import Redactor
 from jobs.models import JobExecution, StepExecution
 from jobs.operations import control
@@ -78,12 +78,22 @@ class Run:
         parameters: Mapping[str, Any] | None = None,
         *,
         skip_limit: int | None = None,
+        waive: Collection[str] = (),
         override: bool = False,
+        rerun_later: bool = False,
         stop_after: int | None = None,
         crash_after: int | None = None,
     ) -> "Run":
         execution = restart(
-            TESTER, self.execution, parameters, skip_limit=skip_limit, override=override, inline=True, graph=self.graph
+            TESTER,
+            self.execution,
+            parameters,
+            skip_limit=skip_limit,
+            waive=waive,
+            override=override,
+            rerun_later=rerun_later,
+            inline=True,
+            graph=self.graph,
         )
         return replace(run_execution(execution, stop_after=stop_after, crash_after=crash_after), graph=self.graph)
 
@@ -93,6 +103,8 @@ def run_job(
     parameters: Mapping[str, Any] | None = None,
     *,
     new: bool = False,
+    waive: Collection[str] = (),
+    rerun_later: bool = False,
     stop_after: int | None = None,
     crash_after: int | None = None,
 ) -> Run:
@@ -101,7 +113,7 @@ def run_job(
     With `stop_after=n` it is stopped once n chunks are committed. With `crash_after=n` its process is lost when n
     chunks are committed and the next is written but not yet committed.
     """
-    execution = launch(TESTER, _name(job), parameters, new=new, inline=True)
+    execution = launch(TESTER, _name(job), parameters, new=new, waive=waive, rerun_later=rerun_later, inline=True)
     return run_execution(execution, stop_after=stop_after, crash_after=crash_after)
 
 
@@ -129,7 +141,10 @@ class _Crash(BaseException):
 
 
 def run_execution(execution: JobExecution, *, stop_after: int | None = None, crash_after: int | None = None) -> Run:
-    """Run an execution that an operation made with `inline=True`."""
+    """Run an execution that an operation made with `inline=True`, and those that were made to follow it.
+
+    One that has to wait for an earlier run is left waiting. Call this again once that has run.
+    """
     drain, committed = threading.Event(), count()
 
     def before_commit() -> None:
@@ -152,6 +167,11 @@ def run_execution(execution: JobExecution, *, stop_after: int | None = None, cra
                 control.stop(TESTER, execution)
             run_here(execution, threading.Event())
     execution.refresh_from_db()
+    previous = execution
+    while not previous.is_live and (follower := follower_of(previous)):
+        run_here(follower, threading.Event())
+        follower.refresh_from_db()
+        previous = follower
     return Run(execution)
 
 

@@ -49,6 +49,7 @@ class FailureSummary(Document):
     phase: str
     error: str
     cause: str
+    conflict: str | None = Field(description="The code of the conflict that holds the run.")
     message: str
     file: str | None
     line: int | None

@@ -12,7 +12,7 @@ from pydantic import Field
 from jobs.api import values
 from jobs.api.auth import Request
 from jobs.api.documents import Execution, ExecutionSummary, Several, document_of, several
-from jobs.api.routes import Document, Given, Number, Page, Paging, Routes, Text
+from jobs.api.routes import Document, Given, Number, Overriding, Page, Paging, Rerunning, Routes, Text
 from jobs.console.filters import STATUSES, HistoryFilter
 from jobs.models import JobExecution
 from jobs.operations import bulk, control
@@ -50,9 +50,8 @@ class Delay(Document):
     is_stuck: bool = Field(description="Waiting will not help.")
 
 
-class Restarting(Given):
+class Restarting(Overriding, Rerunning):
     skip_limit: Number | None = Field(None, description="Allow this many skips in all.")
-    override: bool = Field(False, description="Even if it brings back stale values, or its input is short.")
 
 
 class StepPlan(Document):

@@ -8,11 +8,12 @@ from pydantic import Field
 from jobs.api import values
 from jobs.api.auth import Request
 from jobs.api.documents import Counts, Execution, document_of
-from jobs.api.routes import Document, Given, Number, Refused, Routes
+from jobs.api.routes import Conflict, Document, Number, Refused, Rerunning, Routes
 from jobs.console.previews import opening_table
 from jobs.definition.blueprint import Blueprint
 from jobs.operations import launch as launching
 from jobs.operations.access import Permission
+from jobs.operations.admission import Choices
 from jobs.operations.dry_run import dry_run
 from jobs.operations.inputs import files
 from jobs.operations.reports import job_document
@@ -39,7 +40,7 @@ class Job(Document):
     steps: list[str]
 
 
-class Launching(Given):
+class Launching(Rerunning):
     new: bool = Field(False, description="Make a new instance, even if this one has run.")
     like: Number | None = Field(None, description="Take the values that are not given from this execution.")
 
@@ -62,6 +63,7 @@ class DryRun(Counts):
     step: str
     bad_records: list[BadRecord]
     failure: str | None
+    conflicts: list[Conflict] = Field(description="What a launch with the same values would meet.")
 
 
 class Upload(Document):
@@ -81,13 +83,16 @@ def get_job(request: Request, job: str) -> Any:
 @routes.acts("/jobs/{job}/launch", Execution, Permission.OPERATE, status=201, openapi=values.BODY)
 def launch(request: Request, job: str, how: Query[Launching]) -> Any:
     """Queue the instance that these values identify, or restart it if it failed or stopped."""
-    return document_of(request, launching.launch(request.auth, job, _values(request, how), new=how.new))
+    options = how.model_dump(exclude={"like"})
+    return document_of(request, launching.launch(request.auth, job, _values(request, how), **options))
 
 
 @routes.acts("/jobs/{job}/plan", LaunchPlan, Permission.OPERATE, changes=False, openapi=values.BODY)
 def plan_launch(request: Request, job: str, how: Query[Launching]) -> Any:
     """Say what a launch would do, and change nothing."""
-    plan = launching.plan_launch(request.auth, job, _values(request, how), new=how.new)
+    plan = launching.plan_launch(
+        request.auth, job, _values(request, how), new=how.new, choices=Choices(how.waive, rerun_later=how.rerun_later)
+    )
     shown = plan.openings[:1] if request.auth.may(Permission.VIEW_RECORDS) else []
     return {
         "first_records": [

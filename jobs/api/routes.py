@@ -8,7 +8,7 @@ import inspect
 import typing
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from django.db.models import Choices, Model, QuerySet
 from ninja import Router, Status, params
@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from jobs.api import idempotency
 from jobs.api.auth import Request, Session, Token
+from jobs.engine.conflicts import WAIVERS, Action, Code
 from jobs.operations.access import Permission
 from jobs.operations.refusals import BadParameters, NotFound
 
@@ -46,11 +47,41 @@ class Document(BaseModel):
     model_config = ConfigDict(extra="allow", from_attributes=True)
 
 
+class Remedy(Document):
+    action: Action = Field(description="`waive`, `new` and `rerun_later` are options of the same request.")
+    when: str
+    execution: int | None = Field(description="The one to restart, replay or abandon.")
+
+
+class Conflict(Document):
+    code: Code
+    message: str
+    execution: int | None
+    facts: dict[Any, Any]
+    remedies: list[Remedy]
+
+
+Waivable = Literal[tuple(code.value for code in WAIVERS)]  # type: ignore[valid-type]
+
+
+class Waiving(Given):
+    waive: list[Waivable] = Field([], description="Go ahead despite the conflicts with these codes.")  # type: ignore[valid-type]
+
+
+class Overriding(Waiving):
+    override: bool = Field(False, description="Waive a conflict about short or older data, if there is only one.")
+
+
+class Rerunning(Waiving):
+    rerun_later: bool = Field(False, description="If later runs have updated the same rows, run them again after it.")
+
+
 class Refused(Document):
     error: str = Field(description="For programs, such as `already_complete`.")
     message: str
     execution: int | None = Field(description="The one that stands in the way, if any.")
     parameters: dict[Any, Any] = Field(default={}, description="A message for each value at fault.")
+    conflicts: list[Conflict] = Field(default=[], description="All that stands in the way of a run, with the ways out.")
 
 
 class Count(Document):

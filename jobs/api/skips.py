@@ -8,11 +8,12 @@ from pydantic import Field
 
 from jobs.api.auth import Request
 from jobs.api.documents import Execution, document_of
-from jobs.api.routes import Count, Document, Given, Number, Page, Paging, Refused, Routes, Text, download
+from jobs.api.routes import Count, Document, Given, Number, Overriding, Page, Paging, Refused, Routes, Text, download
 from jobs.console.views.downloads import attachment
 from jobs.models import SkippedRecord
 from jobs.operations import attention
 from jobs.operations.access import Permission
+from jobs.operations.refusals import Conflicting
 from jobs.operations.repair import corrections, editing, replay
 from jobs.operations.repair.rejects import rejects_csv
 from jobs.operations.repair.selection import Selection
@@ -86,21 +87,20 @@ class Dismissal(Chosen):
     reason: Text
 
 
-class Replay(Chosen):
-    override: bool = Field(False, description="Even if a newer run has updated the same rows.")
+class Replay(Chosen, Overriding):
+    pass
 
 
 class ReplayPlan(Document):
     steps: list[str]
     repeated: list[str]
     left_behind: list[str] = Field(description="The later steps that will be out of date.")
-    refusal: Refused | None = Field(description="What it would meet without `override`.")
+    refusal: Refused | None = Field(description="What it would meet with nothing waived.")
 
 
-class Correcting(Given):
+class Correcting(Overriding):
     replay: bool = Field(False, description="Also replay the open records in the file.")
     verbatim: bool = Field(False, description="Take even cells that look reformatted by a spreadsheet.")
-    override: bool = Field(False, description="Replay even if a newer run has updated the same rows.")
 
 
 class Corrected(Document):
@@ -142,7 +142,9 @@ def upload_corrected_rejects(
 ) -> Any:
     given: Any = (request.auth, request.auth.execution(execution), file, file.name)
     if how.replay:
-        found, made = corrections.replay_corrections(*given, verbatim=how.verbatim, override=how.override)
+        found, made = corrections.replay_corrections(
+            *given, verbatim=how.verbatim, waive=how.waive, override=how.override
+        )
     else:
         found, made = corrections.apply_corrections(*given, verbatim=how.verbatim), None
     return {
@@ -191,7 +193,7 @@ def plan_replay(request: Request, execution: Number, body: Chosen) -> Any:
         "steps": [step.name for step in plan.steps],
         "repeated": plan.repeated,
         "left_behind": plan.left_behind,
-        "refusal": plan.stale and plan.stale.document(),
+        "refusal": Conflicting(*plan.conflicts).document() if plan.conflicts else None,
     }
 
 
@@ -199,7 +201,10 @@ def plan_replay(request: Request, execution: Number, body: Chosen) -> Any:
 def replay_records(request: Request, execution: Number, body: Replay) -> Any:
     """Send the open records through their steps again, with their corrections, as an execution of its own."""
     selection = _chosen(request, execution, body)
-    return document_of(request, replay.replay(request.auth, selection, expected=body.expected, override=body.override))
+    return document_of(
+        request,
+        replay.replay(request.auth, selection, expected=body.expected, waive=body.waive, override=body.override),
+    )
 
 
 def _listed(request: Request, execution: int, wanted: Listing) -> Selection:

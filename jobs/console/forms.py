@@ -46,7 +46,9 @@ class ParameterForm(forms.Form):
                 self.fields[name] = _option_field(option, texts.get(name, ""))
 
     def values(self) -> dict[str, Any]:
+        """An encoding that is left empty is not given, so a file that was read before keeps its own."""
         texts = {name: self._texts.get(name, "").replace("\r\n", "\n") for name in self.fields}
+        texts = {name: text for name, text in texts.items() if text or not name.endswith(".encoding")}
         return texts | {name: chooser.value for name, chooser in self._choosers.items()}
 
     def blame(self, errors: Mapping[str, str]) -> None:

@@ -11,6 +11,7 @@ from jobs.console.progress import Progress
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments
 from jobs.models import Failure, JobExecution, SkipCause, Status, StepExecution
+from jobs.operations.reports import waiting_sentence
 
 MOST_CAUSES = 10
 BULKY = ("terms", "stored_graph", "skip_limits")
@@ -38,9 +39,20 @@ class Run:
     def live_steps(self) -> list[StepExecution]:
         return [step for step in self.steps if step.is_live]
 
+    @property
+    def awaited(self) -> str:
+        return waiting_sentence(self.steps)
+
     @cached_property
     def progress(self) -> Progress | None:
-        return next((Progress(step) for step in self.live_steps if reads_records(step) and step.started_at), None)
+        return next(
+            (
+                Progress(step)
+                for step in self.live_steps
+                if reads_records(step) and step.started_at and not step.waits_for
+            ),
+            None,
+        )
 
     @property
     def parameters(self) -> str:

@@ -33,6 +33,8 @@ class Blueprint:
     restartable: bool
     groups: tuple[str, ...]
     time_zone: tzinfo
+    ordered_by: str
+    independent: bool
 
     @property
     def summary(self) -> str:
@@ -68,6 +70,8 @@ def read_job(job_class: type[Job]) -> Blueprint:
         restartable=options.restartable,
         groups=options.groups,
         time_zone=_zone(options.time_zone or settings.TIME_ZONE),
+        ordered_by=options.ordered_by,
+        independent=options.independent,
     )
 
 

@@ -1,9 +1,9 @@
-"""The files that a job takes as parameters."""
+"""The files that a job reads."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import BinaryIO, Literal, Self
+from typing import Any, BinaryIO, Literal, Self
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,22 +16,28 @@ class ReadOptions:
     decimal_mark: Literal[".", ","] | None = None
     sheet: str | None = None
 
+    def given(self) -> dict[str, Any]:
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name))}
+
 
 @dataclass(frozen=True, slots=True)
 class InputFile:
-    """A file as it was at launch. `open()` gives its bytes, seekable, on any worker."""
+    """`open()` gives its bytes, seekable. A step reads a stored copy, which is the same on every worker."""
 
     name: str
     size: int
     open: Callable[[], BinaryIO] = field(repr=False, compare=False)
     sha256: str = ""
     options: ReadOptions = ReadOptions()
+    stored_at: str = field(default="", repr=False, compare=False)
+    """Its path in storage. Empty until it has been copied there."""
 
     @classmethod
     def at(cls, path: str | Path, options: ReadOptions | None = None) -> Self:
-        """A file on this machine that is not a parameter, such as one that an earlier step fetched."""
+        """A file on this machine that is not a parameter. The step that reads it stores a copy as it starts."""
         path = Path(path)
-        return cls(path.name, path.stat().st_size, lambda: path.open("rb"), options=options or ReadOptions())
+        size = path.stat().st_size if path.exists() else 0  # Another worker may have stored it already.
+        return cls(path.name, size, lambda: path.open("rb"), options=options or ReadOptions())
 
     def __str__(self) -> str:
         return self.name

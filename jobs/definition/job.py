@@ -20,6 +20,8 @@ class Options:
     restartable: bool
     groups: tuple[str, ...]
     time_zone: str | None
+    ordered_by: str = ""
+    independent: bool = False
 
 
 class _Body(dict[str, Any]):
@@ -60,16 +62,23 @@ class Job(metaclass=_JobType):
         restartable: bool | None = None,
         groups: Sequence[str] | None = None,
         time_zone: str | None = None,
+        ordered_by: str | None = None,
+        independent: bool | None = None,
     ) -> None:
         super().__init_subclass__()
         bases = [base._options for base in cls.__bases__ if issubclass(base, Job)]
         if groups is None:
             groups = next((base.groups for base in bases if base.groups), ())
+        if ordered_by is None and independent is None:
+            ordered_by = next((base.ordered_by for base in bases if base.ordered_by), "")
+            independent = not ordered_by and any(base.independent for base in bases)
         cls._options = Options(
             name=name or "",
             restartable=all(base.restartable for base in bases) if restartable is None else restartable,
             groups=(groups,) if isinstance(groups, str) else tuple(groups),
             time_zone=time_zone or next((base.time_zone for base in bases if base.time_zone), None),
+            ordered_by=ordered_by or "",
+            independent=bool(independent),
         )
         if name is not None:
             declared.append(cls)
@@ -123,6 +132,9 @@ class Job(metaclass=_JobType):
 
     def before_chunk(self, step: str) -> None:
         """Called in each chunk's transaction, before its records are processed."""
+
+    def after_write(self, step: str, records: Sequence[Any]) -> None:
+        """Called in each chunk's transaction, with the processed records that the writer took."""
 
     def after_chunk(self, step: str, counts: Counts) -> None:
         """Called in each chunk's transaction, after its records are written."""

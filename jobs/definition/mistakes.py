@@ -15,7 +15,8 @@ from jobs.definition.policies import Retry, Skip
 from jobs.definition.steps import Step
 
 RESERVED = frozenset(name for name in vars(Job) if not name.startswith("_"))
-KEYWORDS = frozenset({"restartable", "groups", "time_zone"})
+KEYWORDS = frozenset({"restartable", "groups", "time_zone", "ordered_by", "independent"})
+SORTABLE = (Kind.DATE, Kind.DATETIME, Kind.TIME, Kind.WHOLE_NUMBER, Kind.DECIMAL, Kind.TEXT)
 NUMBERS: dict[str, Any] = {
     **dict.fromkeys(("size", "threads", "max_parallel", "start_limit"), int),
     **dict.fromkeys(("rate", "timeout"), int | float),
@@ -36,6 +37,7 @@ def mistakes_in(job_class: type[Job], steps: dict[str, Step], declared: dict[str
     for name in RESERVED & {*steps, *declared}:
         yield f"{name} is a name that every job already has. Give the step or parameter another."
     yield from _class_mistakes(job_class, steps, declared)
+    yield from _order_mistakes(job_class, declared)
     if not steps:
         yield "It has no steps. Mark a method with @chunked() or @tasklet()."
     for name, step in steps.items():
@@ -60,6 +62,19 @@ def _class_mistakes(job_class: type[Job], steps: dict[str, Step], declared: dict
     for name in RESERVED:
         if inspect.iscoroutinefunction(getattr(job_class, name)):
             yield f"The listener {name} is async, so nothing would run it. Make it a plain function."
+
+
+def _order_mistakes(job_class: type[Job], declared: dict[str, Parameter]) -> Iterator[str]:
+    name = job_class._options.ordered_by
+    if not name:
+        return
+    parameter = declared.get(name) if isinstance(name, str) else None
+    if job_class._options.independent:
+        yield "It has both ordered_by and independent. Remove the one that is not true."
+    elif parameter is None:
+        yield f"It is ordered by {name}, which is not a parameter. It takes {', '.join(declared) or 'none'}."
+    elif parameter.kind not in SORTABLE or parameter.many or parameter.optional or not parameter.identifying:
+        yield f"It is ordered by {name}, so that has to be one date, time, number or text that identifies every run."
 
 
 def _option_mistakes(step: Step) -> Iterator[str]:

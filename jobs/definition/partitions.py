@@ -27,6 +27,10 @@ class Partitioner(Generic[J]):
     def label(self, planned: Any) -> str:
         return str(planned)
 
+    def describe(self) -> str:
+        """What gives a stored plan its meaning."""
+        return "a function"
+
 
 class ByFile(Partitioner[Any]):
     def __init__(self, parameter: str) -> None:
@@ -36,6 +40,9 @@ class ByFile(Partitioner[Any]):
     def value(self, job: Any, planned: Any) -> Any:
         files = self._files(job)
         return files[bisect_left(files, planned, key=lambda file: file.name)]
+
+    def describe(self) -> str:
+        return f"the files of {self.parameter}"
 
     def _files(self, job: Any) -> Sequence[InputFile]:
         folder: InputFolder | None = getattr(job, self.parameter)
@@ -82,6 +89,9 @@ class ByRange(Partitioner[Any]):
         if last is None:
             return "no rows"
         return f"{self.field} ≤ {last}" if after is None else f"{after} < {self.field} ≤ {last}"
+
+    def describe(self) -> str:
+        return f"ranges of {self.field}"
 
     def _boundaries(self, job: Any) -> list[Any]:
         if isinstance(self.rows, type) and issubclass(self.rows, Model):

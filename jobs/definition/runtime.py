@@ -4,9 +4,10 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol, runtime_checkable
 
 from jobs.definition.errors import BadRecord
+from jobs.definition.files import InputFile
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,20 +67,30 @@ class Part:
     summary: Any
 
 
+@runtime_checkable
 class OutputFile(Protocol):
     """A file that a step produces. Nobody sees it until it is published."""
 
     @property
     def name(self) -> str: ...
 
-    def append(self, data: bytes, summary: Any = None) -> None:
+    def add_part(self, data: bytes, records: int, summary: Any) -> None:
         """Save a part durably. It commits, or rolls back, with the chunk."""
+
+    def count_records(self) -> int:
+        """How many records the parts of this step, or of this partition, hold."""
 
     def publish(self, assemble: Callable[[Sequence[Part], BinaryIO], None]) -> None:
         """Have `assemble` write the whole file from its parts, which are in order and cover all partitions."""
 
     def write(self, content: bytes | str) -> None:
         """Publish the whole file at once, together with the chunk or the tasklet."""
+
+    def append(self, content: bytes | str) -> None:
+        """Add to the file's end, together with the chunk or the tasklet. It is published when the step completes."""
+
+    def as_input(self) -> InputFile:
+        """The file that an earlier step published under this name."""
 
     def open(self) -> BinaryIO:
         """Read the file that an earlier step published under this name."""

@@ -45,6 +45,8 @@ class Step(Node):
     atomic: bool = False
     exactly_once: bool = False
     side_effects: bool = False
+    updates: bool | None = None
+    """Whether it changes existing rows. None leaves that to the writer."""
     always: bool = False
     repeatable: bool = False
     start_limit: int | None = None
@@ -73,6 +75,7 @@ def chunked(
     atomic: bool = False,
     exactly_once: bool = False,
     side_effects: bool = False,
+    updates: bool | None = None,
     always: bool = False,
     repeatable: bool = False,
     start_limit: int | None = None,
@@ -95,6 +98,7 @@ def chunked(
         partitions=partitioner,
         max_parallel=max_parallel,
         rate=rate,
+        updates=updates,
         atomic=atomic,
         exactly_once=exactly_once,
         side_effects=side_effects,
@@ -112,6 +116,7 @@ def tasklet(
     atomic: bool = False,
     exactly_once: bool = False,
     side_effects: bool = False,
+    updates: bool = False,
     always: bool = False,
     repeatable: bool = False,
     start_limit: int | None = None,
@@ -122,6 +127,7 @@ def tasklet(
     return lambda method: Step(
         method=method,
         kind=StepKind.TASKLET,
+        updates=updates,
         retry=retry,
         atomic=atomic,
         exactly_once=exactly_once,

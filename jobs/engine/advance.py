@@ -7,9 +7,11 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
+from functools import partial
 from typing import Any
 
 from django.db import connection, transaction
+from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Now
 
 from jobs import conf
@@ -59,11 +61,11 @@ def _locking() -> ExecutionQuerySet:
 def end_steps(steps: StepQuerySet, status: Status, exit_code: str = "", **changes: Any) -> int:
     if status == Status.COMPLETED:
         changes["progress"] = 1.0
-    return steps.move_to(status, exit_code=exit_code or status, ended_at=Now(), **UNCLAIMED, **changes)
+    return steps.move_to(status, exit_code=exit_code or status, ended_at=Now(), waits_for=None, **UNCLAIMED, **changes)
 
 
 def requeue(steps: StepQuerySet, **changes: Any) -> int:
-    return steps.move_to(Status.QUEUED, queued_at=Now(), sent_at=None, **UNCLAIMED, **changes)
+    return steps.move_to(Status.QUEUED, queued_at=Now(), sent_at=None, waits_for=None, **UNCLAIMED, **changes)
 
 
 def advance(execution: JobExecution, *, halt: bool = False) -> None:
@@ -91,6 +93,23 @@ def advance(execution: JobExecution, *, halt: bool = False) -> None:
         else:
             _end(execution, Status(status), position.reason)
     _hand_on(execution, rows.filter(sent_at=None))
+    # After the commit, so that of a step that begins to wait and the run that it waits for, one sees the other.
+    transaction.on_commit(partial(wake, Q(waits_for=execution.pk) | Q(execution=execution.pk)), robust=True)
+
+
+def wake(among: Q | None = None) -> None:
+    """Queue the waiting steps whose earlier run has ended or, for a step that found it ahead, got past that step."""
+    ahead = JobExecution.objects.live().filter(pk=OuterRef("waits_for"))
+    passed = StepExecution.objects.filter(
+        execution=OuterRef("waits_for"), name=OuterRef("name"), parent=None, ended_at__isnull=False
+    )
+    waiting = StepExecution.objects.filter(among or Q(), waits_for__isnull=False)
+    due = waiting.filter(~Exists(ahead) | Q(Exists(passed), started_at__isnull=False))
+    for step_id, execution_id in due.values_list("id", "execution"):
+        with brief_transaction():
+            execution, step = lock(execution_id), StepExecution.objects.filter(pk=step_id)
+            if requeue(step.filter(status=Status.WAITING)):
+                _hand_on(execution, step)
 
 
 def advance_past(completed: StepExecution, execution: JobExecution) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import JobError
@@ -32,6 +32,19 @@ def encode_file(file: StoredFile) -> dict[str, Any]:
     return {"name": file.name, "size": file.size, "sha256": file.sha256, "path": file.path}
 
 
+def entry_of(file: InputFile) -> dict[str, Any]:
+    stored = {"name": file.name, "size": file.size, "sha256": file.sha256, "path": file.stored_at}
+    return {**stored, "options": file.options.given()}
+
+
+def input_file(entry: Mapping[str, Any], *, verify: bool = False) -> InputFile:
+    """The reverse of `entry_of`. A path that is a `Path` is a file that a preview reads where it lies."""
+    path = entry["path"]
+    opener: Any = partial(path.open, "rb") if isinstance(path, Path) else storage.Opener(entry, verify=verify)
+    options = ReadOptions(**entry.get("options", {}))
+    return InputFile(entry["name"], entry["size"], opener, entry["sha256"], options, str(path))
+
+
 def files_in(stored: Any) -> list[dict[str, Any]]:
     """The files in one stored value: a file's one, a folder's many, and otherwise none."""
     if not isinstance(stored, dict) or secrets.is_sealed(stored):
@@ -44,11 +57,12 @@ def all_files(stored: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         yield from files_in(value)
 
 
-def decode(blueprint: Blueprint, stored: Mapping[str, Any]) -> dict[str, Any]:
+def decode(blueprint: Blueprint, stored: Mapping[str, Any], *, verify: bool = False) -> dict[str, Any]:
+    """With `verify`, a file is checked against its hash when it is first opened."""
     values = {}
     for name, parameter in blueprint.parameters.items():
         if name in stored:
-            values[name] = decode_one(parameter, stored[name])
+            values[name] = decode_one(parameter, stored[name], verify=verify)
         elif parameter.required:
             raise JobError(f"The job has gained the parameter {name} since this launch. Restart it, giving {name}.")
         else:
@@ -88,14 +102,14 @@ def _encode_one(value: Any) -> Any:
     return value
 
 
-def decode_one(parameter: Parameter, stored: Any) -> Any:
+def decode_one(parameter: Parameter, stored: Any, *, verify: bool = False) -> Any:
     if stored is None:
         return None
     if secrets.is_sealed(stored):
         return secrets.unseal(parameter.name, stored)
     try:
         if parameter.takes_files:
-            files = _InputFiles(files_in(stored), ReadOptions(**stored.get("options", {})))
+            files = _InputFiles(files_in(stored), stored.get("options", {}), verify)
             return files[0] if parameter.kind == Kind.FILE else InputFolder(stored["name"], files)
         return [_typed(parameter, each) for each in stored] if parameter.many else _typed(parameter, stored)
     except (ValueError, TypeError, ArithmeticError, LookupError, AttributeError):
@@ -114,24 +128,20 @@ def _typed(parameter: Parameter, stored: Any) -> Any:
     return parameter.type(stored)
 
 
-def _open(path: str | Path) -> BinaryIO:
-    """A `Path` is a file that a preview reads where it lies."""
-    return path.open("rb") if isinstance(path, Path) else storage.open_file(path)
-
-
 @dataclass(frozen=True)
 class _InputFiles(Sequence[InputFile]):
     """Made as they are asked for, since each partition of a large folder needs only one."""
 
     stored: Sequence[Mapping[str, Any]]
-    options: ReadOptions
+    options: Mapping[str, Any]
+    verify: bool
 
     def __len__(self) -> int:
         return len(self.stored)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return _InputFiles(self.stored[index], self.options)
+            return _InputFiles(self.stored[index], self.options, self.verify)
         file = self.stored[index]
-        opener = partial(_open, file["path"])
-        return InputFile(file["name"], file["size"], opener, file["sha256"], self.options)
+        # A folder's corrected file has an encoding of its own.
+        return input_file({**file, "options": {**self.options, **file.get("options", {})}}, verify=self.verify)

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+from django.db import transaction
+
 from jobs.definition import registry
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import DefinitionError
@@ -13,6 +15,7 @@ from jobs.definition.runtime import Setting
 from jobs.definition.steps import Step, StepKind
 from jobs.engine import arguments
 from jobs.engine.advance import advance, advance_past, end_steps, lock_again
+from jobs.engine.chunks.pipeline import OpenPipeline, build_pipeline
 from jobs.engine.claim import Claim, LostClaim
 from jobs.engine.errors import during
 from jobs.engine.log import StepLog
@@ -53,7 +56,8 @@ class Attempt:
 
     @cached_property
     def job(self) -> Job:
-        job = self.blueprint.job_class(self.runtime, arguments.decode(self.blueprint, self.row.execution.parameters))
+        values = arguments.decode(self.blueprint, self.row.execution.parameters, verify=True)
+        job = self.blueprint.job_class(self.runtime, values)
         if self.row.partition_number:
             self.enter_partition(job, self.row)
         return job
@@ -71,6 +75,20 @@ class Attempt:
         if self.step.partitions is None:
             raise DefinitionError(f"The step {self.row.name} no longer has partitions. Put them back, and restart.")
         self.runtime.partition = self.step.partitions.value(job, self.redact.unsealed(partition.partition))
+
+    def another(self) -> "Attempt":
+        """One with a job object of its own, so that nothing that it sets or counts reaches this one."""
+        return Attempt(self.claim, self.log, self.redact)
+
+    @contextmanager
+    def built(self, partition: StepExecution | None) -> Iterator[OpenPipeline]:
+        """The step's pipeline, to look at. Whatever building it writes is rolled back."""
+        with during(Phase.START), self.claim.transaction():
+            if partition:
+                self.enter_partition(self.job, partition)
+            with build_pipeline(self.job, self.step) as pipeline:
+                yield pipeline
+            transaction.set_rollback(True)
 
     def listener(self, name: str) -> Callable[..., None] | None:
         """The job's method of that name, if it has one of its own, so that no other job pays for the call."""
@@ -93,8 +111,7 @@ class Attempt:
         """End the step as completed. Call it in the claim's transaction, with which the step's outputs appear."""
         self.tell_listener(Status.COMPLETED)
         with during(Phase.FINISH):
-            self.runtime.outputs.publish()
-            self.runtime.outputs.drop_parts()
+            self.runtime.outputs.complete()
             changes.update(self.runtime.state())
         execution = self._begin_release()
         end_steps(self.claim.row, Status.COMPLETED, self.runtime.exit_code, **changes)

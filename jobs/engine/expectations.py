@@ -7,29 +7,18 @@ from typing import Any
 
 from django.db import transaction
 
-from jobs.definition.errors import JobError
 from jobs.definition.graph import BEFORE_JOB, COMPLETED
 from jobs.definition.steps import Step
 from jobs.engine import arguments
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
+from jobs.engine.conflicts import Code, Conflict, Held, remedies_of_hold
 from jobs.engine.errors import StepError
 from jobs.engine.rehearsal import plan_of, rehearse
-from jobs.models import JobExecution, Phase, Status, StepExecution
-from jobs.readers.files import FileReader
+from jobs.models import JobExecution, Status, StepExecution
 
 RUNS_CONSIDERED = 200
 RECORDS_AT_ONCE = 2_000
-ADVICE = (
-    "Restart with the complete input or, if this is really all of it, override the expectation as you restart "
-    "(--override)."
-)
-
-
-class Held(JobError):
-    """Its message has counts and file names, and no record values."""
-
-    cause = "Held: fewer records than expected"
 
 
 def check_ahead(attempt: Attempt) -> None:
@@ -49,7 +38,7 @@ def check(attempt: Attempt) -> None:
 
 def held_step(execution: JobExecution, steps: Mapping[str, Step]) -> str | None:
     """The step whose expectation holds this execution, if one does."""
-    failure = execution.failures.filter(error_class=Held.__name__).select_related("step").first()
+    failure = execution.failures.filter(conflict=Code.SHORT_INPUT).select_related("step").first()
     if failure is None or failure.step is None:
         return None
     expecting = [vertex.name for vertex in execution.graph.steps if vertex.name in steps and steps[vertex.name].expect]
@@ -69,8 +58,7 @@ class Tally:
         return self._found < self._needed
 
     def count(self, pipeline: OpenPipeline) -> None:
-        if isinstance(pipeline.reader, FileReader):
-            self._files.update(file.name for file in pipeline.reader.files)
+        self._files.update(file.name for file in pipeline.reader.files)
         self._updates = bool(pipeline.writer.updates)
         feed = Feed(pipeline.reader)
         while self.is_short and (batch := feed.take(min(RECORDS_AT_ONCE, self._needed - self._found))):
@@ -84,7 +72,9 @@ class Tally:
             what = f"{min(self._files)} has" if len(self._files) == 1 else "The input has"
             found = f"{self._found:,} record{'s' * (self._found != 1)}"
             message = f"{what} {found}, and {self._step.name} expects at least {self._needed:,}{self._why}."
-            raise StepError(Held(message), Phase.START, advice=ADVICE, final=True)
+            remedies = remedies_of_hold(Code.SHORT_INPUT, self._attempt.row.execution)
+            facts = {"step": self._step.name, "found": self._found, "expected": self._needed}
+            raise Held(Conflict(Code.SHORT_INPUT, message, remedies, facts=facts))
 
 
 def _is_beginning(row: StepExecution) -> bool:
@@ -117,7 +107,7 @@ def _check_launch_files(attempt: Attempt, step: Step) -> None:
         for planned in plan_of(job, step, values):
             with rehearse(job, step, values, context=None, partition=planned) as pipeline:
                 reader = pipeline.reader
-                if not (isinstance(reader, FileReader) and {file.sha256 for file in reader.files} <= launched):
+                if not (reader.files and {file.sha256 for file in reader.files} <= launched):
                     return
                 tally.count(pipeline)
     except StepError:
@@ -137,7 +127,7 @@ def _next_expecting(attempt: Attempt) -> Step | None:
 
 
 def _needed(execution: JobExecution, step: Step) -> tuple[int, str]:
-    if step.expect is None or step.name in execution.waived:
+    if step.expect is None or step.name in execution.waived_expectations:
         return 0, ""
     last = _last_good(execution, step.name) if step.expect.share else None
     share = math.ceil(round(step.expect.share * last["read"], 6)) if last else 0

@@ -4,6 +4,7 @@ import hashlib
 import traceback
 
 from jobs.definition.errors import BadFile
+from jobs.engine.conflicts import Held
 from jobs.engine.errors import StepError, describe
 from jobs.engine.secrets import Redactor
 from jobs.models import Failure, JobExecution, StepExecution
@@ -17,14 +18,16 @@ def failure_of(problem: StepError, redact: Redactor) -> Failure:
     description = describe(error)
     source, line = (error.file, error.line) if isinstance(error, BadFile) else (problem.source, problem.line)
     cause = redact(description.cause)
+    conflict = error.conflict if isinstance(error, Held) else None
     return Failure(
         phase=problem.phase,
         error_class=type(error).__name__,
         cause=cause,
         fingerprint=hashlib.sha256(ascii((type(error).__name__, cause)).encode()).hexdigest()[:16],
         message=redact(description.message)[:LONGEST_MESSAGE],
-        advice=problem.advice,
-        traceback=redact("".join(traceback.format_exception(error))) if error.__traceback__ else "",
+        conflict=conflict.code if conflict else "",
+        advice=conflict.advice if conflict else problem.advice,
+        traceback=redact("".join(traceback.format_exception(error))) if error.__traceback__ and not conflict else "",
         source=source,
         line=line,
         field=description.field,

@@ -5,6 +5,11 @@ import socket
 import threading
 from collections.abc import Callable
 
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from jobs.engine import recovery
+from jobs.engine.advance import wake
 from jobs.engine.runner import run_step
 from jobs.models import JobExecution, Status
 
@@ -12,5 +17,27 @@ from jobs.models import JobExecution, Status
 def run_here(execution: JobExecution, drain: threading.Event, before_commit: Callable[[], None] = lambda: None) -> None:
     """Return when no step is queued, or when `drain` is set and the step in hand has ended its chunk."""
     queued = execution.steps.filter(status=Status.QUEUED).order_by("id").values_list("id", flat=True)
+    wake(Q(execution=execution))
     while not drain.is_set() and (step_id := queued.first()):
         run_step(step_id, f"{os.getpid()}@{socket.gethostname()}", drain, before_commit)
+
+
+def is_pending(execution: JobExecution) -> bool:
+    """Whether it has a step that waits for an earlier run, or that has just got its turn."""
+    return execution.steps.filter(parent=None, status__in=[Status.WAITING, Status.QUEUED]).exists()
+
+
+def awaited_by(execution: JobExecution) -> int | None:
+    """The number of the run that it waits for. Asking keeps it alive, and takes over a lost run ahead of it."""
+    number = execution.steps.filter(waits_for__isnull=False).values_list("waits_for", flat=True).first()
+    if number:
+        JobExecution.objects.filter(pk=execution.pk).update(advanced_at=Now())
+        recovery.sweep_executions(JobExecution.objects.filter(pk=number))
+    return number
+
+
+def follower_of(execution: JobExecution) -> JobExecution | None:
+    """The run that was made together with this one, to start when it has ended."""
+    return JobExecution.objects.filter(
+        job_name=execution.job_name, pk__gt=execution.pk, starts_after=execution.pk
+    ).first()

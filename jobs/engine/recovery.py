@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from django.db import OperationalError, connection, transaction
-from django.db.models import F
+from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from jobs import conf
-from jobs.engine.advance import advance, brief_transaction, end_steps, lock, requeue
+from jobs.engine.advance import advance, brief_transaction, end_steps, lock, requeue, wake
 from jobs.engine.claim import end_session
 from jobs.engine.errors import EngineError, StepError
 from jobs.engine.failures import failure_of, store_failure
 from jobs.engine.secrets import Redactor
 from jobs.models import JobExecution, LogLine, Phase, Receipt, Status, StepExecution
+from jobs.models.status import LIVE
 from jobs.models.steps import StepQuerySet
 
 MOST_TAKEOVERS = 3
@@ -25,9 +26,14 @@ logger = logging.getLogger(__name__)
 
 
 def sweep() -> None:
-    """Take over every expired lease."""
-    expired = StepExecution.objects.filter(status=Status.RUNNING, lease_expires_at__lt=Now())
-    silent = JobExecution.objects.live().filter(inline=True, advanced_at__lt=Now() - conf.lease())
+    """Take over every expired lease, and queue any waiting step that a crash has left unqueued."""
+    sweep_executions(JobExecution.objects.all())
+    wake()
+
+
+def sweep_executions(executions: QuerySet[JobExecution]) -> None:
+    expired = StepExecution.objects.filter(status=Status.RUNNING, lease_expires_at__lt=Now(), execution__in=executions)
+    silent = executions.filter(status__in=LIVE, inline=True, advanced_at__lt=Now() - conf.lease())
     for execution_id in sorted({*expired.values_list("execution", flat=True), *silent.values_list("id", flat=True)}):
         try:
             take_over(execution_id)
@@ -46,7 +52,9 @@ def take_over(execution_id: int, *, resume: bool = True) -> None:
         lost = held
         deserted = not steps.filter(lease_expires_at__gte=Now()).exists()
         if execution.inline and deserted and not lost and _is_silent(execution):
-            lost = list(steps.filter(status=Status.QUEUED).order_by("id")[:1])
+            # One that has not started is not deserted while the process is still busy with the run before it.
+            waiting = Q(waits_for__isnull=False, started_at__isnull=False)
+            lost = list(steps.filter(Q(status=Status.QUEUED) | waiting).order_by("id")[:1])
         if not lost:
             return
         halt = deserted and (execution.inline or not resume)

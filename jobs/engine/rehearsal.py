@@ -10,9 +10,10 @@ from django.utils import timezone
 
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import JobError
+from jobs.definition.files import InputFile
 from jobs.definition.runtime import OutputFile, Part, Setting, StepResult
 from jobs.definition.steps import Step
-from jobs.engine.chunks.pipeline import OpenPipeline, open_pipeline
+from jobs.engine.chunks.pipeline import OpenPipeline, build_pipeline, open_pipeline
 from jobs.engine.context import Context
 from jobs.engine.errors import during
 from jobs.engine.secrets import Redactor, blanking_logs
@@ -28,8 +29,17 @@ class NeedsEarlierSteps(JobError):
 class NoOutput:
     name: str
 
-    def append(self, data: bytes, summary: Any = None) -> None:
+    def add_part(self, data: bytes, records: int, summary: Any) -> None:
         pass
+
+    def count_records(self) -> int:
+        return 0
+
+    def append(self, content: bytes | str) -> None:
+        pass
+
+    def as_input(self) -> InputFile:
+        raise NeedsEarlierSteps
 
     def publish(self, assemble: Callable[[Sequence[Part], BinaryIO], None]) -> None:
         pass
@@ -71,8 +81,10 @@ def _leaving_no_trace(blueprint: Blueprint, values: Mapping[str, Any]) -> Iterat
     with during(Phase.START), timezone.override(blueprint.time_zone), blanking_logs(redact), transaction.atomic():
         with connection.cursor() as cursor:
             cursor.execute("SET LOCAL lock_timeout = '50ms'")
-        yield
-        transaction.set_rollback(True)
+        try:
+            yield
+        finally:
+            transaction.set_rollback(True)
 
 
 @contextmanager
@@ -84,6 +96,7 @@ def rehearse(
     context: Mapping[str, Any] | None,
     partition: Any = None,
     checkpoint: Any = None,
+    opened: bool = True,
 ) -> Iterator[OpenPipeline]:
     """Open the step's pipeline, for the planned `partition` if it has them, in a transaction that is rolled back."""
     runtime = Rehearsal(context)
@@ -93,7 +106,7 @@ def rehearse(
         partition, checkpoint = Redactor().unsealed([partition, checkpoint])
         if step.partitions:
             runtime.partition = step.partitions.value(job, partition)
-        with open_pipeline(job, step, setting, checkpoint) as pipeline:
+        with open_pipeline(job, step, setting, checkpoint) if opened else build_pipeline(job, step) as pipeline:
             yield pipeline
 
 

@@ -1,5 +1,6 @@
 """Makes a step's row in an execution, going on from where its last attempt ended."""
 
+from collections.abc import Collection
 from copy import copy
 
 from django.db.models import Q, TextField, Value
@@ -7,7 +8,7 @@ from django.db.models.functions import Concat
 
 from jobs.definition.graph import Vertex
 from jobs.definition.steps import StepKind
-from jobs.models import JobExecution, Output, SkippedRecord, Status, StepExecution
+from jobs.models import JobExecution, Output, OutputPart, SkippedRecord, Status, StepExecution
 
 
 def last_attempts(execution: JobExecution) -> dict[str, StepExecution]:
@@ -22,7 +23,7 @@ def last_attempts(execution: JobExecution) -> dict[str, StepExecution]:
 
 
 def is_passed_over(vertex: Vertex, last: StepExecution | None) -> bool:
-    if last is None:
+    if last is None or last.superseded:
         return False
     if last.status == Status.FAILED:
         # The flow stopped on this failure and named another step to restart at.
@@ -40,16 +41,22 @@ def begin_step(execution: JobExecution, vertex: Vertex, last: StepExecution | No
     if last and is_passed_over(vertex, last):
         step = _copy(last, execution)
         step.passed_over = True
-    elif last and last.status != Status.COMPLETED:
+    elif last and last.status != Status.COMPLETED and not last.superseded:
         step = _resumed(last, execution, Status.QUEUED)
         if vertex.kind == StepKind.CHUNKED and vertex.edge_for(last.exit_code):
             mark_out_of_date(execution, vertex.name)  # The flow went on without the rest of its records.
     else:
         step = StepExecution(execution=execution, name=vertex.name, kind=vertex.kind)
         if vertex.kind == StepKind.CHUNKED and (last or execution.is_replay):
-            _supersede_skips(step)
+            dismiss_skips(execution.instance_id, [step.name], f"The step ran again in {execution}.")
+        if (last or execution.is_replay) and vertex.kind != StepKind.REPLAY:
+            Output.objects.filter(instance=execution.instance_id, step=step.name).update(out_of_date=True)
+        if last and last.superseded:
+            OutputPart.objects.filter(instance=execution.instance_id, series=0, step=step.name).delete()
     if not step.passed_over:
         step.queue, step.starts = vertex.queue, starts_used(last) + 1
+        if execution.starts_after and execution.started_at is None:
+            step.status, step.waits_for = Status.WAITING, execution.starts_after
     step.save()
     if last and step.partition_count:
         _resume_partitions(step, last)
@@ -78,7 +85,7 @@ def _resumed(last: StepExecution, execution: JobExecution, status: Status) -> St
     step.status, step.passed_over = status, False
     for name in ("exit_code", "worker", "request", "takeovers", "queued_at", "sent_at", "started_at", "ended_at"):
         setattr(step, name, StepExecution._meta.get_field(name).get_default())  # type: ignore[union-attr]
-    step.exactly_once, step.fanned_out = True, False
+    step.exactly_once, step.fanned_out, step.has_turn = True, False, False
     step.progress = last.progress if last.read else None  # An atomic step showed progress that it did not keep.
     return step
 
@@ -96,10 +103,9 @@ def _resume_partitions(step: StepExecution, last: StepExecution) -> None:
     StepExecution.objects.bulk_create(partitions, batch_size=500)
 
 
-def _supersede_skips(step: StepExecution) -> None:
+def dismiss_skips(instance_id: int, steps: Collection[str], note: str) -> None:
     """A step that begins afresh reads its skipped records again, so replaying the old ones would double them."""
-    earlier = SkippedRecord.objects.filter(instance=step.execution.instance_id, step__name=step.name)
-    note = f"The step ran again in {step.execution}."
+    earlier = SkippedRecord.objects.filter(instance=instance_id, step__name__in=steps)
     # With nobody named as having closed them, they cannot be reopened.
     earlier.filter(state=SkippedRecord.State.DISMISSED).exclude(closed_by="").update(
         closed_by="", note=Concat("note", Value(f" {note}"), output_field=TextField())

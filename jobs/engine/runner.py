@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from jobs.definition import registry
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, expectations, partitions
+from jobs.engine import arguments, expectations, partitions, turns
 from jobs.engine.advance import end_steps, requeue
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.loop import run_chunks
@@ -91,7 +91,7 @@ class Runner:
         told_listener = self._attempt.told_listener
         self._reload()
         failure = failure_of(problem, self._redact)
-        wait = self._retries.wait_after(problem)
+        wait = None if failure.conflict else self._retries.wait_after(problem)
         patiently(self._claim, partial(self._note_rollback, failure, retried=wait is not None))
         self._retries.chunk = None
         if wait is None:
@@ -112,6 +112,8 @@ class Runner:
         self._keeper.timeout, self._retries.policy = step.timeout, step.retry
         with timezone.override(attempt.blueprint.time_zone):
             expectations.check_ahead(attempt)
+            if not (row.fanned_out or turns.take_turn(attempt)):
+                return
             if attempt.has_listeners and not row.fanned_out and (before_step := attempt.listener("before_step")):
                 before_step(row.name)
             expectations.check(attempt)
@@ -176,7 +178,7 @@ class Runner:
         """Queue the step again. If its execution is stopping, that stops it."""
         attempt, changes = self._attempt, {}
         if attempt.row.kind == StepKind.TASKLET and not attempt.step.atomic:
-            attempt.runtime.outputs.publish()
+            attempt.runtime.outputs.save()
             changes = attempt.runtime.state()
         with attempt.releasing():
             requeue(self._claim.row, **changes)

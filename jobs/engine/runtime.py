@@ -54,16 +54,17 @@ class StepRuntime:
     def roll_back(self) -> None:
         """Forget what the job has set since the last chunk."""
         self._exit_code = self._claim.step.chosen_exit_code
-        self.outputs.forget_finished()
+        self.outputs.unsaved.clear()
         if "context" in vars(self):
             self.context.reset(self._claim.step.context)
 
     @contextmanager
     def undoing(self) -> Iterator[None]:
-        """If the block raises, put the context back as its savepoint does the database."""
+        """If the block raises, put the context and the outputs back as its savepoint does the database."""
         before = self.state()["context"]
         try:
-            yield
+            with self.outputs.unsaved.undoing():
+                yield
         except Exception:
             if "context" in vars(self):
                 self.context.reset(before)

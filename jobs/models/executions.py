@@ -21,9 +21,15 @@ class JobInstance(models.Model):
     """One piece of work: a job and its identifying parameters."""
 
     job_name = models.CharField(max_length=100)
-    identity = models.CharField(max_length=64, help_text="A hash of the identifying parameters.")
+    identity = models.CharField(max_length=64, help_text="A hash of the identifying values that are not defaults.")
     family = models.CharField(max_length=64, help_text="A hash of the identifying parameters that are not files.")
-    forced = models.BooleanField(default=False, help_text="It was asked for as new, so it may load records again.")
+    value_hashes = models.JSONField(
+        null=True, blank=True, help_text="A list of hashes for each identifying value, as it was at launch."
+    )
+    may_reload = models.BooleanField(default=False, help_text="It may load records that are loaded already.")
+    due_at = models.DateTimeField(db_default=Now(), help_text="Its place among the job's runs, after order_value.")
+    ordered_by = models.CharField(max_length=200, blank=True, help_text="The parameter that gave order_value.")
+    order_value = models.JSONField(null=True, blank=True)
     outcome = models.CharField(
         max_length=10, choices=Status, blank=True, help_text="Set once it is completed or abandoned, and kept for good."
     )
@@ -50,6 +56,8 @@ class JobInstance(models.Model):
             models.Index(fields=["job_name", "family"], condition=Q(outcome=""), name="batch_open_instances"),
             models.Index(fields=["id"], condition=Q(has_leftovers=True), name="batch_leftovers"),
             GinIndex(fields=["pruned_inputs"], condition=Q(pruned_inputs__isnull=False), name="batch_pruned_inputs"),
+            GinIndex(fields=["value_hashes"], opclasses=["jsonb_path_ops"], name="batch_instances_by_value"),
+            models.Index(fields=["job_name", "ordered_by", "order_value", "due_at"], name="batch_instances_in_order"),
         )
 
     def __str__(self) -> str:
@@ -83,7 +91,9 @@ class JobExecution(models.Model):
     inputs = models.ManyToManyField("batch.StoredFile", related_name="executions")
     stored_graph = models.JSONField()
     skip_limits = models.JSONField(default=dict, help_text="The limits that an operator raised, by step.")
-    waived = models.JSONField(default=list, help_text="The steps whose expectations an operator overrode.")
+    waived_expectations = models.JSONField(default=list, help_text="The steps whose short input was accepted.")
+    waived = ArrayField(models.TextField(), default=list, help_text="The codes of the conflicts that were waived.")
+    starts_after = models.BigIntegerField(null=True, blank=True, help_text="An execution that has to end first.")
     workers_lost = models.PositiveIntegerField(default=0, help_text="How often a step was taken over and went on.")
     reviewed = models.BooleanField(default=False, help_text="It has ended, and any alert for it has been raised.")
     inline = models.BooleanField(default=False, help_text="The process that launched it runs it, and no worker may.")

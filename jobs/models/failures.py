@@ -18,6 +18,7 @@ class Failure(models.Model):
     phase = models.CharField(max_length=10, choices=Phase)
     error_class = models.CharField(max_length=200)
     cause = AnyTextField()
+    conflict = models.CharField(max_length=30, blank=True, help_text="The code of the conflict that holds the run.")
     fingerprint = models.CharField(max_length=16, help_text="The same for failures with one cause.")
     message = AnyTextField()
     advice = AnyTextField(blank=True)

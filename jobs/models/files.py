@@ -52,11 +52,14 @@ class OutputPart(models.Model):
     partition_number = models.PositiveIntegerField()
     name = AnyTextField()
     path = models.TextField(blank=True)
-    summary = models.JSONField(null=True, blank=True)
+    size = models.BigIntegerField(null=True, blank=True)
+    sha256 = models.CharField(max_length=64, blank=True)
+    records = models.BigIntegerField(default=0)
+    summary = models.JSONField(null=True, blank=True, help_text="Its writer's note. None if the job appended it.")
 
     class Meta:
         default_permissions = ()
-        indexes = (models.Index(fields=["instance", "step"], name="batch_parts_by_step"),)
+        indexes = (models.Index(fields=["instance", "step", "partition_number"], name="batch_parts_by_step"),)
 
     def __str__(self) -> str:
         return f"part of {self.name}"
@@ -76,3 +79,18 @@ class LoadedFile(models.Model):
 
     def __str__(self) -> str:
         return str(self.name)
+
+
+class RecordLayout(models.Model):
+    """The fields that a job's records had when some of its loaded files were hashed."""
+
+    job_name = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64)
+    fields = ArrayField(models.TextField())
+
+    class Meta:
+        default_permissions = ()
+        indexes = (models.Index(fields=["job_name", "digest"], name="batch_layouts_by_job"),)
+
+    def __str__(self) -> str:
+        return ", ".join(self.fields)

@@ -178,6 +178,13 @@ class Firing(models.Model):
         words = {"missed": "the file has not come", "refused": "a file was refused"}
         return words.get(self.outcome, "a file was not archived")
 
+    def runs_first(self) -> "models.QuerySet[Firing]":
+        """The schedule's earlier firings that launched nothing and still need attention, oldest first."""
+        earlier = Firing.objects.filter(
+            schedule=self.schedule_id, due_at__lt=self.due_at, needs_attention=True, times=1
+        )
+        return earlier.exclude(outcome=self.Outcome.LAUNCHED).order_by("due_at")
+
     @property
     def can_be_retried(self) -> bool:
         if self.trigger_id:

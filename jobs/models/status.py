@@ -19,12 +19,12 @@ class Status(models.TextChoices):
 LIVE = (Status.WAITING, Status.QUEUED, Status.RUNNING, Status.STOPPING)
 UNFINISHED = (Status.FAILED, Status.STOPPED)
 
-# Only a partition waits, for its turn. Only an execution is stopping or abandoned. A running step is queued again
-# when its worker shuts down or is lost, and when its partitions have all completed.
+# Only a step or a partition waits, for its turn. Only an execution is stopping or abandoned. A running step is queued
+# again when its worker shuts down or is lost, and when its partitions have all completed.
 CHANGES: dict[Status, set[Status]] = {
-    Status.WAITING: {Status.QUEUED, Status.STOPPED},
+    Status.WAITING: {Status.QUEUED, Status.STOPPED, Status.FAILED},
     Status.QUEUED: {Status.RUNNING, Status.STOPPING, Status.COMPLETED, Status.STOPPED, Status.FAILED},
-    Status.RUNNING: {Status.QUEUED, Status.STOPPING, Status.COMPLETED, Status.STOPPED, Status.FAILED},
+    Status.RUNNING: {Status.WAITING, Status.QUEUED, Status.STOPPING, Status.COMPLETED, Status.STOPPED, Status.FAILED},
     Status.STOPPING: {Status.COMPLETED, Status.STOPPED, Status.FAILED},
     Status.STOPPED: {Status.ABANDONED},
     Status.FAILED: {Status.ABANDONED},

@@ -65,6 +65,7 @@ class StepExecution(models.Model):
     chosen_exit_code = AnyTextField(blank=True, help_text="What the step has set so far, for when it completes.")
     passed_over = models.BooleanField(default=False, help_text="An earlier attempt's result stands.")
     out_of_date = models.BooleanField(default=False, help_text="An earlier step has written more since it ran.")
+    superseded = models.BooleanField(default=False, help_text="What it wrote is to be written again, from the start.")
     starts = models.PositiveIntegerField(default=0, help_text="How many executions have started it.")
 
     parent = models.ForeignKey("self", models.CASCADE, null=True, blank=True, related_name="partitions", db_index=False)
@@ -74,6 +75,7 @@ class StepExecution(models.Model):
     partition_count = models.PositiveIntegerField(null=True, blank=True, help_text="Set once the plan is stored.")
     fanned_out = models.BooleanField(default=False, help_text="This attempt has let its partitions run.")
     partitions_done = models.PositiveIntegerField(default=0)
+    partition_skips = models.BigIntegerField(default=0, help_text="How much of the skip limit its partitions used.")
 
     queue = models.CharField(max_length=200, blank=True)
     token = models.UUIDField(null=True, blank=True, help_text="Only its holder may commit.")
@@ -83,6 +85,9 @@ class StepExecution(models.Model):
     exactly_once = models.BooleanField(default=True, help_text="Cleared before anything is done that may repeat.")
     appends = models.BooleanField(default=False)
     updates = models.BooleanField(default=False, help_text="Its writer changes existing rows.")
+    ordered = models.BooleanField(default=False, help_text="It may change existing rows, so runs take it in order.")
+    has_turn = models.BooleanField(default=False, help_text="No earlier run stands in its way any more.")
+    waits_for = models.BigIntegerField(null=True, blank=True, help_text="The execution that it is waiting for.")
     takeovers = models.PositiveIntegerField(default=0, help_text="Workers lost since the last committed chunk.")
 
     read = models.BigIntegerField(default=0)
@@ -100,6 +105,7 @@ class StepExecution(models.Model):
     write_seconds = models.FloatField(default=0)
 
     checkpoint = models.JSONField(null=True, blank=True)
+    spec = models.JSONField(null=True, blank=True, help_text="The source and target that the checkpoint belongs to.")
     context = models.JSONField(default=dict, help_text="The values that this step set.")
     progress = models.FloatField(null=True, blank=True)
     source = AnyTextField(blank=True, help_text="The file at the checkpoint.")
@@ -127,7 +133,9 @@ class StepExecution(models.Model):
         )
         indexes = (
             models.Index(fields=["status", "id"], condition=Q(status__in=LIVE), name="batch_live_steps"),
-            models.Index(fields=["parent", "status"], condition=Q(parent__isnull=False), name="batch_partitions"),
+            models.Index(fields=["parent", "status", "id"], condition=Q(parent__isnull=False), name="batch_partitions"),
+            models.Index(fields=["execution"], condition=Q(parent=None), name="batch_whole_steps"),
+            models.Index(fields=["waits_for"], condition=Q(waits_for__isnull=False), name="batch_waiting_steps"),
         )
 
     def __str__(self) -> str:

@@ -3,52 +3,56 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 
+from jobs.engine import order
 from jobs.engine.resumption import last_attempts
 from jobs.models import JobExecution, Status
 from jobs.models.status import UNFINISHED
-from jobs.operations import control
+from jobs.operations import control, identity, reruns
 from jobs.operations.access import Actor, Permission
+from jobs.operations.admission import staleness
 from jobs.operations.refusals import Refusal
 from jobs.operations.restart import restart
-from jobs.operations.restart.staleness import updates_rows
 
 MOST_AT_ONCE = 200
 """Each takes a few hundredths of a second."""
+IN_ORDER = [f"instance__{name}" for name in order.IN_ORDER]
 
 
 @dataclass(frozen=True, slots=True)
 class Action:
     applies_to: Q
-    carry_out: Callable[[Actor, JobExecution], object]
+    carry_out: Callable[[Actor, JobExecution, set[int]], object]
+    """It is also given the instances that come after this one in the request."""
 
 
-def _restart(actor: Actor, execution: JobExecution) -> None:
-    _refuse_if_racing(execution)
-    restart(actor, execution)
-
-
-def _refuse_if_racing(execution: JobExecution) -> None:
-    """Of runs that update the same rows side by side, the older could finish last and leave its values."""
-    unfinished = [step for step in last_attempts(execution).values() if step.status != Status.COMPLETED]
-    if any(map(updates_rows, unfinished)):
-        others = JobExecution.objects.live().filter(job_name=execution.job_name).exclude(instance=execution.instance_id)
-        if other := others.first():
-            raise Refusal(f"It updates the same table as {other}, which is running. Restart it once that has ended.")
+def restart_among(actor: Actor, execution: JobExecution, following: set[int]) -> None:
+    """If all later runs that have written are about to be restarted too, they begin those steps again."""
+    job = actor.job(execution.job_name)
+    place = order.Place.of(job, execution)
+    with transaction.atomic():
+        identity.take_turn(job.name, execution.instance.family)
+        stale = staleness.stale_steps(job, place, staleness.still_to_run(job, execution, last_attempts(execution)))
+        later = list(staleness.later_writers(place, stale)[: MOST_AT_ONCE + 1]) if stale else []
+        can_follow = all(each.pk in following and not each.outcome for each in later)
+        if later and can_follow and not execution.is_replay and not staleness.rerun_obstacle(job, later, stale):
+            reruns.supersede(job, place, stale)
+        restart(actor, execution)
 
 
 ACTIONS = {
-    "stop": Action(Q(status__in=[Status.QUEUED, Status.RUNNING]), control.stop),
-    "restart": Action(Q(is_latest=True, status__in=UNFINISHED), _restart),
-    "abandon": Action(Q(is_latest=True, status__in=UNFINISHED), control.abandon),
+    "stop": Action(Q(status__in=[Status.QUEUED, Status.RUNNING]), lambda actor, run, _: control.stop(actor, run)),
+    "restart": Action(Q(is_latest=True, status__in=UNFINISHED), restart_among),
+    "abandon": Action(Q(is_latest=True, status__in=UNFINISHED), lambda actor, run, _: control.abandon(actor, run)),
 }
 
 
 @dataclass(slots=True)
 class Outcome:
     left: int
-    """How many were not come to."""
+    """How many were left for the next request."""
     done: int = 0
     refused: list[tuple[JobExecution, Refusal]] = field(default_factory=list)
 
@@ -64,16 +68,21 @@ def possible(executions: QuerySet[JobExecution]) -> list[str]:
 
 
 def apply(actor: Actor, action: str, executions: QuerySet[JobExecution]) -> Outcome:
-    """Act on those of the executions that the action applies to, the oldest instance first."""
+    """Act on those of the executions that the action applies to, in the order of their runs."""
     actor.require(Permission.OPERATE)
-    chosen = eligible(action, executions).select_related("instance").order_by("instance", "id")
+    chosen = eligible(action, executions).select_related("instance").order_by(*IN_ORDER)
     outcome = Outcome(left=chosen.count())
-    for execution in chosen[: 10 * MOST_AT_ONCE]:
+    listed = list(chosen[: 10 * MOST_AT_ONCE])
+    for number, execution in enumerate(listed, 1):
         if outcome.done == MOST_AT_ONCE:
             break
         outcome.left -= 1
         try:
-            ACTIONS[action].carry_out(actor, execution)
+            ACTIONS[action].carry_out(
+                actor,
+                execution,
+                {each.instance_id for each in listed[number : number + MOST_AT_ONCE - outcome.done - 1]},
+            )
         except Refusal as refusal:
             outcome.refused.append((execution, refusal))
         else:

@@ -1,7 +1,8 @@
 """Takes a job's first records through read, process and write, and rolls it all back."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from jobs.engine.chunks.pipeline import Feed, OpenPipeline
 from jobs.engine.chunks.processing import Processing
 from jobs.engine.chunks.skips import describe_skips
 from jobs.engine.chunks.writing import Writing
+from jobs.engine.conflicts import Conflict
 from jobs.engine.errors import StepError
 from jobs.engine.failures import failure_of
 from jobs.engine.rehearsal import NeedsEarlierSteps, plan_of, rehearse
@@ -25,7 +27,8 @@ from jobs.operations import preflight
 from jobs.operations.access import Actor, Permission
 from jobs.operations.inputs.binding import Binding
 from jobs.operations.inputs.files import staging
-from jobs.operations.refusals import Refusal
+from jobs.operations.launch import plan_launch
+from jobs.operations.refusals import BadParameters, Refusal
 
 RECORDS = 1_000
 LOCK_NOT_AVAILABLE = "55P03"
@@ -40,6 +43,8 @@ class DryRun:
     """Every bad record among those read, whether or not the step may skip it."""
     failure: Failure | None = None
     """An error that no step could skip. It is not saved."""
+    conflicts: Sequence[Conflict] = ()
+    """What a launch with the same values would meet."""
     skips: int = 0
     """What would count against the limit: records, or chunks where they are skipped whole."""
 
@@ -54,6 +59,7 @@ class DryRun:
             **asdict(self.counts),
             "bad_records": [{"file": bad.source, "line": bad.line, "message": bad.message} for bad in self.bad],
             "failure": self.failure and str(self.failure),
+            "conflicts": [conflict.document() for conflict in self.conflicts],
         }
 
 
@@ -80,6 +86,9 @@ def dry_run(actor: Actor, job_name: str, values: Mapping[str, Any]) -> DryRun:
                 message = "Other work holds rows that the dry run needs, and it waits for no lock. Try again later."
                 raise Refusal(message, code="no_dry_run") from None
             outcome.failure = failure_of(problem, redact)
+    with suppress(BadParameters):  # The dry run has met a file's fault itself.
+        refusal = plan_launch(actor, job.name, values).refusal
+        outcome.conflicts = refusal.conflicts if refusal else ()
     actor.audit("dry run", job_name=job.name)
     return outcome
 

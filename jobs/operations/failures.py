@@ -9,7 +9,7 @@ from django.db.models import Case, Count, Max, Min, OuterRef, Q, QuerySet, When
 from django.db.models.functions import Now
 from django.db.models.lookups import IsNull
 
-from jobs.engine.expectations import Held
+from jobs.engine.conflicts import Code
 from jobs.models import Failure, JobExecution, Status
 from jobs.models.status import UNFINISHED
 from jobs.operations import bulk
@@ -24,7 +24,7 @@ LATER_RUNS = JobExecution.objects.filter(
     series=0,
     status=Status.COMPLETED,
 )
-OVERTAKER = Case(When(error_class=Held.__name__, step__updates=True, then=LATER_RUNS.order_by("id").values("id")[:1]))
+OVERTAKER = Case(When(conflict=Code.SHORT_INPUT, step__updates=True, then=LATER_RUNS.order_by("id").values("id")[:1]))
 """For a held run, the first later one that differs only in its files and has completed.
 
 The step has to be one that updates rows: records that were to be appended are still missing.

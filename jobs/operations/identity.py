@@ -1,16 +1,15 @@
 """Which instance a set of parameters means."""
 
-import hashlib
-import json
 from collections.abc import Collection, Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 from django.db import connection
+from django.db.models import QuerySet
 
 from jobs.definition.blueprint import Blueprint
-from jobs.definition.parameters import Kind, Parameter
-from jobs.engine import arguments, secrets
+from jobs.definition.parameters import Parameter
+from jobs.engine import arguments, secrets, values
+from jobs.models import JobInstance
 from jobs.operations.inputs.files import BadValue
 from jobs.operations.inputs.parameters import bind_value
 
@@ -23,29 +22,50 @@ def input_parameters(job: Blueprint) -> list[str]:
 
 def identity_of(job: Blueprint, stored: Mapping[str, Any]) -> str | None:
     """None for a job with no identifying parameter, of which each launch is a new instance."""
-    identifying = [parameter for parameter in job.parameters.values() if parameter.identifying]
-    return _digest(job, identifying, stored) if identifying else None
+    has_identity = any(parameter.identifying for parameter in job.parameters.values())
+    return values.digest(_not_defaults(job, stored)) if has_identity else None
 
 
 def family_of(job: Blueprint, stored: Mapping[str, Any]) -> str:
-    """The same for launches that differ only in their files."""
-    return _digest(job, [each for each in job.parameters.values() if each.identifying and not each.takes_files], stored)
+    """The same for launches that differ only in their files, for as long as the job's defaults stay."""
+    chosen = _not_defaults(job, stored)
+    return values.digest({name: value for name, value in chosen.items() if not job.parameters[name].takes_files})
 
 
-def comparable(parameter: Parameter, stored: Any) -> Any:
-    """The same for equal values however they were typed. A file counts by its content."""
-    if stored is None:
-        return None
-    if parameter.takes_files:
-        return sorted(file["sha256"] for file in arguments.files_in(stored))
-    if isinstance(stored, list):
-        return [comparable(parameter, each) for each in stored]
-    if parameter.kind == Kind.DECIMAL:
-        whole, _, fraction = str(stored).partition(".")
-        return f"{int(whole)}" if not fraction.strip("0") else f"{whole}.{fraction.rstrip('0')}"
-    if parameter.kind == Kind.DATETIME:
-        return datetime.fromisoformat(stored).astimezone(UTC).isoformat()
-    return stored
+def find(job: Blueprint, stored: Mapping[str, Any]) -> JobInstance | None:
+    """The instance that was launched with these values. One that lacks a parameter counts as having its default."""
+    holder = holder_of(job, stored)
+    if holder and not differences(job, holder, stored):
+        return holder
+    hashes = values.hashes_of(job, stored)
+    chosen = {name: hashes[name] for name in _not_defaults(job, stored) if name in hashes}
+    same = JobInstance.objects.filter(values.agreeing(hashes), job_name=job.name, value_hashes__contains=chosen)
+    # With no ordering, the planner takes the index of the values.
+    return min(same[:100], key=lambda instance: instance.pk, default=None) if hashes else None
+
+
+def holder_of(job: Blueprint, stored: Mapping[str, Any]) -> JobInstance | None:
+    """The instance that chose the same values, and left the others to the defaults of its time."""
+    key = identity_of(job, stored)
+    return JobInstance.objects.filter(job_name=job.name, identity=key).first() if key else None
+
+
+def differences(job: Blueprint, instance: JobInstance, stored: Mapping[str, Any]) -> list[str]:
+    """The identifying parameters for which the instance has another value."""
+    own = instance.value_hashes or {}
+    return [name for name, [wanted] in values.hashes_of(job, stored).items() if wanted not in own.get(name, [wanted])]
+
+
+def has_other_files(job: Blueprint, old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    contents = (
+        [values.comparable(job.parameters[name], stored.get(name)) for name in input_parameters(job)]
+        for stored in (old, new)
+    )
+    return next(contents) != next(contents)
+
+
+def alike(job: Blueprint, stored: Mapping[str, Any]) -> QuerySet[JobInstance]:
+    return JobInstance.objects.filter(values.alike(job, stored, family_of(job, stored)))
 
 
 def terms_of(stored: Mapping[str, Any]) -> list[str]:
@@ -84,17 +104,17 @@ def _turn(job_name: str, family: str) -> str:
     return f"batchadmin {job_name} {family}"
 
 
-def _digest(job: Blueprint, parameters: list[Parameter], stored: Mapping[str, Any]) -> str:
-    # A value that is left at its default does not count, so that a job can gain a parameter and keep its instances.
-    values = {each.name: comparable(each, stored.get(each.name)) for each in parameters}
-    chosen = {each.name: values[each.name] for each in parameters if values[each.name] != _default(job, each)}
-    return hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()
+def _not_defaults(job: Blueprint, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A value that is left at its default does not count, so that a job can gain a parameter and keep its instances."""
+    identifying = (each for each in job.parameters.values() if each.identifying)
+    given = ((each, values.comparable(each, stored.get(each.name))) for each in identifying)
+    return {each.name: value for each, value in given if value != _default(job, each)}
 
 
 def _default(job: Blueprint, parameter: Parameter) -> Any:
     if parameter.required or callable(parameter.default):
         return None
     try:
-        return comparable(parameter, bind_value(job, parameter, None))
+        return values.comparable(parameter, bind_value(job, parameter, None))
     except BadValue:  # Then no launch can leave it at its default.
         return None

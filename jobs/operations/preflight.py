@@ -16,7 +16,7 @@ from jobs.engine.chunks import doubles
 from jobs.engine.chunks.pipeline import Feed
 from jobs.engine.errors import StepError
 from jobs.engine.rehearsal import plan_of, rehearse
-from jobs.operations.refusals import BadParameters, Refusal
+from jobs.operations.refusals import BadParameters
 from jobs.readers.base import Batch
 
 MOST_FILES_CHECKED = 50
@@ -49,34 +49,6 @@ def read_openings(job: Blueprint, stored: Mapping[str, Any]) -> list[Opening]:
     return openings
 
 
-def refuse_if_loaded(
-    job: Blueprint, stored: Mapping[str, Any], family: str, openings: list[Opening], instance_id: int | None = None
-) -> None:
-    with blaming_files(stored):
-        for opening in openings:
-            if opening.appends and opening.batch.source:
-                hashes = doubles.hashes_of(opening.batch.records)
-                doubles.refuse_if_loaded(job.name, family, opening.step, opening.batch.source, hashes, instance_id)
-
-
-def refuse_twins(job: Blueprint, stored: Mapping[str, Any]) -> None:
-    """A folder that holds one file twice, say as "a.csv" and "a (1).csv", would have its records appended twice."""
-    for name, value in stored.items():
-        first_with: dict[str, str] = {}
-        twins = {
-            file["sha256"]: file
-            for file in arguments.files_in(value)
-            if first_with.setdefault(file["sha256"], file["name"]) != file["name"]
-        }
-        for digest, twin in twins.items():
-            if any(opening.appends for opening in read_openings(job, {**stored, name: {**value, "files": [twin]}})):
-                problem = (
-                    f"{twin['name']} is a copy of {first_with[digest]}, so its records would be stored twice. "
-                    "Remove one of them or, if both are meant, launch it as a new instance (--new)."
-                )
-                raise Refusal(problem, code="already_loaded")
-
-
 def starting_context(job: Blueprint, step: Step) -> dict[str, Any] | None:
     """Empty if nothing runs before the step, and otherwise unknown."""
     is_first = job.graph.start == step.name and not job.graph.hooks and job.job_class.before_step is Job.before_step
@@ -93,14 +65,8 @@ def blaming_files(stored: Mapping[str, Any]) -> Iterator[None]:
         if isinstance(error, BadFile):
             for name, value in stored.items():
                 if any(file["name"] == error.file for file in arguments.files_in(value)):
-                    raise _refusal(name, error) from None
+                    raise BadParameters({name: str(error)}, code="bad_file") from None
         raise
-
-
-def _refusal(name: str, error: BadFile) -> Refusal:
-    if isinstance(error, doubles.AlreadyLoaded):
-        return Refusal(str(error), code="already_loaded", execution=error.execution)
-    return BadParameters({name: str(error)}, code="bad_file")
 
 
 def _certain_step(job: Blueprint) -> Step | None:

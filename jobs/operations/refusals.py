@@ -1,13 +1,16 @@
 """Why an operation was not carried out. A refused operation has changed nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jobs.engine.conflicts import Conflict
 from jobs.models import JobExecution
 
 
 class Refusal(Exception):
     """`code` is for programs, and the message for people. `execution` is the one that stands in the way, if any."""
+
+    conflicts: Sequence[Conflict] = ()
 
     def __init__(self, message: str, *, code: str = "refused", execution: JobExecution | None = None) -> None:
         super().__init__(message)
@@ -16,6 +19,18 @@ class Refusal(Exception):
 
     def document(self) -> dict[str, Any]:
         return {"error": self.code, "message": str(self), "execution": self.execution.pk if self.execution else None}
+
+
+class Conflicting(Refusal):
+    """A launch, a restart or a replay has met these conflicts. Its code is the first one's."""
+
+    def __init__(self, *conflicts: Conflict) -> None:
+        first = conflicts[0]
+        super().__init__("\n".join(map(str, conflicts)), code=first.code.value, execution=first.execution)
+        self.conflicts = conflicts
+
+    def document(self) -> dict[str, Any]:
+        return {**super().document(), "conflicts": [conflict.document() for conflict in self.conflicts]}
 
 
 class BadParameters(Refusal):

@@ -10,7 +10,7 @@ from jobs.definition import registry
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments, secrets
-from jobs.engine.expectations import Held
+from jobs.engine.conflicts import Code
 from jobs.engine.resumption import last_attempts
 from jobs.models import Failure, JobExecution, Output, SkipCause, Status, StepExecution
 from jobs.models.steps import COUNTS
@@ -29,9 +29,13 @@ class Report:
 
     @property
     def is_held(self) -> bool:
-        """A step's input fell short of what it expects."""
-        first = self.failures[0].error_class if self.failures else ""
-        return self.execution.status == Status.FAILED and first == Held.__name__
+        """A step met a conflict as it started, such as an input that falls short of what it expects."""
+        return self.execution.status == Status.FAILED and bool(self.failures and self.failures[0].conflict)
+
+    @property
+    def is_held_with_reason(self) -> bool:
+        """Whether everyone may read why. The messages of other conflicts may quote a query."""
+        return self.is_held and self.failures[0].conflict in (Code.SHORT_INPUT, Code.STALE)
 
     @property
     def can_restart(self) -> bool:
@@ -39,18 +43,26 @@ class Report:
         return execution.is_unfinished and (execution.is_replay or execution.job_name not in registry.one_shot_jobs())
 
     @property
+    def awaited(self) -> str:
+        return waiting_sentence(self.steps)
+
+    @property
     def headline(self) -> str:
         """What happened, and where it stands now. It holds no record values."""
         status = self.execution.status
         if status == Status.COMPLETED:
             return f"Completed{self._totals()}.{self._skips()}"
+        if self.awaited:
+            return self.awaited
         if status == Status.QUEUED:
             return "Queued, and waiting for a worker."
         if self.execution.is_live:
             names = " and ".join(step.name for step in self.steps if step.is_live) or "the job's listener"
             return f"Stopping {names} at the end of its chunk." if status == Status.STOPPING else f"Running {names}."
-        if self.is_held:
+        if self.is_held_with_reason:
             return f"Held before writing. {self.failures[0].message}"
+        if self.is_held:
+            return f"{self.failures[0].cause}.{self._resumption()}"
         if status == Status.FAILED and self.failures:
             failure = self.failures[0]
             step = f" in {failure.step.name}" if failure.step else ""
@@ -81,6 +93,7 @@ class Report:
             "phase": failure.phase,
             "error": failure.error_class,
             "cause": failure.cause,
+            "conflict": failure.conflict or None,
             "message": self.explain(failure),
             "file": failure.source or None,
             "line": failure.line,
@@ -200,6 +213,15 @@ def job_document(job: Blueprint) -> dict[str, Any]:
         ],
         "steps": [vertex.name for vertex in job.graph.steps],
     }
+
+
+def waiting_sentence(steps: Sequence[StepExecution]) -> str:
+    """Empty unless all of an execution's live steps wait for another run."""
+    live = [step for step in steps if step.is_live]
+    if not live or not all(step.waits_for for step in live):
+        return ""
+    until = f"has got past {live[0].name}" if live[0].started_at else "has ended"
+    return f"Waiting until #{live[0].waits_for}, an earlier run, {until}."
 
 
 def records(number: int) -> str:

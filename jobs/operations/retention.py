@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from jobs import conf
 from jobs.definition import registry
+from jobs.engine.order import HAS_WRITTEN
 from jobs.models import (
     Alert,
     Answer,
@@ -41,7 +42,6 @@ from jobs.models import (
 from jobs.models.status import UNFINISHED
 from jobs.operations import identity, sweeping
 from jobs.operations.access import Actor, Permission
-from jobs.operations.restart.staleness import HAS_WRITTEN
 
 EXECUTIONS_AT_ONCE = 500
 ROWS_AT_ONCE = 5_000

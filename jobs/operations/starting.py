@@ -1,19 +1,38 @@
-"""What a launch, a restart and a replay have in common: making the execution, and saying why one cannot be made."""
+"""What a launch, a restart and a replay have in common: making the instance and the execution."""
 
 import hashlib
+import uuid
+from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
-from django.db.models import Max
-from django.utils import timezone
+from django.db.models.functions import Now
 
-from jobs import conf
-from jobs.engine import arguments, recovery
+from jobs.definition.blueprint import Blueprint
+from jobs.engine import arguments, order, recovery, values
 from jobs.engine.advance import advance, lock
-from jobs.models import JobExecution, JobInstance, Status
+from jobs.models import JobExecution, JobInstance
 from jobs.operations import identity
 from jobs.operations.access import Actor
 from jobs.operations.inputs.files import Staging
-from jobs.operations.refusals import Refusal
+
+
+def create_instance(
+    job: Blueprint, stored: Mapping[str, Any], *, may_reload: bool, due_at: datetime | None
+) -> JobInstance:
+    """Call it in the transaction that has the family's turn."""
+    order.lock(job.name, shared=True)
+    key = None if identity.holder_of(job, stored) else identity.identity_of(job, stored)
+    return JobInstance.objects.create(
+        job_name=job.name,
+        identity=key or uuid.uuid4().hex,
+        family=identity.family_of(job, stored),
+        value_hashes=values.hashes_of(job, stored),
+        may_reload=may_reload,
+        due_at=due_at or Now(),
+        ordered_by=job.ordered_by,
+        order_value=order.order_value(job, stored),
+    )
 
 
 def create_execution(actor: Actor, instance: JobInstance, staging: Staging, **fields: Any) -> JobExecution:
@@ -30,8 +49,8 @@ def create_execution(actor: Actor, instance: JobInstance, staging: Staging, **fi
 
 def begin(actor: Actor, execution: JobExecution, action: str, detail: str = "") -> JobExecution:
     """Queue the execution's first steps. Call it in the transaction that made it."""
-    values = ", ".join(f"{name}={arguments.as_text(value)[:100]}" for name, value in execution.parameters.items())
-    actor.audit(action, execution, detail or values)
+    given = ", ".join(f"{name}={arguments.as_text(value)[:100]}" for name, value in execution.parameters.items())
+    actor.audit(action, execution, detail or given)
     advance(lock(execution.pk))
     execution.refresh_from_db()
     return execution
@@ -49,22 +68,3 @@ def take_over_if_lost(instance: JobInstance) -> None:
     """So that a crashed run can be restarted with no scheduler running."""
     for execution_id in instance.executions.live().values_list("id", flat=True):
         recovery.take_over(execution_id, resume=False)
-
-
-def refuse_if_running(instance: JobInstance) -> None:
-    execution = instance.executions.live().first()
-    if execution is None:
-        return
-    message = f"{execution} is already running. Wait for it to end, or stop it."
-    if lease_end := execution.steps.aggregate(end=Max("lease_expires_at"))["end"]:
-        left = (lease_end - timezone.now()).total_seconds()
-        message += f" If its process has died, try again in {min(max(left, 1), conf.lease().total_seconds()):.0f} s."
-    raise Refusal(message, code="already_running", execution=execution)
-
-
-def refuse_if_closed(last: JobExecution) -> None:
-    again = "To run it again, launch a new instance (--new)."
-    if last.status == Status.COMPLETED:
-        raise Refusal(f"This is already complete: {last} did it. {again}", code="already_complete", execution=last)
-    if last.status == Status.ABANDONED:
-        raise Refusal(f"This was abandoned, as {last}. {again}", code="abandoned", execution=last)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jobs.definition.errors import JobError
+from jobs.definition.files import InputFile
 from jobs.definition.runtime import Setting, Skipped
 
 
@@ -35,6 +36,20 @@ class Reader(ABC):
 
     reads_ahead = False
     """True if `read` never uses a database, so that it may run while the last chunk is being written."""
+
+    files: Sequence[InputFile] = ()
+    """The files that it reads. Before `open`, the engine puts their stored copies here."""
+
+    @property
+    def can_revive(self) -> bool:
+        return type(self).revive is not Reader.revive
+
+    def describe(self) -> dict[str, Any]:
+        """What its checkpoints are checkpoints of, besides its files, as plain JSON. It is called before `open`.
+
+        A step does not go on from a checkpoint that was made under another description.
+        """
+        return {"reader": type(self).__name__}
 
     @property
     def reads_in_transaction(self) -> bool:

@@ -28,6 +28,9 @@ class ExcelReader(FileReader):
         self.sheets = [sheet] if isinstance(sheet, str) else list(sheet)
         self._workbook: Workbook | None = None
 
+    def describe(self) -> dict[str, Any]:
+        return {**super().describe(), "sheet": self.sheets}
+
     def cursor(self, source: Source) -> "ExcelCursor":
         # A look ahead takes a cursor of its own, which must not load the workbook again.
         if self._workbook is None or self._workbook.source.file is not source.file:

@@ -2,15 +2,15 @@
 
 from abc import abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from dataclasses import asdict, replace
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypedDict
 
 from jobs.definition.errors import BadFile, BadRecord, DefinitionError, JobError
 from jobs.definition.files import InputFile, ReadOptions
-from jobs.definition.runtime import Setting, Skipped
+from jobs.definition.runtime import OutputFile, Setting, Skipped
 from jobs.readers.base import Batch, Reader
 from jobs.readers.cursor import Cursor, Row, Rows, Unsplit
 from jobs.readers.source import Source
@@ -21,11 +21,12 @@ from jobs.records.fields import Field
 from jobs.records.kinds import Notation
 from jobs.records.schema import Schema, schema_of
 
-Files = InputFile | Iterable[InputFile]
+Files = InputFile | OutputFile | Iterable[InputFile | OutputFile]
 
 PROBE = 100
 """If none of a file's first records splits, the file is at fault and not the records."""
 LONGEST_BAD_RUN = 10_000
+RECORDS_REREAD = 1_000
 
 
 class Options(TypedDict, total=False):
@@ -40,11 +41,11 @@ class FileReader(Reader):
     """Reads files in name order. A subclass supplies the format's `Cursor`."""
 
     def __init__(self, files: Files, record: type, options: ReadOptions) -> None:
-        self.files = _listed(files)
+        self.files = [_with_options(file, options) for file in _listed(files)]
         self.schema = None if record is dict else schema_of(record)
-        self.options = options
         self.reads_ahead = not (self.schema and self.schema.runs_job_code)
         self._reading: Reading | None = None
+        self._rereading: Rereading | None = None
 
     @abstractmethod
     def cursor(self, source: Source) -> Cursor[Any]: ...
@@ -73,18 +74,31 @@ class FileReader(Reader):
             by_file.setdefault(self._file_of(each.source), []).append(position)
         records: dict[int, Any] = {}
         for index, positions in by_file.items():
-            with ExitStack() as closing:
+            with ExitStack() as stack:
                 reading = self._reading if index == self._index else None
                 if reading is None:
                     reading = self.reading(index, None)
-                    closing.callback(reading.close)
-                records.update(zip(positions, reading.revive([skipped[at] for at in positions]), strict=True))
+                    stack.callback(reading.close)
+                revived = reading.revive([skipped[at] for at in positions], self._reread)
+                records.update(zip(positions, revived, strict=True))
         return [records[position] for position in range(len(skipped))]
 
     def close(self) -> None:
         if self._reading:
             self._reading.close()
-            self._reading = None
+        if self._rereading:
+            self._rereading.close()
+        self._reading = self._rereading = None
+
+    def _reread(self, skipped: Skipped) -> Mapping[str, str]:
+        if not skipped.key or self._setting.dry_run:  # Checking one correction must not read a whole file.
+            return {}
+        position = int(skipped.key)
+        if self._rereading and self._rereading.start > position:
+            self._rereading.close()
+            self._rereading = None
+        self._rereading = self._rereading or Rereading(self, self._setting)
+        return self._rereading.fields_at(position)
 
     def _go_to(self, index: int, saved: Any) -> None:
         if self._reading and index == self._index + 1:
@@ -111,13 +125,46 @@ class FileReader(Reader):
 
 
 def _listed(files: Files) -> list[InputFile]:
-    listed = list(files) if isinstance(files, Iterable) else [files]
+    given = list(files) if isinstance(files, Iterable) else [files]
+    listed = [
+        file if isinstance(file, InputFile) or not isinstance(file, OutputFile) else file.as_input() for file in given
+    ]
     if isinstance(files, str) or not all(isinstance(file, InputFile) for file in listed):
         raise DefinitionError(
-            f"A reader takes an InputFile, an InputFolder or a list of InputFiles, not {files!r}. "
+            f"A reader takes an InputFile, an InputFolder, an earlier step's output or a list of files, not {files!r}. "
             "For a path, write InputFile.at(path)."
         )
     return sorted(listed, key=lambda file: file.name)
+
+
+def _with_options(file: InputFile, fixed: ReadOptions) -> InputFile:
+    """The operator's options, and where there is none, the job's."""
+    return replace(file, options=replace(fixed, **file.options.given()))
+
+
+class Rereading:
+    """Finds skipped records in their files again, for the fields that the job's record has gained since."""
+
+    def __init__(self, reader: FileReader, setting: Setting) -> None:
+        self.start = self._end = 0
+        self._batches = self._split(reader, setting)
+
+    def fields_at(self, position: int) -> Mapping[str, str]:
+        while position >= self._end:
+            if (found := next(self._batches, None)) is None:
+                return {}
+            count, self._fields = found
+            self.start, self._end = self._end, self._end + count
+        return self._fields(position - self.start)
+
+    def close(self) -> None:
+        self._batches.close()
+
+    def _split(self, reader: FileReader, setting: Setting) -> Generator[tuple[int, Callable[[int], dict[str, str]]]]:
+        for file in reader.files:
+            with closing(Reading(reader, file, setting, None)) as reading:
+                while (rows := reading.take(RECORDS_REREAD)).lines:
+                    yield len(rows.lines), partial(reading.fields, rows)
 
 
 class Reading:
@@ -126,20 +173,20 @@ class Reading:
     def __init__(self, reader: FileReader, file: InputFile, setting: Setting, saved: Any) -> None:
         self.time_zone = setting.time_zone
         self.progress = 0.0
-        self.options = replace(reader.options, **{name: value for name, value in asdict(file.options).items() if value})
-        with ExitStack() as closing:
+        self.options = file.options
+        with ExitStack() as stack:
 
             def start() -> Cursor[Any]:
                 return reader.cursor(Source(file, self.options, self._closing))
 
-            self._closing, self._start, self._at_start = closing, start, not saved
+            self._closing, self._start, self._at_start = stack, start, not saved
             self.cursor = start()
             self.survey = Survey(start, dict(saved["inferred"]) if saved else {})
             if saved:
                 self.cursor.seek(saved["position"])
             elif self.cursor.cure:
                 self._probe(start())
-            self._closing = closing.pop_all()
+            self._closing = stack.pop_all()
 
     def read(self, size: int) -> Batch | None:
         rows = self.take(size)
@@ -160,7 +207,7 @@ class Reading:
             source=self.cursor.name,
             lines=rows.lines,
             next_line=self.cursor.next_line() or rows.lines[-1] + 1,
-            fields=partial(self._fields, rows),
+            fields=partial(self.fields, rows),
         )
 
     def take(self, size: int) -> Rows:
@@ -184,22 +231,25 @@ class Reading:
     def notation(self, schema: Schema, field: Field) -> Notation:
         return Notation(self.time_zone, self.options, partial(self.survey.answer, schema, field), self.cursor.mixed)
 
-    def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
-        return self.convert(Rows.of(range(len(skipped)), map(self._row_of, skipped)))
+    def revive(self, skipped: Sequence[Skipped], reread: Callable[[Skipped], Mapping[str, str]]) -> list[Any]:
+        return self.convert(Rows.of(range(len(skipped)), (self._row_of(each, reread) for each in skipped)))
 
     def close(self) -> None:
         self._closing.close()
 
-    def _row_of(self, skipped: Skipped) -> Row | Unsplit:
+    def _row_of(self, skipped: Skipped, reread: Callable[[Skipped], Mapping[str, str]]) -> Row | Unsplit:
         fields = skipped.corrected
         try:
             if list(fields) == [WHOLE_TEXT]:
                 return self.cursor.split_text(fields[WHOLE_TEXT])
-            return self.cursor.row_of(fields)
+            row = self.cursor.row_of(fields)
+            if None in row[1] and WHOLE_TEXT not in skipped.fields:
+                return self.cursor.row_of({**reread(skipped), **fields})
+            return row
         except BadRecord as error:
             return Unsplit("", error)
 
-    def _fields(self, rows: Rows, index: int) -> dict[str, str]:
+    def fields(self, rows: Rows, index: int) -> dict[str, str]:
         for schema, indexes, columns in rows.tables:
             if (at := bisect_left(indexes, index)) < len(indexes) and indexes[at] == index:
                 return self.cursor.fields_of((schema, [cells[at] for cells in columns]))

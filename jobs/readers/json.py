@@ -60,6 +60,9 @@ class JsonReader(FileReader):
         super().__init__(file, record, ReadOptions(**options))
         self.path = path.split(".") if path else []
 
+    def describe(self) -> dict[str, Any]:
+        return {**super().describe(), "path": ".".join(self.path)}
+
     def cursor(self, source: Source) -> "JsonCursor":
         return JsonCursor(source, self.schema, self.path)
 

@@ -26,6 +26,9 @@ class XmlReader(FileReader):
         super().__init__(file, record, ReadOptions(**options))
         self.tag = tag
 
+    def describe(self) -> dict[str, Any]:
+        return {**super().describe(), "tag": self.tag}
+
     def cursor(self, source: Source) -> "XmlCursor":
         return XmlCursor(source, self.schema, self.tag)
 

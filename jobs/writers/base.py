@@ -63,6 +63,22 @@ class Writer(ABC):
     updates: Sequence[Update] = ()
     """The existing rows that it changes. It is read after `open`."""
 
+    @property
+    def may_update(self) -> bool:
+        """False only if it is known never to change an existing row. Otherwise the job's runs keep their order."""
+        return True
+
+    def describe(self) -> dict[str, Any]:
+        """Its target and its format, as plain JSON. It is called before `open`.
+
+        A step does not go on from a checkpoint that was made under another description.
+        """
+        return {"writer": type(self).__name__}
+
+    def count_records(self) -> int | None:
+        """How many records it holds from all attempts at the step, if it can tell. The step's count has to agree."""
+        return None
+
     def open(self, setting: Setting) -> None:  # noqa: B027
         """Get ready, writing nothing. Called for each attempt, and also to check a launch."""
 

@@ -41,6 +41,10 @@ class CsvWriter(TextFileWriter):
         self.line_end = line_end
         self.protect_formulas = protect_formulas
 
+    def describe(self) -> dict[str, Any]:
+        options = ("delimiter", "line_end", "protect_formulas")
+        return super().describe() | {option: getattr(self, option) for option in options}
+
     def _encode(self, groups: Sequence[Group], faults: Faults) -> bytes:
         cells = [self._cells(name, values, faults) for name, values in self._columns(groups).items()]
         return self._lines(cells).encode()

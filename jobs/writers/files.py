@@ -1,6 +1,7 @@
 """What all file writers share: a part for each chunk, and the joining of parts under one header and footer."""
 
 import codecs
+import hashlib
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ class FileWriter(Writer):
     """`header` and `footer` are each a value, or a function that makes one from the file's `Summary`."""
 
     transactional = True
+    may_update = False
 
     def __init__(
         self, output: OutputFile, fields: Sequence[str] | None, header: Any, footer: Any, totals: str | Sequence[str]
@@ -44,6 +46,13 @@ class FileWriter(Writer):
         self.header = header
         self.footer = footer
         self.totals = as_names(totals) or ()
+
+    def describe(self) -> dict[str, Any]:
+        """A header, a footer and the encoding are applied as the parts are joined, so they may change."""
+        return {**super().describe(), "fields": list(self.fields or ()), "totals": list(self.totals)}
+
+    def count_records(self) -> int:
+        return self.output.count_records()
 
     def open(self, setting: Setting) -> None:
         self._time_zone = setting.time_zone
@@ -59,7 +68,8 @@ class FileWriter(Writer):
             later = self.write(chunk.pick(kept)) if kept else {}
             return {**faults, **{kept[index]: fault for index, fault in later.items()}}
         totals = {name: str(reduce(EXACT.add, values, Decimal())) for name, values in amounts.items()}
-        self.output.append(data, {"fields": list(self._names(groups)), "count": len(chunk), "totals": totals})
+        note = {"fields": list(self._names(groups)), "count": len(chunk), "totals": totals, "format": self._format()}
+        self.output.add_part(data, len(chunk), note)
         return {}
 
     def finish(self) -> None:
@@ -72,8 +82,16 @@ class FileWriter(Writer):
     @abstractmethod
     def _assemble(self, parts: Sequence[Part], summary: Summary, file: BinaryIO) -> None: ...
 
+    def _format(self) -> str:
+        return hashlib.sha256(ascii(self.describe()).encode()).hexdigest()[:16]
+
     def _publish(self, parts: Sequence[Part], file: BinaryIO) -> None:
         notes = [part.summary for part in parts]
+        if {note.get("format") for note in notes} - {None, self._format()}:
+            raise DefinitionError(
+                f"Parts of {self.output.name} were written in another format than its writer has now. "
+                "Put the format back and restart, or abandon this run and launch it again."
+            )
         summary = Summary(
             self.fields or tuple(dict.fromkeys(name for note in notes for name in note["fields"])),
             sum(note["count"] for note in notes),

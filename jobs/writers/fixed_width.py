@@ -49,6 +49,15 @@ class FixedWidthWriter(LineWriter):
         self.slots = list(_slots(list(widths.values() if isinstance(widths, Mapping) else widths)))
         self._orders: dict[frozenset[str], Names] = {}
 
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {
+            "widths": [width for _, width in self.slots],
+            "gaps": [gap for gap, _ in self.slots],
+            "unit": self.unit if self.unit == "characters" else f"bytes in {self.encoding}",
+            "columns": {name: [column.format, column.implied_decimals] for name, column in self.columns.items()},
+            "line_end": self.line_end,
+        }
+
     def _lines(self, group: Group, faults: Faults) -> list[str]:
         names = self._fields_of(group)
         declared = _declared_columns(group.records[0].__class__) | dict(self.columns)
@@ -64,14 +73,20 @@ class FixedWidthWriter(LineWriter):
             raise DefinitionError(f"There are {len(self.slots)} widths, but the fields are {listed(names)}.")
         if unknown := [name for name in self.columns if name not in names]:
             raise DefinitionError(f"columns names {unknown[0]}, but the fields are {listed(names)}.")
+        self._keep_order(names)
+        return names
+
+    def _keep_order(self, names: Names) -> None:
         if (earlier := self._orders.setdefault(frozenset(names), names)) != names:
             raise DefinitionError(
                 f"One record's fields are {listed(earlier)}, and another's {listed(names)}. "
                 "Give the widths by field, as a dict, to fix their order."
             )
-        return names
 
     def _pieces(self, parts: Sequence[Part], summary: Summary) -> Iterator[str]:
+        for part in parts:  # Earlier attempts and other partitions made some of them.
+            if len(names := tuple(part.summary["fields"])) == len(self.slots):
+                self._keep_order(names)
         yield from map(self._banner_line, banner_rows(self.header, summary))
         yield from (part.read().decode() for part in parts)
         yield from map(self._banner_line, banner_rows(self.footer, summary))

@@ -14,6 +14,9 @@ class FunctionWriter(Writer):
         self._function = function
         self.transactional = transactional
 
+    def describe(self) -> dict[str, Any]:
+        return {"writer": "a function"}
+
     def write(self, chunk: Chunk) -> Refusals | None:
         answer = self._function(chunk)
         refuse_unrun(answer, "The writer")

@@ -9,6 +9,8 @@ from jobs.writers.base import Chunk, Writer
 class LogWriter(Writer):
     """Logs each record as one line. A log is not rolled back, so a restart may repeat the last chunk."""
 
+    may_update = False
+
     def __init__(self, level: int = logging.INFO) -> None:
         self.level = level
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.db import transaction
@@ -29,6 +31,17 @@ class WriterOfWriters(Writer):
             raise DefinitionError("Two writers have the same output. Give each a file of its own.")
         self.transactional = all(writer.transactional for writer in self.writers)
 
+    @property
+    def may_update(self) -> bool:
+        return any(writer.may_update for writer in self.writers)
+
+    def describe(self) -> dict[str, Any]:
+        each = (
+            {f"{name} of writer {number}": value for name, value in writer.describe().items()}
+            for number, writer in enumerate(self.writers, 1)
+        )
+        return reduce(or_, each, super().describe())
+
     def open(self, setting: Setting) -> None:
         for number, writer in enumerate(self.writers):
             receipts = None if setting.receipts is None else OwnReceipts(setting.receipts, f"{number}:")
@@ -54,6 +67,9 @@ class CompositeWriter(WriterOfWriters):
 
     def __init__(self, *writers: Writer | Callable[[Chunk], Any]) -> None:
         super().__init__(map(as_writer, writers))
+
+    def count_records(self) -> int | None:
+        return min((count for writer in self.writers if (count := writer.count_records()) is not None), default=None)
 
     def write(self, chunk: Chunk) -> Refusals:
         outcomes: list[dict[int, Exception | None]] = [{} for _ in self.writers]
@@ -99,6 +115,10 @@ class RoutingWriter(WriterOfWriters):
         super().__init__(writers.values())
         self.routes = {route: writers[id(writer)] for route, writer in routes.items()}
         self.by = by
+
+    def count_records(self) -> int | None:
+        counts = [writer.count_records() for writer in self.writers]
+        return None if None in counts else sum(filter(None, counts))
 
     def write(self, chunk: Chunk) -> Refusals:
         refused: Refused = {}

@@ -32,14 +32,23 @@ class SqlWriter(Writer):
         self.statement = statements.parse(sql)
         if not self.statement.names:
             raise DefinitionError("The statement uses none of the record's fields. Name them as :name or %(name)s.")
+        self.effect = statements.effect_of(self.statement)
         self.missing_ok = missing_ok
         self.using = using
         self.transactional = using == DEFAULT_DB_ALIAS
 
+    @property
+    def may_update(self) -> bool:
+        parts = self.effect.parts
+        return not parts or any(part.changed or part.verb != "insert" for part in parts)
+
+    def describe(self) -> dict[str, Any]:
+        return {**super().describe(), "database": self.using, "table": self.effect.table, "statement": self.effect.verb}
+
     def open(self, setting: Setting) -> None:
         check_alias(self.using)
         self._setting = setting
-        self.effect = effect = statements.effect_of(self.statement)
+        effect = self.effect
         self._columns: dict[int, Column] = {}
         keyed = False
         if effect.table:

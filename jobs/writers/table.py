@@ -46,6 +46,13 @@ class TableWriter(Writer):
         self.using = using
         self.transactional = using == DEFAULT_DB_ALIAS
 
+    @property
+    def may_update(self) -> bool:
+        return self.mode is not Mode.INSERT
+
+    def describe(self) -> dict[str, Any]:
+        return {"writer": self.mode.name.lower(), "database": self.using, "table": self.table, "key": list(self.key)}
+
     def open(self, setting: Setting) -> None:
         check_alias(self.using)
         self._time_zone = setting.time_zone

@@ -38,6 +38,9 @@ class XmlWriter(LineWriter):
         self.tag = _checked(tag)
         self.root = _checked(root)
 
+    def describe(self) -> dict[str, Any]:
+        return {**super().describe(), "tag": self.tag}
+
     def _lines(self, group: Group, faults: Faults) -> list[str]:
         columns = [self._elements(_checked(name), group.column(name), faults) for name in group.names]
         rows = zip(*columns, strict=True) if columns else repeat((), len(group.records))

@@ -105,7 +105,7 @@ def test_a_repeated_request_restarts_nothing_twice_even_if_it_has_failed_again(o
     assert sorted(JobExecution.objects.values_list("attempt", flat=True)) == [1, 1, 1, 2, 2, 2]
 
 
-def test_runs_that_update_one_table_are_restarted_one_at_a_time_so_that_the_newest_values_stay(csv_file):
+def test_runs_that_update_one_table_take_their_turns_so_that_the_newest_values_stay(csv_file):
     fuse = Fuse(error=ConnectionError)
     keyed = lambda line: fuse() or {"id": 1, "number": line.number}  # noqa: E731
     job = loader(processor=keyed, writer=lambda _: ModelWriter(Row, key="id"))
@@ -113,10 +113,9 @@ def test_runs_that_update_one_table_are_restarted_one_at_a_time_so_that_the_newe
         run_job(job, {"source": csv_file([number], f"{number}.csv")})
     fuse.mend()
 
-    assert [failures.restart_group(OPERATOR, cause()).done for _ in range(2)] == [1, 0]
-    run_the_queued()
-    failures.restart_group(OPERATOR, cause())
-    run_the_queued()
+    assert failures.restart_group(OPERATOR, cause()).done == 2
+    older, newer = JobExecution.objects.live().order_by("id")
+    assert [run_execution(each).status for each in (newer, older, newer)] == ["RUNNING", "COMPLETED", "COMPLETED"]
 
     assert numbers() == [2]
 

@@ -319,7 +319,7 @@ def test_a_file_named_like_an_unfinished_instances_is_refused(load, csv_file):
 
     refusal = refusal_of(run_job, load, {"source": csv_file([7, 8])})
 
-    assert (refusal.code, refusal.execution) == ("unfinished_namesake", failed.execution)
+    assert (refusal.code, refusal.execution) == ("unfinished", failed.execution)
     assert "restart" in str(refusal)
     assert run_job(load, {"source": csv_file([7, 8]), "region": "south"}).status == "COMPLETED"
 
@@ -347,7 +347,7 @@ def test_a_namesake_is_refused_if_the_failed_run_may_have_sent_records_outside(c
     job = loader(writer=lambda _: Fuse())
     run_job(job, {"source": csv_file([1, 2])})
 
-    assert refusal_of(run_job, job, {"source": csv_file([1, 3])}).code == "unfinished_namesake"
+    assert refusal_of(run_job, job, {"source": csv_file([1, 3])}).code == "unfinished"
 
 
 @pytest.mark.parametrize("corrected", [[1, 2, 3, 4], ["01,t", 2], [0, 1, 2, 3, 4, 5]])
@@ -358,7 +358,7 @@ def test_a_file_whose_first_records_are_already_loaded_is_refused_before_any_wri
     refusal = refusal_of(run_job, load, values)
 
     assert (refusal.code, refusal.execution, numbers()) == ("already_loaded", first.execution, [1, 2, 4])
-    assert ("replay" in str(refusal), "--new" in str(refusal)) == (True, True)
+    assert [remedy.action for remedy in refusal.conflicts[0].remedies] == ["replay", "waive"]
     assert run_job(load, values, new=True).status == "COMPLETED"
 
 

@@ -207,7 +207,7 @@ def test_a_folders_pruned_files_are_still_passed_over(csv_file, tmp_path):
 
 def test_an_old_run_still_cannot_overwrite_a_pruned_newer_one(csv_file, fuse):
     old = run_job("load", {"source": csv_file([1, 2, 3])}, stop_after=1).execution
-    old.steps.update(updates=True)
+    old.steps.update(ordered=True)
     load(csv_file, [7]), (last := load(csv_file, [8]))
     last.execution.steps.update(name="renamed", partition_number=F("id"))
     let_pass(31)

@@ -8,7 +8,6 @@ from jobs import Expect, InputFile, InputFolder, Job, Pipeline, by_file, chunked
 from jobs.models import AuditEntry, JobExecution, StoredTrigger
 from jobs.operations.refusals import Refusal
 from jobs.operations.reports import report
-from jobs.operations.restart import plan_restart
 from jobs.operations.unattended import schedules
 from jobs.readers import CsvReader
 from jobs.testing import run_job
@@ -58,7 +57,7 @@ def test_a_held_run_goes_on_only_with_an_override_which_is_audited(csv_file):
     run = run.restart(override=True, crash_after=0).restart()
 
     assert (run.status, numbers()) == ("COMPLETED", [1, 2, 3])
-    assert "fewer records than it expects" in AuditEntry.objects.get(action="override").detail
+    assert "short_input" in AuditEntry.objects.get(action="override").detail
 
 
 def test_an_override_is_for_one_file_and_a_complete_file_needs_none(csv_file):
@@ -114,14 +113,20 @@ def test_sync_prices_loads_its_sample_and_holds_the_short_one():
     assert (Price.objects.count(), Price.objects.get(code="P0001").price != before) == (500, True)
 
 
-def test_overriding_a_held_file_does_not_bring_back_older_values():
+def test_waiving_one_conflict_never_lifts_another():
     held = run_job("sync_prices", {"source": "sample:prices_short.csv"})
     run_job("sync_prices", {"source": "sample"})
 
-    with pytest.raises(Refusal, match=r"older values\. Abandon"):
-        held.restart(override=True)
-    with pytest.raises(Refusal, match=r"older values\. Abandon"):
-        plan_restart(OPERATOR, held.execution)
+    def left_after(**choice):
+        with pytest.raises(Refusal) as refused:
+            held.restart(**choice)
+        return [conflict.code for conflict in refused.value.conflicts]
+
+    assert left_after(override=True) == ["short_input", "stale"]
+    assert left_after(waive=["short_input"]) == ["stale"]
+    held = held.restart(waive=["stale"])
+    assert "has 8 records" in held.error
+    assert held.restart(waive=["stale", "short_input"]).status == "COMPLETED"
 
 
 def test_a_held_feed_does_not_keep_the_next_nights_file_from_loading(scheduler, inbox):

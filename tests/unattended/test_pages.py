@@ -147,7 +147,7 @@ def test_a_held_run_says_so_and_an_operator_can_override_it(signed_in):
 
     assert "Held before writing. prices_short.csv has 8 records" in client.get(url).text
     assert "Override and restart" in client.get(f"{url}restart/").text
-    client.post(f"{url}restart/", {"_override": ""})
+    client.post(f"{url}restart/", {"_choice": "short_input"})
 
     assert JobExecution.objects.get(attempt=2).waived == ["load"]
 

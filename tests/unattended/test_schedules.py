@@ -111,7 +111,7 @@ def test_a_firing_is_passed_over_while_the_previous_run_is_live(scheduler, value
     assert outcomes() == [(1, "launched", False), (2, "passed_over", needs_attention)]
 
 
-def test_after_an_outage_missed_times_are_shown_and_each_can_be_run_with_its_own_values(scheduler):
+def test_after_an_outage_missed_times_are_shown_and_run_oldest_first_with_their_own_values(scheduler):
     daily()
     scheduler.tick(jan(3, 9))
     assert (outcomes(), traces()) == ([(day, "missed", True) for day in (1, 2, 3)], [])
@@ -120,7 +120,7 @@ def test_after_an_outage_missed_times_are_shown_and_each_can_be_run_with_its_own
     schedules.retry(OPERATOR, second)
     scheduler.work()
 
-    assert traces() == ["2026-01-01"]
+    assert traces() == ["2025-12-31", "2026-01-01"]
     with pytest.raises(Refusal, match="cannot be tried again"):
         schedules.retry(OPERATOR, second)
 

@@ -32,8 +32,8 @@ def replay_records(request: Request, actor: Actor) -> HttpResponse:
     selection = selection_of(request).in_state(State.OPEN)
 
     def act(expected: int) -> None:
-        key, override = request.POST.get("key", ""), "override" in request.POST
-        replay(actor, selection, expected=expected, override=override, request_key=key)
+        key, waive = request.POST.get("key", ""), request.POST.getlist("waive")
+        replay(actor, selection, expected=expected, waive=waive, request_key=key)
 
     def describe() -> dict[str, Any]:
         corrected = replace(selection, corrected=True).count()

@@ -3,13 +3,13 @@
 import uuid
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlencode
 
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django_htmx.http import trigger_client_event
 
+from jobs.console import remedies
 from jobs.console.choosers import Chooser, posted_text
 from jobs.console.forms import ParameterForm, default_texts, is_about_an_option, text_of
 from jobs.console.pages import Request, go, page, wording
@@ -23,9 +23,6 @@ from jobs.operations.launch import launch as launch_job
 from jobs.operations.launch import plan_launch, values_of
 from jobs.operations.refusals import BadParameters, Forbidden, Refusal
 
-NEW_WOULD_HELP = {"already_complete", "abandoned", "not_restartable", "unfinished_namesake", "already_loaded"}
-RESTART_WOULD_HELP = {"unfinished_namesake", "already_loaded"}
-
 
 @page(Permission.OPERATE, methods=["GET", "HEAD", "POST"])
 def launch(request: Request, actor: Actor, name: str) -> HttpResponse:
@@ -38,8 +35,11 @@ def launch(request: Request, actor: Actor, name: str) -> HttpResponse:
 
     action = request.POST.get("_action", "launch")
     try:
-        if action in ("launch", "new"):
-            execution = launch_job(actor, name, form.values(), new=action == "new", request_key=_key(request))
+        if action == "launch":
+            new = "new" in remedies.chosen(request)
+            execution = launch_job(
+                actor, name, form.values(), new=new, request_key=_key(request), **remedies.options(request)
+            )
             return go(request, reverse("batch:execution", args=[execution.pk]))
         context |= _dry_run(actor, job, form) if action == "dry_run" else _plan(actor, job, form)
     except Forbidden:
@@ -47,9 +47,7 @@ def launch(request: Request, actor: Actor, name: str) -> HttpResponse:
     except BadParameters as refusal:
         context |= _mistakes(request, form, refusal)
     except Refusal as refusal:
-        context |= _ways_out(refusal, form)
-        if refusal.code == "stale":
-            context["overridable"] = plan_launch(actor, name, form.values()).restarts
+        context |= {**_ways_out(refusal, form), "chosen": remedies.chosen(request)}
     return render(request, "batch/parts/plan.html" if request.htmx else "batch/launch.html", context)
 
 
@@ -124,14 +122,10 @@ def _mistakes(request: Request, form: ParameterForm, refusal: BadParameters) -> 
 
 
 def _ways_out(refusal: Refusal, form: ParameterForm) -> dict[str, Any]:
-    context: dict[str, Any] = {"refusal": refusal, "offers_new": refusal.code in NEW_WOULD_HELP}
-    other = refusal.execution
-    if refusal.code in RESTART_WOULD_HELP and other and other.is_unfinished:
-        files = {each.name for each in form.parameters if each.takes_files}
-        values = {
-            name: " ".join(value) if isinstance(value, list) else value
-            for name, value in form.values().items()
-            if value and name.partition(".")[0] in files
-        }
-        context["restart_url"] = f"{reverse('batch:restart', args=[other.pk])}?{urlencode(values)}"
-    return context
+    takes_files = {each.name for each in form.parameters if each.takes_files}
+    files = {
+        name: " ".join(value) if isinstance(value, list) else value
+        for name, value in form.values().items()
+        if value and name.partition(".")[0] in takes_files
+    }
+    return {"refusal": refusal, "conflicts": remedies.with_buttons(refusal.conflicts, files=files)}

@@ -8,16 +8,19 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
+from jobs.console import remedies
 from jobs.console.forms import ParameterForm, default_texts, is_about_an_option
 from jobs.console.pages import Request, go, page, wording
-from jobs.console.views.launching import NEW_WOULD_HELP, parameter_form, texts_of
+from jobs.console.previews import opening_table
+from jobs.console.views.launching import parameter_form, texts_of
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
+from jobs.engine import arguments
 from jobs.models import JobExecution, Status
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import BadParameters, Forbidden, Refusal
 from jobs.operations.reports import report
-from jobs.operations.restart import StepPlan, plan_restart
+from jobs.operations.restart import StepPlan, plan_restart, preview_restart
 from jobs.operations.restart import restart as restart_execution
 
 
@@ -30,8 +33,8 @@ class LimitForm(forms.Form):
 def restart(request: Request, actor: Actor, number: int) -> HttpResponse:
     execution = actor.execution(number)
     job = actor.job(execution.job_name)
-    is_held = report(actor, execution).is_held
-    context: dict[str, Any] = {"execution": execution, "job": job, "is_held": is_held}
+    context: dict[str, Any] = {"execution": execution, "job": job, "is_held": report(actor, execution).is_held}
+    is_check = request.POST.get("_action") == "check"
     try:
         plans = plan_restart(actor, execution)
         form = _form(request, job, execution)
@@ -45,9 +48,11 @@ def restart(request: Request, actor: Actor, number: int) -> HttpResponse:
             "limit": limit,
             "failure": failure,
             "unclear": failure is not None and is_about_an_option(failure.message),
+            "encodings": _encodings(execution),
         }
-        if request.method == "POST" and (restarted := _restart(request, execution, form, limit)):
+        if request.method == "POST" and not is_check and (restarted := _restart(request, execution, form, limit)):
             return go(request, reverse("batch:execution", args=[restarted.pk]))
+        context |= _preview(request, execution, form)
     except Forbidden:
         raise
     except Refusal as refusal:
@@ -55,8 +60,27 @@ def restart(request: Request, actor: Actor, number: int) -> HttpResponse:
         if request.method == "POST" and latest != execution:
             messages.warning(request, f"{execution} was already restarted, as #{latest.pk}.")
             return go(request, reverse("batch:execution", args=[latest.pk]))
-        context |= {"refusal": refusal, "offers_new": refusal.code in NEW_WOULD_HELP}
-    return render(request, "batch/restart.html", context)
+        conflicts = remedies.with_buttons(refusal.conflicts, restarting=execution)
+        context |= {"refusal": refusal, "conflicts": conflicts, "chosen": remedies.chosen(request)}
+    return render(request, "batch/parts/restart_check.html" if is_check else "batch/restart.html", context)
+
+
+def _preview(request: Request, execution: JobExecution, form: ParameterForm) -> dict[str, Any]:
+    try:
+        preview = preview_restart(request.actor, execution, form.values())
+    except BadParameters as refusal:
+        return {} if form.errors else {"mistakes": refusal.errors}
+    context: dict[str, Any] = {
+        "conflicts": remedies.with_buttons([*preview.conflicts, *preview.holds], restarting=execution)
+    }
+    if preview.openings and request.actor.may(Permission.VIEW_RECORDS):
+        context["preview"] = opening_table(preview.openings[0])
+    return context
+
+
+def _encodings(execution: JobExecution) -> dict[str, str]:
+    files = {name: value for name, value in execution.parameters.items() if arguments.files_in(value)}
+    return {name: value["options"]["encoding"] for name, value in files.items() if "encoding" in value["options"]}
 
 
 def _may_repeat(plan: StepPlan) -> bool:
@@ -98,12 +122,13 @@ def _restart(
     request: Request, execution: JobExecution, form: ParameterForm, limit: LimitForm | None
 ) -> JobExecution | None:
     """None if the forms have mistakes, which are then marked in them."""
-    override = "_override" in request.POST
     if limit and not limit.is_valid():
         return None
     skip_limit = limit.cleaned_data["skip_limit"] if limit else None
     try:
-        return restart_execution(request.actor, execution, form.values(), skip_limit=skip_limit, override=override)
+        return restart_execution(
+            request.actor, execution, form.values(), skip_limit=skip_limit, **remedies.options(request)
+        )
     except BadParameters as refusal:
         errors = {name: wording(message) for name, message in refusal.errors.items()}
         if limit and "skip_limit" in errors and "skip_limit" not in form.fields:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from django.db.models import Sum
+from django.db.models import F
 
 from jobs.definition.policies import Skip
 from jobs.definition.runtime import Skipped
@@ -16,7 +16,7 @@ from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.chunks.receipts import StoredReceipts
 from jobs.engine.chunks.skips import store_skips
 from jobs.engine.context import require_json
-from jobs.engine.errors import describe, during
+from jobs.engine.errors import EngineError, describe, during
 from jobs.engine.log import logger
 from jobs.models import ChunkEntry, Phase, StepExecution
 from jobs.models.steps import COUNTS
@@ -28,14 +28,16 @@ class Accounts:
         self._attempt = attempt
         self._row = attempt.row
         self._receipts = receipts
+        self._parent = StepExecution.objects.filter(pk=self._row.parent_id or 0)
         self._ledger = Ledger(attempt.claim)
-        guarded = pipeline.writer.appends and not self._row.execution.is_replay
-        self._guard = DoubleGuard(self._row) if guarded else None
+        self._writer = pipeline.writer
+        guarded = self._row.appends and not self._row.execution.is_replay
+        self._guard = DoubleGuard(attempt.blueprint, self._row) if guarded else None
         self._policy = self._skip_policy()
         self._counter = "skipped_chunks" if self._policy and self._policy.whole_chunk else "skipped"
         self._used_elsewhere = self._siblings_skips()
-        self._before_chunk, self._after_chunk, self._on_skip = map(
-            attempt.listener, ("before_chunk", "after_chunk", "on_skip")
+        self._before_chunk, self._after_write, self._after_chunk, self._on_skip = map(
+            attempt.listener, ("before_chunk", "after_write", "after_chunk", "on_skip")
         )
         self._uncommitted: list[ChunkEntry] = []
 
@@ -58,11 +60,13 @@ class Accounts:
         if self._on_skip:
             for record in skipped:
                 self._on_skip(self._row.name, record)
+        if self._after_write and (written := result.written):
+            self._after_write(self._row.name, written)
         if self._after_chunk:
             self._after_chunk(self._row.name, result.counts)
         with during(Phase.FINISH):
-            runtime.outputs.publish()
-            runtime.outputs.forget_finished()
+            runtime.outputs.save()
+            runtime.outputs.unsaved.clear()
             vars(self._row).update(runtime.state())
         self._receipts.settle()
         entry = self._count(result)
@@ -71,6 +75,15 @@ class Accounts:
             claim.uncommitted_progress = {"progress": self._row.progress, "read_pending": self._row.read}
         else:
             self._ledger.record(entry)
+
+    def check_books(self) -> None:
+        held, written = self._writer.count_records(), self._row.written
+        if held is not None and held != written:
+            raise EngineError(
+                f"The step has written {written:,} records, but its output holds {held:,}. Its writer or its outputs "
+                "have changed since it began. Put them back and restart, or abandon this run.",
+                cause="The output does not hold what was written",
+            )
 
     def close_step(self) -> dict[str, Any]:
         """What an atomic step has held back, for its one commit."""
@@ -86,13 +99,13 @@ class Accounts:
     def _siblings_skips(self) -> int:
         if self._row.parent_id is None or self._policy is None:
             return 0
-        siblings = StepExecution.objects.filter(parent=self._row.parent_id).exclude(pk=self._row.pk)
-        return int(siblings.aggregate(used=Sum(self._counter, default=0))["used"])
+        used: int = self._parent.values_list("partition_skips", flat=True).get() - getattr(self._row, self._counter)
+        return used
 
     def _take_turn(self) -> None:
         """Partitions commit their skips one at a time, so that together they cannot pass the limit."""
         if self._row.parent_id:
-            StepExecution.objects.filter(pk=self._row.parent_id).select_for_update(no_key=True).exists()
+            self._parent.select_for_update(no_key=True).exists()
 
     def _store(self, result: ChunkResult) -> list[Skipped]:
         if not result.faults.found:
@@ -101,6 +114,8 @@ class Accounts:
         self._used_elsewhere = self._siblings_skips()
         result.faults.check_limit(self._used_elsewhere + getattr(self._row, self._counter))
         skipped = store_skips(self._row, self._row.chunks + 1, result, self._attempt.redact)
+        if self._row.parent_id:
+            self._parent.update(partition_skips=F("partition_skips") + result.faults.cost)
         what = "set aside whole" if result.set_aside else f"{len(skipped):,} skipped"
         logger.info("chunk %s: %s", f"{self._row.chunks + 1:,}", what)
         return skipped

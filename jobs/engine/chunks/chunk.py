@@ -23,6 +23,10 @@ class ChunkResult:
     faults: Faults
     filtered: Sequence[int] = ()
     set_aside: bool = False
+    processed: Sequence[Any] = ()
+    """What the writer was given."""
+    indexes: Sequence[int] = ()
+    """Where each of those stands in the batch."""
     retries: int = 0
     read_seconds: float = 0.0
     process_seconds: float = 0.0
@@ -31,6 +35,11 @@ class ChunkResult:
     @property
     def skipped(self) -> Sequence[int]:
         return range(len(self.faults.batch.records)) if self.set_aside else sorted(self.faults.found)
+
+    @property
+    def written(self) -> list[Any]:
+        pairs = () if self.set_aside else zip(self.indexes, self.processed, strict=True)
+        return [record for index, record in pairs if index not in self.faults.found]
 
     @property
     def counts(self) -> Counts:
@@ -69,6 +78,7 @@ class ChunkWork:
             records, indexes, result.filtered = _passed(records, indexes, faults)
         processed = time.perf_counter()
         result.process_seconds = processed - began
+        result.processed, result.indexes = records, indexes
         if records:
             chunk = Chunk(records, lambda index: self.key_prefix + faults.key(indexes[index]), self.feed.read_ahead)
             self.writing.run(chunk, indexes, faults)

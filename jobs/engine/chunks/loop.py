@@ -9,11 +9,12 @@ from dataclasses import replace
 from django.db import connection
 
 from jobs.definition.steps import StepKind
+from jobs.engine import continuity
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.accounts import Accounts
 from jobs.engine.chunks.chunk import ChunkWork
 from jobs.engine.chunks.pace import Pace
-from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
+from jobs.engine.chunks.pipeline import Feed, OpenPipeline, build_pipeline, may_update, start
 from jobs.engine.chunks.processing import Processing
 from jobs.engine.chunks.receipts import StoredReceipts
 from jobs.engine.chunks.savepoints import refuse_swallowed_error
@@ -53,6 +54,7 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
             claim.pause(pace.after_chunk(batch.records, time.perf_counter() - began))
 
         with during(Phase.FINISH), nullcontext() if step.atomic else claim.transaction():
+            accounts.check_books()
             pipeline.writer.finish()
             attempt.complete(**accounts.close_step())
 
@@ -62,11 +64,18 @@ def _open(attempt: Attempt, retries: Retries, stack: ExitStack) -> tuple[OpenPip
     receipts = stack.enter_context(closing(StoredReceipts(row.execution.instance_id, attempt.redact)))
     setting = replace(attempt.setting, receipts=receipts, may_skip=retries.may_skip)
     replays = row.kind == StepKind.REPLAY
-    checkpoint = attempt.redact.unsealed(original_checkpoint(row) if replays else row.checkpoint)
-    pipeline = stack.enter_context(open_pipeline(attempt.job, step, setting, checkpoint))
+    attempt.runtime.outputs.forget_names()
+    pipeline = stack.enter_context(build_pipeline(attempt.job, step))
+    attempt.declare(spec=continuity.bind(attempt, pipeline))
+    start(pipeline, step, setting, attempt.redact.unsealed(original_checkpoint(row) if replays else row.checkpoint))
     writer = pipeline.writer
-    exactly_once = step.exactly_once or (writer.transactional and not step.side_effects)
-    attempt.declare(exactly_once=exactly_once, appends=writer.appends, updates=bool(writer.updates))
+    attempt.declare(
+        exactly_once=step.exactly_once or (writer.transactional and not step.side_effects),
+        appends=writer.appends or (step.updates is False and writer.may_update and not writer.updates),
+        updates=bool(writer.updates or step.updates),
+        ordered=may_update(step, writer),
+    )
+    attempt.runtime.outputs.is_under_way = True
     if replays:
         pipeline.reader = ReplayReader(pipeline.reader, row)
         pipeline.reader.open(row.checkpoint, setting)

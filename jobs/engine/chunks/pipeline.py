@@ -3,7 +3,7 @@
 import inspect
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,16 +35,31 @@ class OpenPipeline:
 def open_pipeline(
     job: Job, step: Step, setting: Setting, checkpoint: Any = None, *, read: bool = True
 ) -> Iterator[OpenPipeline]:
-    with ExitStack() as stack:
-        with during(Phase.START):
-            pipeline = _build(job, step)
-            stack.callback(pipeline.writer.close)
-            stack.callback(pipeline.reader.close)
-            pipeline.writer.open(setting)
-        if read:
-            with during(Phase.READ):
-                pipeline.reader.open(checkpoint, _for_reader(setting, step, pipeline))
+    with build_pipeline(job, step) as pipeline:
+        start(pipeline, step, setting, checkpoint, read=read)
         yield pipeline
+
+
+@contextmanager
+def build_pipeline(job: Job, step: Step) -> Iterator[OpenPipeline]:
+    """Its reader and writer are not open yet, and are closed at the block's end."""
+    with during(Phase.START):
+        pipeline = _build(job, step)
+    with closing(pipeline.writer), closing(pipeline.reader):
+        yield pipeline
+
+
+def start(pipeline: OpenPipeline, step: Step, setting: Setting, checkpoint: Any, *, read: bool = True) -> None:
+    with during(Phase.START):
+        pipeline.writer.open(setting)
+    if read:
+        with during(Phase.READ):
+            pipeline.reader.open(checkpoint, _for_reader(setting, step, pipeline))
+
+
+def may_update(step: Step, writer: Writer) -> bool:
+    """The step's declaration, or else the safe answer for its writer."""
+    return writer.may_update if step.updates is None else step.updates
 
 
 def _for_reader(setting: Setting, step: Step, pipeline: OpenPipeline) -> Setting:

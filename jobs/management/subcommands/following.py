@@ -14,7 +14,7 @@ from django.db import Error, connection
 from jobs import conf
 from jobs.definition.steps import StepKind
 from jobs.engine import dispatch
-from jobs.engine.inline import run_here
+from jobs.engine.inline import awaited_by, follower_of, is_pending, run_here
 from jobs.management.subcommands.summary import summary_lines
 from jobs.management.subcommands.terminal import DONE, UNFINISHED, Terminal
 from jobs.models import JobExecution, Process, Status
@@ -43,13 +43,25 @@ def see_through(terminal: Terminal, execution: JobExecution, options: Namespace)
     if not execution.inline and not Process.objects.alive().filter(kind=Process.Kind.WORKER).exists():
         command = conf.command_for("worker")
         terminal.note(f"No worker is running, so {execution} will wait for one. Start one with `{command}`.")
+    is_done = _see_one_through(terminal, execution, options)
+    outcome = report(terminal.actor, execution)
+    last = execution
+    while not options.detach and (follower := follower_of(last)):
+        if last.status == Status.STOPPED:  # Whoever stopped that one would not have the next go on.
+            control.stop(terminal.actor, follower)
+        is_done &= _see_one_through(terminal, follower, options)
+        terminal.note(f"{follower} followed it. {report(terminal.actor, follower).headline}")
+        last = follower
+    terminal.show(outcome.document(), summary_lines(outcome))
+    return DONE if is_done else UNFINISHED
+
+
+def _see_one_through(terminal: Terminal, execution: JobExecution, options: Namespace) -> bool:
     if not options.detach:
         with _progress_bar(terminal, execution):
             (_run if execution.inline else _follow)(terminal, execution)
     execution.refresh_from_db()
-    outcome = report(terminal.actor, execution)
-    terminal.show(outcome.document(), summary_lines(outcome))
-    return DONE if execution.status == Status.COMPLETED or (options.detach and execution.is_live) else UNFINISHED
+    return execution.status == Status.COMPLETED or (options.detach and execution.is_live)
 
 
 @contextmanager
@@ -71,7 +83,7 @@ def _run(terminal: Terminal, execution: JobExecution) -> None:
     with keeping_stdout_clean(terminal):
         try:
             with _draining_on_signals(terminal, drain):
-                run_here(execution, drain)
+                _run_in_turn(terminal, execution, drain)
                 if drain.is_set():
                     with suppress(Refusal):  # It had just ended.
                         control.stop(terminal.actor, execution)
@@ -80,6 +92,17 @@ def _run(terminal: Terminal, execution: JobExecution) -> None:
             connection.close()
             with suppress(Refusal):
                 control.stop(terminal.actor, execution, force=True)
+
+
+def _run_in_turn(terminal: Terminal, execution: JobExecution, drain: threading.Event) -> None:
+    told = None
+    run_here(execution, drain)
+    while not drain.is_set() and is_pending(execution):
+        if (awaited := awaited_by(execution)) and awaited != told:
+            terminal.note(f"{execution} waits for #{awaited}, an earlier run. Ctrl-C stops it.")
+            told = awaited
+        drain.wait(POLL_SECONDS)
+        run_here(execution, drain)
 
 
 def _follow(terminal: Terminal, execution: JobExecution) -> None:

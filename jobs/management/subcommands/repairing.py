@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jobs.management.subcommands.following import add_following_options, keeping_stdout_clean, runs_here, see_through
+from jobs.management.subcommands.remedies import add_override_option, add_waive_option
 from jobs.management.subcommands.terminal import DONE, Subcommands, Terminal
 from jobs.models import JobExecution
 from jobs.operations.refusals import Refusal
@@ -26,7 +27,8 @@ def register(subcommands: Subcommands) -> None:
     parser.add_argument(
         "--verbatim", action="store_true", help="take even cells that look reformatted by a spreadsheet"
     )
-    parser.add_argument("--override", action="store_true", help="even if a newer run has updated the same rows")
+    add_waive_option(parser)
+    add_override_option(parser)
     add_following_options(parser)
 
 
@@ -50,7 +52,7 @@ def skips(terminal: Terminal, options: Namespace) -> int:
 def replay_records(terminal: Terminal, options: Namespace) -> int:
     """Replay the records in a corrected file or, without one, all that are open."""
     execution = terminal.actor.execution(options.id)
-    how = {"override": options.override, "inline": runs_here(options)}
+    how = {"waive": options.waive, "override": options.override, "inline": runs_here(options)}
     with keeping_stdout_clean(terminal):
         if options.file:
             made = _replay_file(terminal, execution, options, how)

@@ -7,6 +7,7 @@ from typing import Any
 
 from jobs.definition.errors import place
 from jobs.management.subcommands.following import add_following_options, keeping_stdout_clean, runs_here, see_through
+from jobs.management.subcommands.remedies import add_override_option, add_waive_option, conflict_lines
 from jobs.management.subcommands.terminal import DONE, UNFINISHED, Subcommands, Terminal, values_from
 from jobs.models import JobExecution
 from jobs.operations import control
@@ -27,17 +28,15 @@ def register(subcommands: Subcommands) -> None:
     _add_values(parser)
     parser.add_argument("--new", action="store_true", help="make a new instance, even if this one has run")
     parser.add_argument("--dry-run", action="store_true", help="try the first 1,000 records, and roll back")
+    _add_choices(parser)
     add_following_options(parser)
 
     parser = subcommands.add("restart", restart_execution, takes_id=True)
     _add_values(parser)
     parser.add_argument("--new", action="store_true", help="make a new instance with the same parameters instead")
     parser.add_argument("--skip-limit", type=int, metavar="N", help="allow this many skips in all")
-    parser.add_argument(
-        "--override",
-        action="store_true",
-        help="even if its input is held as short, or a newer run has updated the same rows",
-    )
+    _add_choices(parser)
+    add_override_option(parser)
     add_following_options(parser)
 
     parser = subcommands.add("stop", stop, takes_id=True)
@@ -53,7 +52,9 @@ def run(terminal: Terminal, options: Namespace) -> int:
     if options.dry_run:
         return _dry_run(terminal, options.name, values)
     with keeping_stdout_clean(terminal):
-        execution = launch(terminal.actor, options.name, values, new=options.new, inline=runs_here(options))
+        execution = launch(
+            terminal.actor, options.name, values, new=options.new, inline=runs_here(options), **_choices(options)
+        )
     if execution.attempt > 1:
         terminal.note(f"This was left unfinished before, so {execution} restarts it.")
     return see_through(terminal, execution, options)
@@ -67,10 +68,12 @@ def restart_execution(terminal: Terminal, options: Namespace) -> int:
         raise Refusal("--skip-limit and --override are for a restart, and --new makes a new instance. Choose one.")
     with keeping_stdout_clean(terminal):
         if options.new:
-            execution = launch(actor, last.job_name, values, like=last, new=True, inline=inline)
+            execution = launch(actor, last.job_name, values, like=last, new=True, inline=inline, **_choices(options))
         else:
             limit = options.skip_limit
-            execution = restart(actor, last, values, skip_limit=limit, override=options.override, inline=inline)
+            execution = restart(
+                actor, last, values, skip_limit=limit, override=options.override, inline=inline, **_choices(options)
+            )
     return see_through(terminal, execution, options)
 
 
@@ -91,6 +94,17 @@ def abandon(terminal: Terminal, options: Namespace) -> int:
 def _add_values(parser: ArgumentParser) -> None:
     parser.add_argument("pairs", nargs="*", default=[], metavar="key=value", help=PAIRS_HELP)
     parser.add_argument("--env", action="append", default=[], metavar="key=VARIABLE", help=ENV_HELP)
+
+
+def _add_choices(parser: ArgumentParser) -> None:
+    add_waive_option(parser)
+    parser.add_argument(
+        "--rerun-later", action="store_true", help="if later runs have updated the same rows, run them again after it"
+    )
+
+
+def _choices(options: Namespace) -> dict[str, Any]:
+    return {"waive": options.waive, "rerun_later": options.rerun_later}
 
 
 def _values(options: Namespace) -> dict[str, Any]:
@@ -128,3 +142,6 @@ def _dry_run_lines(outcome: DryRun) -> Iterator[str]:
         yield f"The step may skip {outcome.skip_limit or 0:,}, so it would fail."
     if outcome.failure:
         yield f"It would fail: {outcome.failure}"
+    if outcome.conflicts:
+        yield "A launch would be refused."
+        yield from (line for conflict in outcome.conflicts for line in conflict_lines(conflict))

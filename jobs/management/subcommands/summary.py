@@ -6,6 +6,7 @@ from django.utils.timezone import localtime
 
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments
+from jobs.engine.conflicts import WAIVERS, Code
 from jobs.management.subcommands.terminal import table
 from jobs.models.steps import COUNTS
 from jobs.operations.reports import Report
@@ -53,7 +54,7 @@ def _next_commands(report: Report) -> Iterator[list[str | int]]:
         corrected = f" [{files[0]}=CORRECTED]" if files else ""
         limit = " [--skip-limit N]" if any(failure.fields is not None for failure in report.failures) else ""
         yield ["Restart:", f"job restart {number}{corrected}{limit}"]
-        if report.is_held:
-            yield ["Load it as it is:", f"job restart {number} --override"]
+        for code in sorted({failure.conflict for failure in report.failures} & WAIVERS.keys()):
+            yield [f"{WAIVERS[Code(code)].capitalize()}:", f"job restart {number} --waive {code}"]
     if any(failure.traceback for failure in report.failures):
         yield ["Details:", f"job show {number} --log --traceback"]

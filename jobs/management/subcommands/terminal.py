@@ -8,6 +8,7 @@ from typing import Any
 
 from django.core.management.base import OutputWrapper
 
+from jobs.management.subcommands.remedies import conflict_lines
 from jobs.operations.access import Actor
 from jobs.operations.refusals import BadParameters, Refusal
 
@@ -32,7 +33,7 @@ class Terminal:
         self.stderr.write(_harmless(text), style_func=str)
 
     def refuse(self, refusal: Refusal) -> None:
-        self.note(str(refusal))
+        self.note("\n".join(line for each in refusal.conflicts for line in conflict_lines(each)) or str(refusal))
         if self.as_json:
             self.show(refusal.document(), ())
 

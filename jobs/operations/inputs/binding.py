@@ -4,14 +4,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from django.db.models import QuerySet
+
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Kind, Parameter
 from jobs.engine import arguments
-from jobs.models import JobExecution, JobInstance, Status, StoredFile
+from jobs.engine.conflicts import Action, Code, Conflict, Remedy
+from jobs.models import JobExecution, Status, StoredFile
 from jobs.operations import identity
 from jobs.operations.inputs.files import BadValue, Incoming, Staging
 from jobs.operations.inputs.parameters import READ_OPTIONS, bind_option, bind_value, is_blank, unknown_names
-from jobs.operations.refusals import BadParameters, Refusal
+from jobs.operations.refusals import BadParameters, Conflicting
 
 Found = list[Incoming | StoredFile]
 
@@ -44,7 +47,7 @@ class Binding:
             )
         for name, options in self._options.items():
             if self._stored[name]:
-                self._stored[name] = {**self._stored[name], "options": options}
+                self._stored[name] = self._with_options(name, options)
         return {name: self._stored[name] for name in self._job.parameters}
 
     def _check(self, parameter: Parameter) -> None:
@@ -68,6 +71,26 @@ class Binding:
                     options[option] = bind_option(key, self._given[key])
         self._options[name] = {option: value for option, value in options.items() if value is not None}
 
+    def _with_options(self, name: str, options: Mapping[str, str]) -> dict[str, Any]:
+        """An encoding belongs to a file's bytes. Unless it is given, a file has the one that it was read in before."""
+        value, earlier = self._stored[name], self._earlier.get(name)
+        known = _encodings(earlier) | _encodings(self._staging.referred_to.get(name))
+        old = {file["sha256"] for file in arguments.files_in(earlier)}
+        files = arguments.files_in(value)
+        if f"{name}.encoding" in self._given:
+            brought = {file["sha256"] for file in files} - old
+            known |= dict.fromkeys(brought or old, options.get("encoding"))
+        encodings = [known.get(file["sha256"]) for file in files]
+        shared = {option: text for option, text in {**options, "encoding": encodings[0]}.items() if text}
+        if "files" not in value:
+            return {**value, "options": shared}
+        plain = ({key: member for key, member in file.items() if key != "options"} for file in files)
+        own = [
+            file if encoding == encodings[0] else {**file, "options": {"encoding": encoding}}
+            for file, encoding in zip(plain, encodings, strict=True)
+        ]
+        return {**value, "files": own, "options": shared}
+
     def _store(self, parameter: Parameter, label: str, files: Found, *, pass_over_loaded: bool) -> dict[str, Any]:
         if parameter.kind == Kind.FILE:
             return self._encode(files[0])
@@ -80,9 +103,12 @@ class Binding:
     def _corrected_folder(self, parameter: Parameter, earlier: Mapping[str, Any], files: Found) -> dict[str, Any]:
         """The list of files was fixed at launch. A restart only swaps in those of the same names."""
         corrected = {file.name: file for file in files}
-        if corrected.keys().isdisjoint(file["name"] for file in earlier["files"]):
+        unknown = corrected.keys() - {file["name"] for file in earlier["files"]}
+        # The folder may still hold the files that the launch passed over.
+        if strangers := sorted(file.name for file in self._not_loaded([corrected[name] for name in unknown])):
             problem = (
-                f"None of these files is named like one of {parameter.name}'s. Give a corrected file its old name."
+                f"{strangers[0]} was not among the files of {parameter.name} at launch, and a restart adds none. "
+                "Give a corrected file its old name, and launch new files by themselves."
             )
             raise BadParameters({parameter.name: problem})
         swapped = [
@@ -91,25 +117,23 @@ class Binding:
         return {**earlier, "files": swapped}
 
     def _not_yet_loaded(self, label: str, files: Found) -> Found:
-        hashes = [file.sha256 if isinstance(file, StoredFile) else file.sha256() for file in files]
-        family = identity.family_of(self._job, self._stored)
-        completed = JobExecution.objects.filter(
-            job_name=self._job.name,
-            instance__family=family,
-            series=0,
-            status=Status.COMPLETED,
-            inputs__sha256__in=hashes,
-        )
-        loaded = set(completed.values_list("inputs__sha256", flat=True))
+        if wanted := self._not_loaded(files):
+            return wanted
+        last = self._completed().filter(inputs__sha256__in=list(map(_sha256, files))).order_by("id").last()
+        message = f"Every file in {label} is already loaded{f', the last by {last}' if last else ''}."
+        raise Conflicting(Conflict(Code.ALREADY_COMPLETE, message, [Remedy(Action.NEW, "To load them again")], last))
+
+    def _not_loaded(self, files: Found) -> Found:
+        hashes = list(map(_sha256, files))
+        loaded = set(self._completed().filter(inputs__sha256__in=hashes).values_list("inputs__sha256", flat=True))
         # In this order, so that an execution which is pruned in between is seen by one of the two.
-        pruned = JobInstance.objects.filter(job_name=self._job.name, family=family, pruned_inputs__overlap=hashes)
+        pruned = identity.alike(self._job, self._stored).filter(pruned_inputs__overlap=hashes)
         loaded.update(digest for instance in pruned for digest in instance.pruned_inputs or ())
-        if loaded.issuperset(hashes):
-            last = completed.order_by("id").last()
-            by = f", the last by {last}" if last else ""
-            message = f"Every file in {label} is already loaded{by}. To load them again, use --new."
-            raise Refusal(message, code="already_complete", execution=last)
         return [file for file, digest in zip(files, hashes, strict=True) if digest not in loaded]
+
+    def _completed(self) -> QuerySet[JobExecution]:
+        alike = identity.alike(self._job, self._stored)
+        return JobExecution.objects.filter(instance__in=alike, series=0, status=Status.COMPLETED)
 
     def _encode(self, file: Incoming | StoredFile) -> dict[str, Any]:
         return arguments.encode_file(self._staging.store(file))
@@ -120,3 +144,29 @@ class Binding:
             yield
         except BadValue as error:
             self._errors[name] = str(error)
+
+
+def keeping_what_was_left_out(
+    job: Blueprint, given: Mapping[str, Any], earlier: Mapping[str, Any], stored: Mapping[str, Any]
+) -> dict[str, Any]:
+    """For a launch that restarts an instance. What it does not give stays as it was, whatever the defaults are now."""
+    kept = dict(stored)
+    for name in job.parameters.keys() & earlier.keys():
+        if name not in given or (job.parameters[name].secret and is_blank(given[name])):
+            kept[name] = earlier[name]
+        elif (
+            arguments.files_in(stored[name]) and arguments.files_in(earlier[name]) and job.parameters[name].identifying
+        ):
+            options = {key: value for key, value in earlier[name]["options"].items() if f"{name}.{key}" not in given}
+            kept[name] = {**stored[name], "options": options | stored[name]["options"]}
+    return kept
+
+
+def _encodings(value: Any) -> dict[str, str | None]:
+    """By each file's hash."""
+    files = arguments.files_in(value)
+    return {file["sha256"]: {**value["options"], **file.get("options", {})}.get("encoding") for file in files}
+
+
+def _sha256(file: Incoming | StoredFile) -> str:
+    return file.sha256 if isinstance(file, StoredFile) else file.sha256()

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from django.core.files import File
+from django.db import InterfaceError, OperationalError
 
 from jobs import conf
 from jobs.definition.parameters import Kind, Parameter
@@ -52,7 +53,7 @@ class Incoming:
 def upload(actor: Actor, file: "File[bytes]") -> str:
     """Store a file ahead of its launch. Return the text that stands for it as a parameter's value."""
     actor.require(Permission.OPERATE)
-    stored = storage.store(_new_folder(), _name_of(file), file)
+    stored = _store(_name_of(file), file)
     stored.uploaded_by = actor.name
     stored.save()
     return f"{UPLOAD}:{stored.pk}"
@@ -68,6 +69,9 @@ class Staging:
         self._actor = actor
         self._in_place = in_place
         self._copies: dict[str, StoredFile] = {}
+        self._is_attached = False
+        self.referred_to: dict[str, Any] = {}
+        """The stored values of the executions that parameters were given as."""
 
     def find(self, parameter: Parameter, given: Any) -> tuple[str, list[Incoming | StoredFile]]:
         """The name and the files of what was given: uploaded files, paths, or references such as `upload:7`."""
@@ -87,7 +91,7 @@ class Staging:
         if isinstance(file, StoredFile):
             return file
         with file.open() as content:
-            stored = storage.store(_new_folder(), file.name, content)
+            stored = _store(file.name, content)
         self._copies[stored.path] = stored
         return stored
 
@@ -100,9 +104,13 @@ class Staging:
             if len(files) < len(set(paths)):
                 raise Refusal("A file has just been pruned. Upload it again.", code="bad_file")
             execution.inputs.add(*files)
+            self._is_attached = True
 
-    def clean_up(self) -> None:
-        if self._copies:
+    def clean_up(self, *, after_database_error: bool) -> None:
+        """A commit whose answer was lost may still go through, and then its files are needed."""
+        if not self._is_attached:
+            storage.delete(self._copies)
+        elif self._copies and not after_database_error:
             kept = StoredFile.objects.filter(path__in=list(self._copies)).values_list("path", flat=True)
             storage.delete(self._copies.keys() - set(kept))
 
@@ -125,7 +133,8 @@ class Staging:
         if kind == UPLOAD:
             return list(StoredFile.objects.filter(pk=number, uploaded_by=self._actor.name))
         self._actor.require(Permission.VIEW_RECORDS)
-        files = arguments.files_in(self._actor.execution(number).parameters.get(parameter.name))
+        value = self.referred_to[parameter.name] = self._actor.execution(number).parameters.get(parameter.name)
+        files = arguments.files_in(value)
         return list(StoredFile.objects.filter(path__in=[file["path"] for file in files]))
 
 
@@ -134,8 +143,10 @@ def staging(actor: Actor, *, in_place: bool = False) -> Iterator[Staging]:
     files = Staging(actor, in_place=in_place)
     try:
         yield files
-    finally:
-        files.clean_up()
+    except BaseException as error:
+        files.clean_up(after_database_error=isinstance(error, OperationalError | InterfaceError))
+        raise
+    files.clean_up(after_database_error=False)
 
 
 def _in_place(file: Incoming | StoredFile) -> Incoming | StoredFile:
@@ -223,5 +234,8 @@ def _name_of(file: "File[bytes]") -> str:
     return storable(Path(file.name or "upload").name)
 
 
-def _new_folder() -> str:
-    return f"inputs/{uuid.uuid4().hex[:2]}"
+def _store(name: str, content: IO[bytes]) -> StoredFile:
+    try:
+        return storage.store(f"inputs/{uuid.uuid4().hex[:2]}", name, content)
+    except storage.StorageFull as error:
+        raise Refusal(str(error), code="storage_full") from None

@@ -1,6 +1,6 @@
 """Starts a replay: an execution that sends skipped records through their steps again."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
@@ -9,18 +9,19 @@ from django.db.models import Max
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import FAILED, Edge, Graph, Vertex
 from jobs.definition.steps import StepKind
-from jobs.engine.replay import OVERTAKEN, unpublished_records
+from jobs.engine.conflicts import Conflict
+from jobs.engine.replay import unpublished_records
 from jobs.engine.resumption import last_attempts
 from jobs.models import JobExecution, JobInstance, SkipCause, SkippedRecord, Status, StepExecution
 from jobs.models.skips import SkipQuerySet
-from jobs.operations import control, starting
+from jobs.operations import admission, control, starting
 from jobs.operations.access import Actor
+from jobs.operations.admission import Choices, state
+from jobs.operations.admission.choices import audit_waivers
 from jobs.operations.inputs.files import staging
-from jobs.operations.refusals import Refusal
 from jobs.operations.repair.editing import changing, confirmed
 from jobs.operations.repair.selection import Selection, State
 from jobs.operations.reports import records
-from jobs.operations.restart.staleness import staleness
 
 
 def replay(
@@ -28,13 +29,14 @@ def replay(
     selection: Selection,
     *,
     expected: int | None = None,
+    waive: Collection[str] = (),
     override: bool = False,
     inline: bool = False,
     request_key: str = "",
 ) -> JobExecution:
     """Replay the open records that match, with their corrections. An earlier replay that is unfinished is abandoned.
 
-    `override` replays even if that brings back stale values. `inline` and `request_key` are as for a launch.
+    `waive` and `override` answer conflicts, as in `Choices`. `inline` and `request_key` are as for a launch.
     """
     actor.require_operator_of(selection.execution)
     instance = selection.execution.instance
@@ -43,11 +45,10 @@ def replay(
     with changing(actor, selection.execution), staging(actor) as files:
         if made := starting.already_made(request_key):
             return made
-        starting.refuse_if_running(instance)
+        state.refuse(state.of_running(instance))
         chosen = _take_over(actor, instance, confirmed(selection.in_state(State.OPEN), expected))
         plan = _plan(actor.job(instance.job_name), selection.execution, chosen)
-        if plan.stale and not override:
-            raise plan.stale
+        waived = Choices(waive, override).admit(plan.conflicts)
         execution = starting.create_execution(
             actor,
             instance,
@@ -56,12 +57,12 @@ def replay(
             original=plan.original,
             parameters=plan.original.parameters,
             stored_graph=_in_line(plan.steps).to_json(),
+            waived=sorted(waived),
             inline=inline,
             request_key=request_key,
         )
         count = chosen.update(replay=execution)
-        if plan.stale:
-            actor.audit("override", execution, "Replayed although the same rows may have been updated since.")
+        audit_waivers(actor, execution, waived)
         return starting.begin(actor, execution, "replay", f"{records(count)} of {plan.original}.")
 
 
@@ -72,8 +73,7 @@ class ReplayPlan:
     """Those that replay records and those that run again, in the job's order."""
     left_behind: list[str]
     """The later steps that have run and cannot be repeated, and so will be out of date."""
-    stale: Refusal | None
-    """Why it would be refused, unless overridden."""
+    conflicts: list[Conflict]
     replaces: JobExecution | None
     """The unfinished replay that it would abandon."""
 
@@ -83,9 +83,9 @@ class ReplayPlan:
 
 
 def plan_replay(actor: Actor, selection: Selection) -> ReplayPlan:
-    """What a replay would do. Raises the `Refusal` that it would meet, but for a stale one."""
+    """What a replay would do. Raises `Conflicting` if it would meet a conflict that cannot be waived."""
     actor.require_operator_of(selection.execution)
-    starting.refuse_if_running(selection.execution.instance)
+    state.refuse(state.of_running(selection.execution.instance))
     chosen = selection.in_state(State.OPEN).records()
     return _plan(actor.job(selection.execution.job_name), selection.execution, chosen)
 
@@ -104,9 +104,7 @@ def _plan(job: Blueprint, execution: JobExecution, chosen: SkipQuerySet) -> Repl
     original = JobExecution.objects.filter(instance=execution.instance_id, series=0).latest("attempt")
     ran = last_attempts(original)
     replayed = _steps_with(execution, chosen)
-    for name in replayed:
-        _refuse_if_changed(job, name, ran.get(name))
-    later = {vertex.name for name in replayed for vertex in original.graph.after(name)}
+    later = {vertex.name for name in replayed & original.graph.vertices.keys() for vertex in original.graph.after(name)}
     behind = {name for name, step in ran.items() if step.out_of_date or (name in later and _has_run(step))}
     # A step that runs again reads its skipped records anew, so they are only replayed if they have corrections.
     corrected = _steps_with(execution, chosen.filter(edits__isnull=False))
@@ -116,22 +114,10 @@ def _plan(job: Blueprint, execution: JobExecution, chosen: SkipQuerySet) -> Repl
         for vertex in _in_order(job.graph)
         if vertex.name in repeated | replayed
     ]
-    stale = _overtaken(execution, chosen, staleness(original, [ran[step.name] for step in steps]))
+    conflicts = list(admission.for_replay(job, original, replayed, [step.name for step in steps], chosen))
+    state.refuse(conflict for conflict in conflicts if not conflict.can_be_waived)
     left_behind = [name for name in original.graph.vertices if name in behind - repeated]
-    return ReplayPlan(original, steps, left_behind, stale, control.unfinished_replay(execution.instance))
-
-
-def _overtaken(execution: JobExecution, chosen: SkipQuerySet, stale: Refusal | None) -> Refusal | None:
-    """Add the records that an earlier replay held back to why this one is refused. One override lifts both."""
-    causes = SkipCause.objects.filter(instance=execution.instance_id, text=OVERTAKEN)
-    count = chosen.filter(cause__in=causes).count()
-    if not count:
-        return stale
-    message = (
-        f"{records(count)} would overwrite the values of a later record with the same key. Dismiss or leave out those "
-        f'with the cause "{OVERTAKEN}". {stale or "If their values are what you want, override this (--override)."}'
-    )
-    return Refusal(message, code="stale", execution=stale.execution if stale else None)
+    return ReplayPlan(original, steps, left_behind, conflicts, control.unfinished_replay(execution.instance))
 
 
 def _steps_with(execution: JobExecution, chosen: SkipQuerySet) -> set[str]:
@@ -149,18 +135,6 @@ def _repeatable(job: Blueprint, names: Iterable[str], ran: Mapping[str, StepExec
     for name in names:
         if name in job.steps and job.steps[name].repeatable and ran[name].status == Status.COMPLETED:
             yield name
-
-
-def _refuse_if_changed(job: Blueprint, name: str, ran: StepExecution | None) -> None:
-    step = job.steps.get(name)
-    if step is None or ran is None or step.kind != StepKind.CHUNKED:
-        change = "no longer has"
-    elif bool(step.partitions) != (ran.partition_count is not None):
-        change = "has changed the partitions of"
-    else:
-        return
-    message = f"The job {change} the step {name}, so its records cannot be replayed. Put it back, or dismiss them."
-    raise Refusal(message, code="not_replayable")
 
 
 def _in_order(graph: Graph) -> list[Vertex]:

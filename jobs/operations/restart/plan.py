@@ -1,14 +1,19 @@
 """Says what a restart would do, and changes nothing."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from jobs.definition.graph import Vertex
-from jobs.engine import expectations
+from jobs.engine.conflicts import Conflict
 from jobs.engine.resumption import is_passed_over, last_attempts
 from jobs.models import JobExecution, Status, StepExecution
+from jobs.operations import admission, preflight
 from jobs.operations.access import Actor, Permission
-from jobs.operations.restart.obstacles import check_restartable
-from jobs.operations.restart.staleness import refuse_if_stale
+from jobs.operations.admission import changes, state
+from jobs.operations.inputs.files import staging
+from jobs.operations.restart.files import openings_of_changed
+from jobs.operations.restart.resuming import bind_restart
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,17 +25,37 @@ class StepPlan:
     """`pass over`, `resume` or `run`."""
 
 
+@dataclass(frozen=True, slots=True)
+class Preview:
+    conflicts: list[Conflict]
+    holds: list[Conflict]
+    """What held the last attempt, and will hold the next unless it is waived or no longer so."""
+    openings: list[preflight.Opening]
+
+
+def preview_restart(actor: Actor, execution: JobExecution, values: Mapping[str, Any]) -> Preview:
+    """What a restart with these values would meet and read. Corrected files are compared only by the restart."""
+    actor.require_operator_of(execution)
+    job = actor.job(execution.job_name)
+    with staging(actor, in_place=True) as files:
+        stored = bind_restart(job, execution, values, files)
+        changed = openings_of_changed(job, execution, stored)
+        conflicts = list(admission.for_restart(job, execution, stored, changed))
+    met = {conflict.code for conflict in conflicts}
+    holds = [each for each in changes.holds_of(execution) if each.code not in met and each.can_be_waived]
+    return Preview(conflicts, holds, changed)
+
+
 def plan_restart(actor: Actor, execution: JobExecution) -> list[StepPlan]:
-    """What a restart would do with each step. Raises the `Refusal` that it would meet, unless an override lifts it."""
+    """What a restart would do with each step. Raises `Conflicting` if the execution cannot be restarted at all."""
     actor.require(Permission.OPERATE)
     job = actor.job(execution.job_name)
-    check_restartable(job, execution)
+    state.refuse(state.of_restart(job, execution))
     steps = last_attempts(execution)
-    refuse_if_stale(job, execution, steps, held=bool(expectations.held_step(execution, job.steps)), override=True)
     plans = []
     for vertex in (execution.graph if execution.is_replay else job.graph).steps:
         last = steps.get(vertex.name)
-        resumes = last is not None and last.status != Status.COMPLETED and last.read > 0
+        resumes = last is not None and last.status != Status.COMPLETED and last.read > 0 and not last.superseded
         plans.append(
             StepPlan(vertex, last, "pass over" if is_passed_over(vertex, last) else "resume" if resumes else "run")
         )

@@ -1,24 +1,25 @@
 """Makes the next attempt at an execution that failed or stopped."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import Graph
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, expectations
+from jobs.engine import arguments, expectations, order, values
 from jobs.engine.advance import brief_transaction
+from jobs.engine.conflicts import Code
 from jobs.engine.resumption import last_attempts
-from jobs.models import JobExecution, Receipt, Status, StepExecution
-from jobs.operations import control, identity, starting
+from jobs.models import JobExecution, JobInstance, Receipt, Status, StepExecution
+from jobs.operations import admission, control, identity, reruns, starting
 from jobs.operations.access import Actor
+from jobs.operations.admission import Choices, changes, staleness, state
+from jobs.operations.admission.choices import audit_waivers
 from jobs.operations.inputs.binding import Binding
 from jobs.operations.inputs.files import Staging, staging
 from jobs.operations.refusals import BadParameters
-from jobs.operations.restart.files import check_files, keeping_same_files, take_identity
-from jobs.operations.restart.obstacles import check_restartable
-from jobs.operations.restart.staleness import refuse_if_stale
+from jobs.operations.restart.files import compare_files, keeping_same_files, openings_of_changed
 
 
 def restart(
@@ -27,27 +28,39 @@ def restart(
     values: Mapping[str, Any] | None = None,
     *,
     skip_limit: int | None = None,
+    waive: Collection[str] = (),
     override: bool = False,
+    rerun_later: bool = False,
     inline: bool = False,
     graph: Graph | None = None,
 ) -> JobExecution:
     """Go on from the last committed chunk, with any corrected files, read options and non-identifying parameters.
 
-    `skip_limit` is the new limit of the unfinished steps. `override` restarts even if that brings back stale values
-    or, for a run that is held, although its input is short. A test may give a `graph` in place of the job's.
+    `skip_limit` is the new limit of the unfinished steps. `waive`, `override` and `rerun_later` answer conflicts, as
+    in `Choices`. A test may give a `graph` in place of the job's.
     """
     actor.require_operator_of(execution)
-    job = actor.job(execution.job_name)
+    job, choices = actor.job(execution.job_name), Choices(waive, override, rerun_later)
     job = replace(job, graph=graph or job.graph)
     starting.take_over_if_lost(execution.instance)
     execution.refresh_from_db()
-    check_restartable(job, execution)
+    state.refuse(state.of_restart(job, execution))
     with staging(actor) as files:
-        stored = Binding(job, values or {}, files, execution.parameters).bind()
-        _refuse_other_identity(job, execution.parameters, stored)
-        return restart_with(
-            actor, job, execution, stored, files, skip_limit=skip_limit, override=override, inline=inline
-        )
+        stored = bind_restart(job, execution, values or {}, files)
+        return restart_with(actor, job, execution, stored, files, choices, skip_limit=skip_limit, inline=inline)
+
+
+def bind_restart(job: Blueprint, last: JobExecution, given: Mapping[str, Any], files: Staging) -> dict[str, Any]:
+    old, new = last.parameters, Binding(job, given, files, last.parameters).bind()
+    errors = {
+        name: f"{name} identifies the instance, so a restart cannot change it. Launch the job with the new value."
+        for name, parameter in job.parameters.items()
+        if parameter.identifying and not parameter.takes_files and name in old
+        if values.comparable(parameter, old[name]) != values.comparable(parameter, new[name])
+    }
+    if errors:
+        raise BadParameters(errors)
+    return new
 
 
 def restart_with(
@@ -56,26 +69,24 @@ def restart_with(
     last: JobExecution,
     stored: Mapping[str, Any],
     files: Staging,
+    choices: Choices,
     *,
     skip_limit: int | None = None,
-    override: bool = False,
     **fields: Any,
 ) -> JobExecution:
-    check_restartable(job, last)
+    state.refuse(state.of_restart(job, last))
     steps = last_attempts(last)
     stored = keeping_same_files(last.parameters, stored)
-    held = expectations.held_step(last, job.steps)
-    refuse_if_stale(job, last, steps, held=bool(held), override=override)
-    is_same_input = list(arguments.all_files(stored)) == list(arguments.all_files(last.parameters))
-    waived = [*(last.waived if is_same_input else ()), *([held] if held and override else ())]
+    conflicts = admission.for_restart(job, last, stored, openings_of_changed(job, last, stored))
+    waived = choices.admit(conflicts, changes.holds_of(last))
     skip_limits = {**last.skip_limits, **_raised_limits(steps, skip_limit)}
-    rebases = check_files(job, last, steps, stored)
+    rebases = compare_files(job, last, steps, stored)
     with brief_transaction():
         identity.take_turn(job.name, last.instance.family)
         last.refresh_from_db()
-        check_restartable(job, last)
+        state.refuse(state.of_restart(job, last))
         if not last.is_replay:
-            take_identity(job, last.instance, stored)
+            _update_instance(job, last, stored, waived)
             if replay := control.unfinished_replay(last.instance):
                 control.abandon(actor, replay, f"{last} was restarted.")
         for rebase in rebases:
@@ -93,27 +104,50 @@ def restart_with(
             parameters=stored,
             stored_graph=last.stored_graph if last.is_replay else job.graph.to_json(),
             skip_limits=skip_limits,
-            waived=waived,
+            waived=sorted(waived),
+            waived_expectations=_waived_expectations(job, last, stored, waived),
             **fields,
         )
-        if override and held:
-            actor.audit("override", execution, f"Restarted although {held} has fewer records than it expects.")
-        elif override:
-            actor.audit("override", execution, "Restarted although a newer run may have written the same rows.")
+        audit_waivers(actor, execution, waived)
         if skip_limit is not None:
             actor.audit("raise skip limit", execution, f"To {skip_limit:,}.")
-        return starting.begin(actor, execution, "restart")
+        execution = starting.begin(actor, execution, "restart")
+        if choices.rerun_later and not last.is_replay:
+            rerun_later_runs(actor, job, execution, staleness.still_to_run(job, last, steps))
+        return execution
 
 
-def _refuse_other_identity(job: Blueprint, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
-    errors = {
-        name: f"{name} identifies the instance, so a restart cannot change it. Launch the job with the new value."
-        for name, parameter in job.parameters.items()
-        if parameter.identifying and not parameter.takes_files and name in old
-        if identity.comparable(parameter, old[name]) != identity.comparable(parameter, new[name])
-    }
-    if errors:
-        raise BadParameters(errors)
+def rerun_later_runs(actor: Actor, job: Blueprint, first: JobExecution, steps: Collection[str]) -> None:
+    """Have each later run that has written in the steps follow `first`. Call it in the transaction that made that."""
+    place = order.Place.of(job, first)
+    if not (stale := staleness.stale_steps(job, place, steps)):
+        return
+    previous = first
+    for last in reruns.waiting_behind(place, reruns.supersede(job, place, stale)):
+        if last.status == Status.COMPLETED:
+            previous = reruns.launch_again(actor, job, last, previous)
+        else:
+            after = {"inline": first.inline, "starts_after": previous.pk}
+            previous = restart_with(actor, job, last, last.parameters, Staging(actor), Choices(), **after)
+
+
+def _update_instance(job: Blueprint, last: JobExecution, stored: Mapping[str, Any], waived: set[Code]) -> None:
+    """The instance goes by its corrected file from now on, so that launching that file again is recognised."""
+    fields: dict[str, Any] = {"value_hashes": values.hashes_of(job, stored)}
+    if identity.has_other_files(job, last.parameters, stored) and not identity.holder_of(job, stored):
+        fields["identity"] = identity.identity_of(job, stored)
+    if Code.ALREADY_LOADED in waived:
+        fields["may_reload"] = True
+    fields |= {"ordered_by": job.ordered_by, "order_value": order.order_value(job, stored)}
+    JobInstance.objects.filter(pk=last.instance_id).update(**fields)
+
+
+def _waived_expectations(job: Blueprint, last: JobExecution, stored: Mapping[str, Any], waived: set[Code]) -> list[str]:
+    """Accepting a short input holds for that input only."""
+    hashes = ([file["sha256"] for file in arguments.all_files(each)] for each in (stored, last.parameters))
+    kept = last.waived_expectations if next(hashes) == next(hashes) else []
+    held = expectations.held_step(last, job.steps) if Code.SHORT_INPUT in waived else None
+    return [*kept, *([held] if held else [])]
 
 
 def _raised_limits(steps: Mapping[str, StepExecution], limit: int | None) -> dict[str, int]:

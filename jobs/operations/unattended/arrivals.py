@@ -13,7 +13,8 @@ from django.db.models import Q
 from jobs import conf
 from jobs.definition.blueprint import Blueprint
 from jobs.engine import arguments, storage
-from jobs.models import Firing, JobExecution, Status, StepExecution, StoredFile, StoredTrigger, WatchedFile
+from jobs.engine.conflicts import Code
+from jobs.models import Firing, JobExecution, Status, StoredFile, StoredTrigger, WatchedFile
 from jobs.models.schedules import database_time
 from jobs.models.status import StatusQuerySet
 from jobs.operations import identity
@@ -21,7 +22,7 @@ from jobs.operations.access import Actor
 from jobs.operations.inputs import folders
 from jobs.operations.inputs.files import BadValue, Incoming
 from jobs.operations.inputs.parameters import bind_value
-from jobs.operations.launch import launch
+from jobs.operations.launch import Unattended, launch
 from jobs.operations.refusals import Refusal
 from jobs.operations.unattended import deadlines
 from jobs.operations.unattended.firing import recording_refusal, values_at
@@ -55,7 +56,7 @@ class Arrival:
     def deal_with(self) -> None:
         """Files are loaded one at a time, so that an older one's values cannot land last."""
         runs = self._runs()
-        if runs.live().exists():
+        if runs.live().exists() or self._has_older_rival():
             return
         if not conf.is_input(self._path):
             raise Refusal("The file has become a link that leads out of the input folders.")
@@ -89,24 +90,26 @@ class Arrival:
         return last.status != Status.ABANDONED and any(file["sha256"] == sha256 for file in files)
 
     def _launch(self) -> JobExecution:
-        values = {**self._values, self._parameter: self._path}
-        try:
-            return launch(self._actor, self._job.name, values)
-        except Refusal as refusal:
-            if not _is_another_delivery(refusal):
-                raise
-        return launch(self._actor, self._job.name, values, new=True)
-
-
-def _is_another_delivery(refusal: Refusal) -> bool:
-    """An earlier content that has come back is loaded again. So is a file named like one whose run did not finish,
-    unless that run may have added records: this could be its corrected copy."""
-    if refusal.code == "unfinished_namesake" and refusal.execution:
-        steps = StepExecution.objects.filter(execution__instance=refusal.execution.instance_id)
-        return steps.filter(updates=True).exists() and not (
-            steps.filter(Q(appends=True) | Q(exactly_once=False), written__gt=0).exists()
+        """A file may follow an unfinished run that only updates rows: the order of runs settles which values stay."""
+        return launch(
+            self._actor,
+            self._job.name,
+            {**self._values, self._parameter: self._path},
+            waive=[Code.UNFINISHED_UPDATE],
+            firing=Unattended(self._file.unchanged_since, is_delivery=True),
         )
-    return refusal.code in ("already_complete", "abandoned", "stale")
+
+    def _has_older_rival(self) -> bool:
+        """Whether another of the job's triggers has a file waiting that came first."""
+        if self._job.independent or self._job.ordered_by:
+            return False
+        others = StoredTrigger.objects.filter(job_name=self._job.name, paused=False, retired_at=None)
+        older = WatchedFile.objects.filter(
+            trigger__in=others.exclude(pk=self._trigger.pk),
+            state=WatchedFile.State.WAITING,
+            unchanged_since__lt=self._file.unchanged_since,
+        )
+        return older.exists()
 
 
 def _family(job: Blueprint, values: Mapping[str, Any]) -> str:

@@ -13,7 +13,7 @@ from jobs.operations import starting
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import NotFound, Refusal
 from jobs.operations.unattended import schedule_checks, timetable
-from jobs.operations.unattended.firing import L
+from jobs.operations.unattended.firing import L, recording_refusal
 
 EDITABLE = ("name", "cron", "time_zone", "catch_up", "overlap")
 
@@ -107,14 +107,17 @@ def run_now(actor: Actor, schedule: StoredSchedule, *, request_key: str = "") ->
 
 
 def retry(actor: Actor, number: int) -> JobExecution | None:
-    """Launch a firing that launched nothing, with the values of its own time. A file is left to its trigger."""
+    """Launch a firing that launched nothing, with the values of its own time. A file is left to its trigger.
+
+    The schedule's earlier firings that still need attention are launched too, and run first.
+    """
     with transaction.atomic():
         launcher = _locked(actor, _firing(actor, number).launcher)
         firing = _firing(actor, number)
         if not firing.can_be_retried:
             raise Refusal("This firing cannot be tried again. Someone may have dealt with it.", code="resolved")
         if isinstance(launcher, StoredSchedule):
-            return _fire_by_hand(actor, launcher, firing)
+            return _catch_up_to(actor, launcher, firing)
         WatchedFile.objects.filter(firings=firing).update(state=WatchedFile.State.WAITING)
         Firing.objects.filter(pk=firing.pk).update(needs_attention=False)
         actor.audit("retry file", detail=firing.file_name, job_name=firing.job_name)
@@ -207,10 +210,33 @@ def _fire_by_hand(actor: Actor, schedule: StoredSchedule, firing: Firing, reques
     request_key = request_key and f"schedule {schedule.pk} {request_key}"
     if made := starting.already_made(starting.scoped_key(actor, schedule.job_name, request_key)):
         return made
+    _refuse_overlap(schedule)
+    return _fire(actor, schedule, firing, request_key)
+
+
+def _catch_up_to(actor: Actor, schedule: StoredSchedule, last: Firing) -> JobExecution:
+    _refuse_overlap(schedule)
+    previous = None
+    for firing in last.runs_first() if timetable.depends_on_time(schedule) else ():
+        with recording_refusal(firing):
+            execution = _fire(actor, schedule, firing, after=previous)
+            previous = None if schedule.overlap else execution
+        firing.save()
+    execution = _fire(actor, schedule, last, after=previous)
+    last.runs_first().exclude(outcome=Firing.Outcome.REFUSED).update(needs_attention=False)  # One run does for all.
+    return execution
+
+
+def _refuse_overlap(schedule: StoredSchedule) -> None:
     if previous := timetable.live_run(schedule):
         message = f"The previous run, {previous}, has not ended. Wait for it, or stop it."
         raise Refusal(message, code="already_running", execution=previous)
-    execution = timetable.launch_for(schedule, firing.due_at, actor.name, request_key)
+
+
+def _fire(
+    actor: Actor, schedule: StoredSchedule, firing: Firing, request_key: str = "", after: JobExecution | None = None
+) -> JobExecution:
+    execution = timetable.launch_for(schedule, firing.due_at, actor.name, request_key, after)
     firing.outcome, firing.execution = Firing.Outcome.LAUNCHED, execution
     firing.reason, firing.detail = f"Run by {actor.name}.", ""
     firing.needs_attention = firing.reviewed = False

@@ -13,7 +13,7 @@ from jobs.models import Firing, JobExecution, StoredSchedule
 from jobs.models.schedules import database_time
 from jobs.operations.access import Actor, Permission
 from jobs.operations.inputs.parameters import is_blank
-from jobs.operations.launch import launch
+from jobs.operations.launch import Unattended, launch
 from jobs.operations.refusals import Refusal
 from jobs.operations.unattended.firing import by_itself, holding, is_secret, recording_refusal, values_at
 
@@ -39,13 +39,17 @@ def fire_due(keeper: str) -> None:
                 schedule.save(update_fields=["next_at"])
 
 
-def launch_for(schedule: StoredSchedule, at: datetime, launched_by: str, request_key: str = "") -> JobExecution:
+def launch_for(
+    schedule: StoredSchedule, at: datetime, launched_by: str, request_key: str = "", after: JobExecution | None = None
+) -> JobExecution:
     """Launch with the values for that time, and with no more permissions than the schedule's author has now."""
     actor = Actor(launched_by, None if schedule.trusted else _author(schedule))
     job = actor.job(schedule.job_name)
     values = values_at(job, _values(job, schedule), at.astimezone(schedule.zone))
     takes_file = any(each.takes_files and not is_blank(values.get(name)) for name, each in job.parameters.items())
-    return launch(actor, job.name, values, new=not takes_file, request_key=request_key)
+    # Values that do not depend on the time stand for the present, however late they are launched.
+    firing = Unattended(at if depends_on_time(schedule) else None, starts_after=after)
+    return launch(actor, job.name, values, new=not takes_file, request_key=request_key, firing=firing)
 
 
 def live_run(schedule: StoredSchedule) -> JobExecution | None:
@@ -93,7 +97,7 @@ def _fire(schedule: StoredSchedule, at: datetime, now: datetime) -> None:
         if previous := live_run(schedule):
             firing.reason = f"The previous run, {previous}, had not ended."
             # No later firing does this one's work, if the work depends on the time.
-            firing.needs_attention = _depends_on_time(schedule)
+            firing.needs_attention = depends_on_time(schedule)
         else:
             _launch(schedule, firing, now)
     firing.save()
@@ -114,7 +118,7 @@ def _launch(schedule: StoredSchedule, firing: Firing, now: datetime) -> None:
         return
     firing.outcome = Firing.Outcome.LAUNCHED
     firing.reason = "Caught up." if now - firing.due_at > GRACE else ""
-    if not _depends_on_time(schedule):
+    if not depends_on_time(schedule):
         schedule.firings.filter(needs_attention=True, outcome=Firing.Outcome.REFUSED).update(needs_attention=False)
 
 
@@ -138,7 +142,7 @@ def _values(job: Blueprint, schedule: StoredSchedule) -> Mapping[str, Any]:
     raise Refusal(f"The code of {job.name} no longer has this schedule.")
 
 
-def _depends_on_time(schedule: StoredSchedule) -> bool:
+def depends_on_time(schedule: StoredSchedule) -> bool:
     job = registry.find(schedule.job_name)
     return job is not None and any(
         placeholders.depends_on_time(value)

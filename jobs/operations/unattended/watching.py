@@ -37,7 +37,7 @@ def _round(row: QuerySet[StoredTrigger]) -> None:
             settled = trigger.files.filter(
                 state=State.WAITING, unchanged_since__lte=now - timedelta(seconds=trigger.settle)
             )
-            if file := settled.order_by("modified_ns", "path").first():
+            if file := settled.order_by("unchanged_since", "modified_ns", "path").first():
                 arrivals.take(trigger, file, path_of(file))
             deadlines.mind(trigger, now)
             trigger.save(update_fields=["came", "next_at", "last_sha256"])

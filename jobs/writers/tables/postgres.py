@@ -9,7 +9,7 @@ from psycopg import errors, sql
 from psycopg.pq import TransactionStatus
 
 from jobs import backlog
-from jobs.definition.errors import JobError
+from jobs.definition.errors import BadRecord, JobError
 from jobs.writers.database_errors import isolate
 from jobs.writers.faults import Faults
 from jobs.writers.tables import wire
@@ -112,15 +112,19 @@ class PostgresTable(Target):
         if self.plan.mode is Mode.UPDATE:
             return {position: rows.bad_key(self.key, position, NO_ROW) for position in self._unmatched(rows, meanwhile)}
         if not names:
-            self._execute(f"INSERT INTO {self.catalog.name} SELECT FROM generate_series(1, {len(rows)})")
+            statement = f"INSERT INTO {self.catalog.name} SELECT FROM generate_series(1, {len(rows)})"
+            taken = self._connection.execute(statement).rowcount
         elif self.plan.mode is Mode.INSERT and self.catalog.takes_copy:
             statement = f"COPY {self.catalog.name} ({_listed(names)}) FROM STDIN"
             pieces = self._pieces(rows, COPY_CUTS if len(rows) < LONG_COPY else ())
             blocks = [self._blocks(rows, names, _cut(piece, piece[::ROWS_PER_BLOCK])) for piece in pieces]
-            wire.copy(self._connection, statement, blocks, meanwhile)
+            taken = wire.copy(self._connection, statement, blocks, meanwhile)
         else:
             pieces = self._pieces(rows, [len(rows) // 8])
-            wire.run(self._connection, self._insert(rows), self._blocks(rows, names, pieces), meanwhile)
+            taken = wire.insert(self._connection, self._insert(rows), self._blocks(rows, names, pieces), meanwhile)
+        if self.plan.mode is Mode.INSERT and taken < len(rows):
+            problem = f"The table {self.plan.table} did not take the row: one of its triggers or rules dropped it."
+            raise BadRecord(problem, cause="Dropped by the table")
         if not self.plan.dry_run:
             self._advance_sequences(rows)
         return {}

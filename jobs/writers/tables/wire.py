@@ -9,8 +9,9 @@ from typing import Any
 
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
+from psycopg.pq.abc import PGresult
 
-from jobs.backlog import Connection, flush, result, sending
+from jobs.backlog import Connection, flush, result, results, sending
 from jobs.writers.values import TEXT_OF, date_texts
 
 Block = Iterable[list[Any]]
@@ -33,9 +34,13 @@ def texts(connection: Connection, values: list[Any], kind: type | None) -> list[
 
 def copy(
     connection: Connection, statement: str, pieces: Sequence[Iterable[Block]], meanwhile: Callable[[], None]
-) -> None:
-    """Run the statement for each piece. The server stores one block of rows while the next is being made."""
+) -> int:
+    """Run the statement for each piece, and return how many rows the server took.
+
+    The server stores one block of rows while the next is being made.
+    """
     pgconn, encoding = connection.pgconn, connection.info.encoding
+    answers: list[PGresult] = []
     with sending(connection, "; ".join([statement] * len(pieces))):
         for blocks in pieces:
             made = (_copy_lines(block).encode(encoding) for block in blocks)
@@ -43,7 +48,7 @@ def copy(
                 try:
                     first = next(made)
                 finally:
-                    result(connection)
+                    answers += results(connection)
                 for data in chain([first], made):
                     pgconn.put_copy_data(data)
                     pgconn.flush()
@@ -53,16 +58,34 @@ def copy(
                     result(connection)
                 raise
             pgconn.put_copy_end()
-        result(connection, meanwhile)
+        answers += results(connection, meanwhile)
+    return _rows_in(answers)
 
 
 def run(
     connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]
 ) -> list[tuple[Any, ...]]:
-    """Run a statement for each block, with an array of text for each column, and return the last one's rows.
+    """Run a statement for each block, with an array of text for each column, and return the last one's rows."""
+    found = _run(connection, statement, blocks, meanwhile)[-1]
+    loader = Transformer(connection)
+    loader.set_pgresult(found)
+    return loader.load_rows(0, found.ntuples, tuple)
 
-    The server works on one block while the next is being made.
-    """
+
+def insert(connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]) -> int:
+    """As `run`, but return how many rows the server took."""
+    return _rows_in(_run(connection, statement, blocks, meanwhile))
+
+
+def _rows_in(answers: Iterable[PGresult]) -> int:
+    return sum(answer.command_tuples or 0 for answer in answers)
+
+
+def _run(
+    connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]
+) -> list[PGresult]:
+    """The server works on one block while the next is being made."""
+    answers = []
     encoding = connection.info.encoding
     made = ([_array(column).encode(encoding) for column in block] for block in blocks)
     arrays = next(made, None)
@@ -74,10 +97,8 @@ def run(
                 if not (arrays := next(made, None)):
                     meanwhile()
             finally:
-                found = result(connection)
-    loader = Transformer(connection)
-    loader.set_pgresult(found)
-    return loader.load_rows(0, found.ntuples, tuple)
+                answers.append(result(connection))
+    return answers
 
 
 def widen(connection: Connection) -> None:

@@ -189,7 +189,7 @@ def test_a_stale_replay_needs_a_tick(operator, csv_file):
     for response in (operator.get(url), post(operator, url, expected="1")):
         assert ("bring back older values" in words(response), "--override" in words(response)) == (True, False)
 
-    assert "HX-Redirect" in post(operator, url, expected="1", override="on")
+    assert "HX-Redirect" in post(operator, url, expected="1", waive="stale")
 
 
 def test_the_download_follows_the_filters_and_a_bad_upload_is_refused_in_its_dialog(operator, query):

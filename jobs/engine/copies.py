@@ -1,0 +1,122 @@
+"""Gives a reader stored copies of its files, so that every attempt on every worker reads the same bytes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from jobs.definition.errors import BadFile, JobError
+from jobs.definition.files import InputFile
+from jobs.engine import arguments, correction, storage
+from jobs.engine.attempt import Attempt
+from jobs.engine.conflicts import Code, Conflict, Held, remedies_of_hold
+from jobs.engine.errors import StepError
+from jobs.engine.spec import Spec
+from jobs.readers.base import Reader
+
+Entries = Sequence[Mapping[str, Any]]
+MOST_NAMED = 3
+
+
+class NoSuchFile(JobError):
+    cause = "The step's file cannot be read"
+
+
+def use_stored(reader: Reader, entries: Entries) -> None:
+    """A file that was uploaded again, because its first copy was lost, stands in for that copy."""
+    if entries:
+        paths = {file.sha256: file.stored_at for file in reader.files if file.stored_at}
+        reader.files = [
+            arguments.input_file({**entry, "path": paths.get(entry["sha256"], entry["path"])}, verify=True)
+            for entry in entries
+        ]
+
+
+def settle(attempt: Attempt, reader: Reader, was: Spec) -> list[dict[str, Any]]:
+    """Choose the files that the reader gets, and return their entries for the spec.
+
+    Within an execution they never change. A restart takes them as they are now, if they agree with what is committed.
+    """
+    row = attempt.row
+    has_begun = bool(was.files) and (row.read > 0 or correction.may_have_sent_more(row))
+    if has_begun and (was.execution == row.execution_id or Code.FILE_CHANGED in row.execution.waived):
+        use_stored(reader, was.files)
+    elif reader.files or has_begun:
+        if has_begun:
+            _hold_if_list_differs(attempt, was.files, reader.files)
+        earlier = {entry["name"]: entry for entry in was.files}
+        reader.files = [_stored(attempt, file, earlier.get(file.name)) for file in reader.files]
+        if has_begun and list(map(_content, was.files)) != [
+            _content(arguments.entry_of(file)) for file in reader.files
+        ]:
+            _rebase(attempt, was.files, reader.files)
+    return list(map(arguments.entry_of, reader.files))
+
+
+def _stored(attempt: Attempt, file: InputFile, earlier: Mapping[str, Any] | None) -> InputFile:
+    if file.stored_at:
+        return file
+    try:
+        content = file.open()
+    except OSError as error:
+        if earlier is None or not isinstance(error, FileNotFoundError):
+            raise NoSuchFile(
+                f"{error.filename or file.name} cannot be read on {attempt.row.worker}: {error.strerror}. If an "
+                "earlier step makes it, have it write an output, which every worker can read."
+            ) from None
+        entry = earlier
+    else:
+        with content:
+            folder = f"instances/{attempt.row.execution.instance.key}/copies"
+            entry = arguments.encode_file(storage.store(folder, file.name, content))
+        if earlier and earlier["sha256"] == entry["sha256"] and storage.is_intact(earlier):
+            storage.delete([entry["path"]])
+            entry = earlier
+    return replace(arguments.input_file(entry, verify=entry is earlier), options=file.options)
+
+
+def _content(entry: Mapping[str, Any]) -> tuple[Any, ...]:
+    return entry["sha256"], entry["options"]
+
+
+def _hold_if_list_differs(attempt: Attempt, entries: Entries, files: Sequence[InputFile]) -> None:
+    """One file may come back under another name. In a list, a name is a file's place."""
+    old, new = [entry["name"] for entry in entries], [file.name for file in files]
+    if old != new and not len(old) == len(new) == 1:
+        gone, added = sorted(set(old) - set(new)), sorted(set(new) - set(old))
+        changes = [f"{_some(names)} {verb}" for names, verb in ((gone, "left out"), (added, "added")) if names]
+        message = (
+            f"The step {attempt.row.name} began with {len(old):,} files, and now has {len(new):,}, with "
+            f"{' and '.join(changes) or 'one of them repeated'}. Put the list back until this run has completed."
+        )
+        raise _held(attempt, message, {"left_out": gone[:100], "added": added[:100]})
+
+
+def _rebase(attempt: Attempt, entries: Entries, files: Sequence[InputFile]) -> None:
+    row, old, new = attempt.row, attempt.another(), attempt.another()
+    partition = row if row.partition_number else None
+    setting = replace(attempt.setting, dry_run=True)
+    try:
+        with old.built(partition) as before, new.built(partition) as after:
+            after.reader.files = before.reader.files = files
+            use_stored(before.reader, entries)
+            before.reader.open(None, setting)
+            after.reader.open(None, setting)
+            rebase = correction.Comparison(row, attempt.step).run(before.reader, after.reader)
+    except (StepError, BadFile) as raised:
+        error = raised.error if isinstance(raised, StepError) else raised
+        if not isinstance(error, BadFile):
+            raise
+        raise _held(attempt, f"The file has changed since the step began. {error}", {"file": error.file}) from None
+    with attempt.claim.transaction():
+        attempt.claim.save(checkpoint=row.checkpoint)  # Only the claim's holder may move it.
+        rebase.save()
+
+
+def _held(attempt: Attempt, message: str, facts: Mapping[str, Any]) -> Held:
+    remedies = remedies_of_hold(Code.FILE_CHANGED, attempt.row.execution)
+    return Held(Conflict(Code.FILE_CHANGED, message, remedies, facts={"step": attempt.row.name, **facts}))
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

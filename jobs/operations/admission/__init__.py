@@ -1,0 +1,50 @@
+"""Answers "may this start?" for a launch, a restart and a replay. Every conflict comes back, as data."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jobs.definition.blueprint import Blueprint
+from jobs.engine import order
+from jobs.engine.conflicts import Conflict
+from jobs.engine.resumption import last_attempts
+from jobs.models import JobExecution
+from jobs.models.skips import SkipQuerySet
+from jobs.operations.admission import changes, doubling, staleness, state
+from jobs.operations.admission.choices import Choices
+from jobs.operations.preflight import Opening
+
+__all__ = ["Choices", "for_launch", "for_replay", "for_restart"]
+
+
+def for_launch(
+    job: Blueprint, stored: Mapping[str, Any], openings: list[Opening], *, is_new_data: bool
+) -> Iterator[Conflict]:
+    """For a new instance. One that is declared as new data is not compared with others' data."""
+    if not is_new_data:
+        yield from doubling.with_unfinished(job, stored)
+        yield from doubling.with_loaded(job, stored, openings)
+    yield from staleness.of_launch(job, stored)
+
+
+def for_restart(
+    job: Blueprint, last: JobExecution, stored: Mapping[str, Any], openings: list[Opening]
+) -> Iterator[Conflict]:
+    """`openings` are those of the files that the restart brings."""
+    yield from state.of_restart(job, last)
+    steps = last_attempts(last)
+    yield from staleness.of_steps(job, order.Place.of(job, last), staleness.still_to_run(job, last, steps), last)
+    if not last.is_replay:
+        yield from doubling.with_replacement(job, last)
+        if not last.instance.may_reload:
+            yield from doubling.with_same_launch(job, last, stored)
+            yield from doubling.with_loaded(job, stored, openings, last.instance)
+        yield from changes.of_restart(job, last, steps, stored)
+
+
+def for_replay(
+    job: Blueprint, original: JobExecution, replayed: set[str], steps: list[str], chosen: SkipQuerySet
+) -> Iterator[Conflict]:
+    """`replayed` are the steps that have chosen records, and `steps` all that would run."""
+    yield from changes.of_replay(job, original, replayed)
+    yield from staleness.of_overtaken(original, chosen)
+    yield from staleness.of_steps(job, order.Place.of(job, original), steps, original, replaying=True)

@@ -1,0 +1,113 @@
+"""The conflicts of a run that would put its values over those of a later one."""
+
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from django.db.models import Q, QuerySet
+
+from jobs.definition.blueprint import Blueprint
+from jobs.engine import order
+from jobs.engine.conflicts import Action, Code, Conflict, Remedy, remedies_of_hold
+from jobs.engine.replay import OVERTAKEN
+from jobs.models import JobExecution, JobInstance, SkipCause, Status, StepExecution
+from jobs.models.schedules import database_time
+from jobs.models.skips import SkipQuerySet
+from jobs.operations.admission import state
+from jobs.operations.reports import records
+
+MOST_RERUNS = 200
+ANYWAY = Remedy(Action.WAIVE, "If the older values are what you want")
+RERUN = Remedy(Action.RERUN_LATER, "To end with the newest values")
+
+
+def of_launch(job: Blueprint, stored: Mapping[str, Any]) -> Iterator[Conflict]:
+    if job.ordered_by:
+        place = order.Place(job, stored, database_time(), sys.maxsize)
+        yield from of_steps(job, place, list(job.steps), None)
+
+
+def still_to_run(job: Blueprint, execution: JobExecution, steps: Mapping[str, StepExecution]) -> list[str]:
+    done = {name for name, step in steps.items() if step.status == Status.COMPLETED and not step.superseded}
+    graph = execution.graph if execution.is_replay else job.graph
+    return [vertex.name for vertex in graph.steps if vertex.name not in done or vertex.always]
+
+
+def stale_steps(job: Blueprint, place: order.Place, steps: Collection[str]) -> list[str]:
+    """Those of the steps that are known to update rows, and in which a later run has written."""
+    order.bring_up_to_date(job)
+    if not place.later().exists():
+        return []
+    own = StepExecution.objects.filter(execution__instance=place.instance_id, ordered=True)
+    known = set(own.values_list("name", flat=True).distinct())
+    return [
+        name
+        for name in steps
+        if name in job.steps and job.steps[name].updates is not False
+        if (
+            place.is_stale([name])
+            if name in known
+            else place.later_writes([name]).filter(ordered=True, name=name).exists()
+        )
+    ]
+
+
+def of_steps(
+    job: Blueprint, place: order.Place, steps: Collection[str], own: JobExecution | None, *, replaying: bool = False
+) -> Iterator[Conflict]:
+    if not (names := stale_steps(job, place, steps)):
+        return
+    if replaying or (own and own.is_replay):
+        yield place.stale_conflict(names, [ANYWAY])
+        return
+    conflict = place.stale_conflict(names, remedies_of_hold(Code.STALE, own) if own else [ANYWAY])
+    later = list(later_writers(place, names)[: MOST_RERUNS + 1])
+    facts = {**conflict.facts, "later_instances": [instance.pk for instance in later]}
+    if obstacle := rerun_obstacle(job, later, names):
+        yield replace(
+            conflict, facts=facts, message=f"{conflict.message} The later runs cannot be run again: {obstacle}."
+        )
+    else:
+        yield replace(conflict, facts=facts, remedies=[RERUN, *conflict.remedies])
+
+
+def later_writers(place: order.Place, steps: Collection[str]) -> QuerySet[JobInstance]:
+    wrote = place.later_writes(steps).values("execution__instance")
+    return place.later().filter(Q(pk__in=wrote) | Q(pruned_steps__overlap=list(steps)))
+
+
+def rerun_obstacle(job: Blueprint, later: list[JobInstance], steps: Collection[str]) -> str:
+    """A completed run would be run again whole, and an unfinished one from the start of these steps."""
+    if len(later) > MOST_RERUNS:
+        return f"there are more than {MOST_RERUNS}"
+    for instance in later:
+        if (last := state.last_run(instance)) is None:
+            return "the history of one has been pruned"
+        if live := instance.executions.live().first():
+            return f"{live} is still running"
+        if last.is_unfinished and any(state.of_restart(job, last)):
+            return f"{last} cannot be restarted"
+        if last.status == Status.COMPLETED and (
+            gained := [n for n, p in job.parameters.items() if p.required and n not in last.parameters]
+        ):
+            return f"{last} has no {gained[0]}"
+        rows = StepExecution.objects.filter(execution__instance=instance, partition_count=None)
+        again = rows.filter(name__in=steps) if last.is_unfinished else rows
+        may_add = Q(appends=True) | Q(ordered=True, updates=False)
+        may_add |= Q(name__in=[name for name, step in job.steps.items() if step.side_effects])
+        if last.status != Status.ABANDONED and (step := again.filter(may_add, written__gt=0).first()):
+            return f"the step {step.name} of {last} might add its records twice"
+    return ""
+
+
+def of_overtaken(original: JobExecution, chosen: SkipQuerySet) -> Iterator[Conflict]:
+    """For the records that an earlier replay held back."""
+    causes = SkipCause.objects.filter(instance=original.instance_id, text=OVERTAKEN)
+    if count := chosen.filter(cause__in=causes).count():
+        message = (
+            f"{records(count)} would overwrite the values of a later record with the same key. Dismiss or leave out "
+            f'those with the cause "{OVERTAKEN}".'
+        )
+        remedy = Remedy(Action.WAIVE, "If their values are what you want")
+        yield Conflict(Code.OVERTAKEN, message, [remedy], facts={"records": count})

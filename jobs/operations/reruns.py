@@ -1,0 +1,56 @@
+"""Lets an older run go first, by having the later ones write again after it."""
+
+from collections.abc import Collection
+
+from django.db.models import Q
+
+from jobs.definition.blueprint import Blueprint
+from jobs.engine import order
+from jobs.engine.conflicts import Code
+from jobs.engine.resumption import dismiss_skips
+from jobs.models import Failure, JobExecution, JobInstance, Status, StepExecution
+from jobs.operations import identity, starting
+from jobs.operations.access import Actor
+from jobs.operations.admission import staleness, state
+from jobs.operations.inputs.files import Staging
+from jobs.operations.refusals import Refusal
+
+
+def supersede(job: Blueprint, place: order.Place, steps: Collection[str]) -> list[JobInstance]:
+    """Mark what later runs wrote in the steps, so that their restarts begin those anew. Return them, in order."""
+    later = list(staleness.later_writers(place, steps))
+    for instance in later:
+        identity.take_turn(job.name, instance.family)
+    if obstacle := staleness.rerun_obstacle(job, later, steps):
+        raise Refusal(f"The later runs cannot be run again: {obstacle}.", code=Code.STALE.value)
+    written = set(place.later_writes(steps).values_list("execution__instance", "name").distinct())
+    for instance_id, name in written:
+        StepExecution.objects.filter(execution__instance=instance_id, name=name).update(superseded=True)
+    return later
+
+
+def waiting_behind(place: order.Place, superseded: list[JobInstance]) -> list[JobExecution]:
+    """The last attempts of those instances, and of later ones that were held for the same reason, in order."""
+    holds = Failure.objects.filter(conflict=Code.STALE, execution__is_latest=True, execution__series=0)
+    held = Q(pk__in=holds.filter(execution__status=Status.FAILED).values("execution__instance"))
+    instances = place.later().filter(Q(pk__in=[instance.pk for instance in superseded]) | held)
+    return [last for last in map(state.last_run, instances) if last and last.status != Status.ABANDONED]
+
+
+def launch_again(actor: Actor, job: Blueprint, completed: JobExecution, after: JobExecution) -> JobExecution:
+    """As a new instance with the same values, in the same place."""
+    earlier = completed.instance
+    instance = starting.create_instance(job, completed.parameters, may_reload=earlier.may_reload, due_at=earlier.due_at)
+    execution = starting.create_execution(
+        actor,
+        instance,
+        Staging(actor),
+        parameters=completed.parameters,
+        stored_graph=job.graph.to_json(),
+        skip_limits=completed.skip_limits,
+        waived_expectations=completed.waived_expectations,
+        inline=after.inline,
+        starts_after=after.pk,
+    )
+    dismiss_skips(earlier.pk, list(job.steps), f"The run was repeated as {execution}.")
+    return starting.begin(actor, execution, "launch", f"Repeats {completed} after {after}.")
