@@ -186,7 +186,7 @@ def _named(path: str, name: str) -> str:
 def _describe(name: str, path: str, copy: BinaryIO) -> StoredFile:
     copy.seek(0)
     digest = hashlib.file_digest(cast("Any", copy), "sha256").hexdigest()
-    return StoredFile(name=name, size=copy.tell(), sha256=digest, path=path)
+    return StoredFile(name=name, size=copy.seek(0, io.SEEK_END), sha256=digest, path=path)
 
 
 def _sync(path: str) -> None:

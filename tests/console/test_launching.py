@@ -112,7 +112,7 @@ def test_a_file_with_the_wrong_columns_is_refused_at_its_field(as_operator):
 
 def test_a_double_click_launches_once_but_the_same_form_with_other_values_launches_again(as_operator):
     url = "/jobs/uppercase_words/launch/"
-    values = form_values(as_operator.get(url)) | {"_action": "new"}
+    values = form_values(as_operator.get(url)) | {"_choice": "new"}
     first, second = as_operator.post(url, values), as_operator.post(url, values)
     other = as_operator.post(url, values | {"words": "other"})
     assert first.url == second.url != other.url
@@ -280,10 +280,12 @@ def test_a_restart_that_would_bring_back_stale_values_is_refused_until_it_is_ove
     run_job(Upsert, {"day": 2})
     url = f"/executions/{old.pk}/restart/"
 
-    assert url in document(as_operator.post("/jobs/upsert/launch/", {"day": 1})).xpath("//*[@id='plan']//a/@href")
-    assert texts(as_operator.post(url), "//main//button") == ["Restart", "Restart anyway…"]
+    remedies = ["Run it, then the later ones again…", "Run it anyway…"]
+    assert texts(as_operator.post("/jobs/upsert/launch/", {"day": 1}), "//*[@id='plan']//button") == remedies
+    assert texts(as_operator.get(url), "//*[@id='check']//button") == remedies
+    assert texts(as_operator.post(url), "//*[@id='check']//button") == remedies
     assert numbers() == [2]
-    as_operator.post(url, {"_override": ""})
+    as_operator.post(url, {"_choice": "stale"})
     work_off()
     assert numbers() == [1]
 
@@ -295,7 +297,7 @@ def test_overriding_a_restart_whose_file_was_since_taken_again_warns_of_doubles(
 
     page = document(as_operator.post(f"/executions/{old.pk}/restart/"))
 
-    assert "will be loaded twice" in page.xpath("//button[@name='_override']/@data-confirm")[0]
+    assert "will be loaded twice" in page.xpath("//button[@value='file_replaced']/@data-confirm")[0]
 
 
 def test_a_restart_opens_the_read_options_when_the_failure_was_about_one(as_operator, csv_file):

@@ -21,7 +21,7 @@ from jobs.operations.restart import restart
 from jobs.readers import CsvReader
 from jobs.testing import run_execution, run_job
 from jobs.writers import ModelWriter
-from tests.support.defining import OPERATOR, Fuse, Line, at_once, numbers
+from tests.support.defining import OPERATOR, Fuse, Line, at_once, numbers, refusal_of
 from tests.support.repairing import loader
 from tests.testapp.models.engine import Row
 
@@ -84,12 +84,6 @@ def stored_files(settings):
     listing = lambda: {path for path in Path(settings.MEDIA_ROOT).rglob("*") if path.is_file()}  # noqa: E731
     before = listing()
     return lambda: listing() - before
-
-
-def refusal_of(call, *arguments, **options):
-    with pytest.raises(Refusal) as refused:
-        call(*arguments, **options)
-    return refused.value
 
 
 def test_parameters_arrive_typed(typed):

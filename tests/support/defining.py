@@ -4,8 +4,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import pytest
 from django.db import connection
 
+from jobs.definition.job import declared
+from jobs.operations.refusals import Refusal
 from jobs.operations.access import Actor
 from jobs.writers.base import Writer
 from tests.testapp.models.engine import Row, Trace
@@ -74,3 +77,15 @@ def at_once(calls):
 
     with ThreadPoolExecutor(len(calls)) as pool:
         return list(pool.map(make, calls))
+
+
+def deploy(body, *, name="load", **keywords):
+    """Make the class `body` the job of that name, in place of any that has it."""
+    declared[:] = [job for job in declared if job._options.name != name]
+    return type(body.__name__, (body,), {"__qualname__": "<locals>"}, name=name, **keywords)
+
+
+def refusal_of(call, *arguments, **options):
+    with pytest.raises(Refusal) as refused:
+        call(*arguments, **options)
+    return refused.value

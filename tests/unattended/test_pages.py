@@ -146,7 +146,7 @@ def test_a_held_run_says_so_and_an_operator_can_override_it(signed_in):
     url = f"/executions/{run_job('sync_prices', {'source': 'sample:prices_short.csv'}).execution.pk}/"
 
     assert "Held before writing. prices_short.csv has 8 records" in client.get(url).text
-    assert "Override and restart" in client.get(f"{url}restart/").text
+    assert "Load it as it is" in client.get(f"{url}restart/").text
     client.post(f"{url}restart/", {"_choice": "short_input"})
 
     assert JobExecution.objects.get(attempt=2).waived == ["load"]
@@ -158,7 +158,7 @@ def test_an_overtaken_held_run_offers_no_restart(signed_in):
 
     text = signed_in("Operator").get(f"/executions/{held.pk}/restart/").text
 
-    assert (f"Open #{held.pk} to abandon it" in text, "Override and restart" in text) == (True, False)
+    assert (f"Open #{held.pk} to abandon it" in text, "Load it as it is" in text) == (True, False)
 
 
 def test_the_heading_counts_a_trigger_as_something_that_runs(scheduler, signed_in):
