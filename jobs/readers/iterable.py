@@ -32,6 +32,9 @@ class IterableReader(Reader):
         self._records: Iterator[Any] = iter(records)
         self._taken = 0
 
+    def describe(self) -> dict[str, Any]:
+        return {"reader": "iterable"}
+
     def open(self, checkpoint: Any, setting: Setting) -> None:
         self._start: int = checkpoint[0] if checkpoint else 0
         self._last_name: str | None = checkpoint[1] if checkpoint else None

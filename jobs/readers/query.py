@@ -15,6 +15,7 @@ from django.db.models.utils import create_namedtuple_class
 
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import Setting, Skipped, Update
+from jobs.readers.query_description import describe_query, sql_of_rows
 from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_part, key_text, to_json
 from jobs.readers.query_locks import Joins, Watch, among, can_lock, lock
 from jobs.readers.query_order import Order, columns_in
@@ -36,6 +37,10 @@ class QueryReader(PagedReader):
             raise DefinitionError("QueryReader reads a queryset, such as Person.objects.all().")
         self.using = using or queryset.db
         self.queryset: Any = queryset.using(self.using)
+
+    def describe(self) -> dict[str, Any]:
+        order = Order(self.queryset)
+        return describe_query(self, self.using, order.description, sql_of_rows(order))
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
         self._order = order = Order(self.queryset)

@@ -9,6 +9,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import Setting, Skipped, Update
+from jobs.readers.query_description import describe_query
 from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_part, to_json
 from jobs.readers.query_pages import SPOOL_BATCH, PagedReader, refuse_moving_key
 from jobs.readers.sql_query import KeyLock, Subquery
@@ -44,6 +45,9 @@ class SqlReader(PagedReader):
         if missing := [name for name in self.statement.names if name not in (params or {})]:
             raise DefinitionError(f"The query has the parameter {missing[0]}. Give its value in params={{…}}.")
         self.params = [(params or {})[name] for name in self.statement.names]
+
+    def describe(self) -> dict[str, Any]:
+        return describe_query(self, self.using, listed(self.key), (self.statement.text, self.params))
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
         check_alias(self.using)
