@@ -11,6 +11,7 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
+from jobs.readers.sizes import SMALL
 from jobs.readers.stable import PLAIN, id_of, stable
 
 
@@ -33,15 +34,17 @@ class RunningDigest:
 
 
 def _all_stable(values: Sequence[Any]) -> Sequence[Any]:
-    """As `stable` for each, but quicker. Rows go by columns, most of which are plain already."""
+    """As `stable` for each, but quicker. Flat rows go by columns, most of which are plain already."""
     kinds = set(map(type, values))
     if kinds <= PLAIN:
         return values
-    if kinds != {tuple} or len(set(map(len, values))) > 1:
-        return list(map(stable, values))
-    if set(map(type, chain.from_iterable(values))) <= PLAIN:
-        return values
-    return list(zip(*map(_all_stable, zip(*values, strict=True)), strict=True))
+    if kinds == {tuple}:
+        inner = set(map(type, chain.from_iterable(values)))
+        if inner <= PLAIN:
+            return values
+        if inner <= SMALL | PLAIN and len(set(map(len, values))) == 1:
+            return list(zip(*map(_all_stable, zip(*values, strict=True)), strict=True))
+    return list(map(stable, values))
 
 
 def _identities(kind: type, records: list[Any]) -> list[Any]:
