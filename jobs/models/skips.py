@@ -91,9 +91,8 @@ class SkipQuerySet(models.QuerySet["SkippedRecord"]):
 
     def page_length(self, most: int, *, after: int | None = None, before: int | None = None) -> int:
         """How many records a page beside this id may hold: `most`, unless they are very large."""
-        near = (
-            self.filter(pk__gt=after or 0).sizes() if before is None else self.filter(pk__lt=before).sizes().reverse()
-        )
+        sizes = self.sizes()
+        near = sizes.filter(pk__gt=after or 0) if before is None else sizes.filter(pk__lt=before).reverse()
         return len(next(in_id_pages(near[:most], most), range(most)))
 
     def each_skipped(self) -> Iterator[Skipped]:
