@@ -16,7 +16,7 @@ from jobs.definition.job import declared
 from jobs.models import AuditEntry, JobExecution, JobInstance, StoredFile
 from jobs.operations import control
 from jobs.operations.launch import launch, plan_launch
-from jobs.operations.refusals import BadParameters, Refusal
+from jobs.operations.refusals import BadParameters
 from jobs.operations.restart import restart
 from jobs.readers import CsvReader
 from jobs.testing import run_execution, run_job

@@ -8,8 +8,8 @@ import pytest
 from django.db import connection
 
 from jobs.definition.job import declared
-from jobs.operations.refusals import Refusal
 from jobs.operations.access import Actor
+from jobs.operations.refusals import Refusal
 from jobs.writers.base import Writer
 from tests.testapp.models.engine import Row, Trace
 

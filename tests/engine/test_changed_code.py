@@ -1,0 +1,400 @@
+"""A step goes on from a checkpoint only with the source and the target that made it."""
+
+from dataclasses import dataclass
+from itertools import count
+from uuid import uuid4
+
+import pytest
+from django.db import connection
+from django.utils import timezone
+
+from jobs import BadRecord, InputFile, InputFolder, Job, Pipeline, Skip, by_file, by_range, chunked, tasklet
+from jobs.readers import Batch, CsvReader, JsonLinesReader, QueryReader, Reader
+from jobs.testing import run_job
+from jobs.writers import CompositeWriter, CsvWriter, FixedWidthWriter, ModelWriter, Writer
+from tests.support.defining import OPERATOR, Line, deploy, numbers, refusal_of
+from tests.support.repairing import fix, replayed
+from tests.testapp.models.engine import Pet, Row
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+RECORDS = [{"number": number, "text": "t"} for number in range(6)]
+
+
+def exporter(writer, **options):
+    class Export(Job):
+        @chunked(**{"size": 2, **options})
+        def export(self):
+            records = [each for each in RECORDS if self.partition in (None, each["number"] // 2)]
+            return Pipeline(reader=records, writer=writer(self))
+
+    return deploy(Export)
+
+
+def files_of(run):
+    return {output.name: run.output(output.name).decode().split() for output in run.execution.instance.outputs.all()}
+
+
+WHOLE = ["number,text", *(f"{number},t" for number in range(6))]
+
+
+def test_an_output_keeps_the_name_that_it_got_first():
+    run = run_job(exporter(lambda job: CsvWriter(job.output("old.csv"))), stop_after=2)
+    exporter(lambda job: CsvWriter(job.output("new.csv")))
+
+    assert files_of(run.restart()) == {"old.csv": WHOLE}
+
+
+@pytest.mark.parametrize("stamp", [count().__next__, uuid4], ids=["counter", "uuid"])
+@pytest.mark.parametrize("stop_after", [None, 2])
+def test_partitions_whose_output_is_named_by_the_moment_make_one_file(stamp, stop_after):
+    job = exporter(lambda job: CsvWriter(job.output(f"p-{stamp()}.csv")), partitions=lambda _: range(3), size=1)
+    run = run_job(job, stop_after=stop_after)
+
+    assert list(files_of(run.restart() if stop_after else run).values()) == [WHOLE]
+
+
+def test_partitions_whose_outputs_are_named_by_the_partition_and_the_moment_keep_their_own_files():
+    job = exporter(lambda job: CsvWriter(job.output(f"{job.partition}-{uuid4()}.csv")), partitions=lambda _: range(3))
+
+    files = files_of(run_job(job))
+
+    assert {name[0]: lines[1:] for name, lines in files.items()} == {"0": WHOLE[1:3], "1": WHOLE[3:5], "2": WHOLE[5:]}
+
+
+FORMATS = [
+    (lambda out: CsvWriter(out), lambda out: CsvWriter(out, delimiter=";"), 'delimiter was ",", and is now ";"'),
+    (lambda out: FixedWidthWriter(out, [2, 2]), lambda out: FixedWidthWriter(out, [3, 2]), "widths was [2, 2]"),
+    (lambda out: CsvWriter(out), lambda out: FixedWidthWriter(out, [3, 2]), "writer was"),
+]
+
+
+@pytest.mark.parametrize(("old", "new", "named"), FORMATS)
+@pytest.mark.parametrize("partitions", [None, lambda _: range(3)])
+def test_a_file_is_never_finished_in_another_format_and_goes_on_once_the_format_is_back(old, new, named, partitions):
+    unbroken = files_of(run_job(exporter(lambda job: old(job.output("out.txt")))))
+    run = run_job(exporter(lambda job: old(job.output("out.txt")), partitions=partitions), stop_after=2)
+
+    exporter(lambda job: new(job.output("out.txt")), partitions=partitions)
+    run = run.restart()
+    assert (run.status, named in run.error) == ("FAILED", True)
+
+    exporter(lambda job: old(job.output("out.txt")), partitions=partitions)
+    assert files_of(run.restart()) == unbroken
+
+
+def test_a_partition_whose_worker_has_other_code_writes_nothing():
+    delimiter = [","]
+
+    def writer(job):
+        return CompositeWriter(
+            CsvWriter(job.output("out.csv"), delimiter=delimiter[0]), lambda _: delimiter.insert(0, ";")
+        )
+
+    run = run_job(exporter(writer, partitions=lambda _: range(3)))
+
+    assert (run.status, run.steps["export"].written) == ("FAILED", 2)
+    assert 'delimiter of writer 1 was ",", and is now ";"' in run.error
+
+
+class Wrapped(Writer):
+    transactional = True
+
+    def __init__(self, inner):
+        self.open, self.finish, self._inner = inner.open, inner.finish, inner
+
+    def write(self, chunk):
+        return self._inner.write(chunk)
+
+
+def test_a_format_that_a_wrapper_hides_is_still_not_mixed():
+    run = run_job(exporter(lambda job: Wrapped(CsvWriter(job.output("out.csv")))), stop_after=1)
+    exporter(lambda job: Wrapped(CsvWriter(job.output("out.csv"), delimiter=";")))
+
+    assert "were written in another format" in run.restart().error
+
+
+def test_a_step_does_not_complete_while_written_records_are_in_no_file():
+    def two(job):
+        return Wrapped(CompositeWriter(CsvWriter(job.output("a.csv")), CsvWriter(job.output("b.csv"))))
+
+    run = run_job(exporter(two), stop_after=1)
+    exporter(lambda job: Wrapped(CsvWriter(job.output("a.csv"))))
+
+    assert "2 records were written to b.csv" in run.restart().error
+
+
+def test_a_step_does_not_complete_if_its_file_holds_fewer_records_than_it_wrote():
+    run = run_job(exporter(lambda job: CsvWriter(job.output("out.csv"))), stop_after=2)
+    run.execution.instance.output_parts.earliest("id").delete()
+
+    assert "has written 6 records, but its output holds 4" in run.restart().error
+
+
+@pytest.mark.parametrize("size", [3, 1500])
+def test_a_row_that_the_table_drops_is_not_counted_as_written(size):
+    class Load(Job):
+        @chunked(size=size, skip=Skip(limit=1))
+        def load(self):
+            return Pipeline(reader=[{"number": number} for number in range(size)], writer=ModelWriter(Row))
+
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "CREATE FUNCTION drop_one() RETURNS trigger LANGUAGE plpgsql"
+            " AS 'BEGIN IF NEW.number = 1 THEN RETURN NULL; END IF; RETURN NEW; END';"
+            "CREATE TRIGGER drop_one BEFORE INSERT ON testapp_row FOR EACH ROW EXECUTE FUNCTION drop_one()"
+        )
+        try:
+            run = run_job(deploy(Load))
+        finally:
+            cursor.execute("DROP FUNCTION drop_one CASCADE")
+
+    assert (run.steps["load"].written, Row.objects.count()) == (size - 1, size - 1)
+    assert [skip.fields["number"] for skip in run.skips] == ["1"]
+
+
+def folder_loader(leave_out=""):
+    class Load(Job):
+        folder: InputFolder
+
+        @chunked(size=1)
+        def load(self):
+            files = [file for file in self.folder if file.name != leave_out]
+            return Pipeline(reader=CsvReader(files, Line), writer=ModelWriter(Row))
+
+    return deploy(Load)
+
+
+@pytest.mark.parametrize("dropped", ["a.csv", "c.csv"])
+def test_a_list_of_files_that_lost_one_is_held_and_can_be_finished_from_the_stored_list(csv_file, dropped):
+    files = [csv_file([1, 2], "a.csv"), csv_file([3, 4], "b.csv"), csv_file([5, 6], "c.csv")]
+    run = run_job(folder_loader(), {"folder": files}, stop_after=3)
+    folder_loader(leave_out=dropped)
+
+    run = run.restart()
+    assert (run.status, f"{dropped} left out" in run.error, numbers()) == ("FAILED", True, [1, 2, 3])
+    assert (run.restart(waive=["file_changed"]).status, numbers()) == ("COMPLETED", [1, 2, 3, 4, 5, 6])
+
+
+def row_exporter(rows, **options):
+    class Export(Job):
+        @chunked(**{"size": 2, **options})
+        def export(self):
+            chosen = self.partition.filter(rows()) if self.partition else rows()
+            return Pipeline(reader=QueryReader(chosen.values("number")), writer=CsvWriter(self.output("out.csv")))
+
+    return deploy(Export)
+
+
+@pytest.fixture
+def rows():
+    Row.objects.bulk_create(Row(number=1000 + number) for number in range(6))
+    return {"out.csv": ["number", *(str(1000 + number) for number in range(6))]}
+
+
+def test_ranges_that_were_planned_on_one_field_are_not_applied_to_another(rows):
+    run = run_job(row_exporter(Row.objects.all, partitions=by_range(Row, 3, "number")), stop_after=1)
+    row_exporter(Row.objects.all, partitions=by_range(Row, 3, "id"))
+
+    refusal = refusal_of(run.restart, waive=["code_changed"])
+
+    assert 'split was "ranges of number", and is now "ranges of id"' in str(refusal)
+
+
+@pytest.mark.parametrize("partitions", [None, by_range(Row, 3)])
+def test_a_changed_query_is_refused_until_someone_says_that_it_reads_the_same_rows(rows, partitions):
+    run = run_job(row_exporter(lambda: Row.objects.filter(number__gte=1), partitions=partitions), stop_after=1)
+    row_exporter(lambda: Row.objects.filter(number__gte=2), partitions=partitions)
+
+    (conflict,) = refusal_of(run.restart).conflicts
+
+    assert (conflict.code, list(conflict.facts["differences"])) == ("code_changed", ["query values"])
+    assert files_of(run.restart(waive=["code_changed"])) == rows
+
+
+def test_a_query_that_reads_the_clock_and_a_new_chunk_size_are_no_change(rows):
+    def recent():
+        return Row.objects.extra(
+            where=["%s > '2000-01-01'::timestamptz"], params=[timezone.now().replace(microsecond=1)]
+        )
+
+    run = run_job(row_exporter(recent), stop_after=1)
+    row_exporter(recent, size=3)
+
+    assert files_of(run.restart()) == rows
+
+
+def file_loader(reader=CsvReader, model=Row, record=Line, **options):
+    class Load(Job):
+        source: InputFile
+
+        @chunked(size=2, skip=Skip(limit=5))
+        def load(self):
+            return Pipeline(reader=reader(self.source, record, **options), writer=ModelWriter(model))
+
+    return deploy(Load)
+
+
+@pytest.mark.parametrize(
+    ("change", "named"), [({"model": Pet}, 'table was "testapp_row"'), ({"reader": JsonLinesReader}, "reader was")]
+)
+def test_a_load_does_not_go_on_into_another_table_or_with_another_reader(csv_file, change, named):
+    run = run_job(file_loader(), {"source": csv_file([1, 2, 3])}, stop_after=1)
+    file_loader(**change)
+
+    assert named in str(refusal_of(run.restart))
+
+
+def test_code_may_change_freely_while_nothing_is_committed(csv_file):
+    run = run_job(file_loader(model=Pet), {"source": csv_file([1, 2, 3])})
+    file_loader()
+
+    assert (run.status, run.restart().status, numbers()) == ("FAILED", "COMPLETED", [1, 2, 3])
+
+
+def test_an_encoding_that_the_code_changes_is_compared_like_another_file(csv_file):
+    run = run_job(file_loader(), {"source": csv_file(["1,é", 2, "3,é"])}, stop_after=1)
+    file_loader(encoding="cp1252")
+
+    assert "line 2: This record differs in text" in run.restart().error
+
+
+@dataclass
+class Bare:
+    number: int
+
+
+@dataclass
+class Gained:
+    number: int
+    text: str | None = "absent"
+
+
+def test_a_replay_takes_a_field_that_the_record_has_gained_from_the_file(csv_file):
+    run = run_job(file_loader(record=Bare), {"source": csv_file([1, "x,second", 3, "y,fourth"])})
+    file_loader(record=Gained)
+    fix(3, number="2"), fix(5, number="4")
+
+    replayed(run)
+
+    assert list(Row.objects.filter(number__in=[2, 4]).values_list("text", flat=True)) == ["second", "fourth"]
+
+
+def renamed_loader():
+    class Load(Job):
+        source: InputFile
+
+        @chunked()
+        def renamed(self):
+            return Pipeline(reader=CsvReader(self.source, Bare), writer=ModelWriter(Row))
+
+    return deploy(Load)
+
+
+@pytest.mark.parametrize("later", [lambda: file_loader(record=Gained), renamed_loader], ids=["field", "step"])
+def test_a_corrected_copy_is_still_recognised_after_a_deploy(csv_file, later):
+    run_job(file_loader(record=Bare), {"source": csv_file([1, 2, "x,t"])})
+
+    refusal = refusal_of(run_job, later(), {"source": csv_file([1, 2, 3], "corrected.csv")})
+
+    assert (refusal.code, numbers()) == ("already_loaded", [1, 2])
+
+
+@pytest.mark.parametrize("partitioned", [False, True])
+def test_a_near_copy_within_one_folder_is_not_loaded_twice(csv_file, partitioned):
+    class Load(Job):
+        folder: InputFolder
+
+        @chunked(partitions=by_file("folder") if partitioned else None)
+        def load(self):
+            return Pipeline(reader=CsvReader(self.partition or self.folder, Line), writer=ModelWriter(Row))
+
+    values = {"folder": [csv_file([1, 2, 3], "a.csv"), csv_file([1, 2, 3, 4], "b.csv")]}
+    if partitioned:
+        assert "b.csv is a copy of a.csv" in str(refusal_of(run_job, deploy(Load), values))
+        run = run_job("load", values, waive=["already_loaded"])
+    else:
+        run = run_job(deploy(Load), values)
+        assert ("b.csv is a copy of a.csv" in run.error, numbers()) == (True, [1, 2, 3])
+        run = run.restart(waive=["already_loaded"])
+    assert (run.status, numbers()) == ("COMPLETED", [1, 2, 3, 1, 2, 3, 4])
+
+
+def test_a_replay_is_refused_if_the_reader_cannot_revive_records():
+    class Once(Reader):
+        def open(self, checkpoint, setting):
+            self.done = checkpoint
+
+        def read(self, size):
+            done, self.done = self.done, True
+            return None if done else Batch([BadRecord("Unreadable.")], checkpoint=True)
+
+    class Load(Job):
+        @chunked(skip=Skip(limit=1))
+        def load(self):
+            return Pipeline(reader=Once(), writer=ModelWriter(Row))
+
+    run = run_job(deploy(Load))
+
+    assert "Once has no revive() method" in str(refusal_of(replayed, run))
+    assert OPERATOR.executions().count() == 1
+
+
+def noting(how, **options):
+    """A job that loads 0 to 5, of which the table refuses 2 and 4, and calls `how` with the job for each skip."""
+
+    class Load(Job):
+        @chunked(size=1, skip=Skip(limit=5), **options)
+        def load(self):
+            records = [{"number": -n if n in (2, 4) else n} for n in range(6) if self.partition in (None, n // 3)]
+            return Pipeline(reader=records, writer=ModelWriter(Row))
+
+        def on_skip(self, step, record):
+            how(self, f"{record.fields['number']}\n")
+
+    return deploy(Load)
+
+
+@pytest.mark.parametrize("stop_after", [None, 3])
+def test_writing_a_file_a_second_time_fails_and_names_append(stop_after):
+    run = run_job(noting(lambda job, line: job.output("bad.txt").write(line)), stop_after=stop_after)
+
+    assert 'call self.output("bad.txt").append(...)' in (run.restart() if stop_after else run).error
+
+
+@pytest.mark.parametrize("partitions", [None, lambda _: [0, 1]])
+@pytest.mark.parametrize("crash_after", range(6))
+def test_what_is_appended_is_in_the_file_once_whenever_the_step_crashes(crash_after, partitions):
+    job = noting(lambda job, line: job.output("bad.txt").append(line), partitions=partitions)
+
+    assert run_job(job, crash_after=crash_after).restart().output("bad.txt") == b"-2\n-4\n"
+
+
+def test_what_a_writer_appended_for_a_record_that_it_refused_is_taken_back():
+    class Load(Job):
+        @chunked(skip=Skip(limit=1), exactly_once=True)
+        def load(self):
+            def write(values):
+                for value in values:
+                    self.output("sent.txt").append(f"{value} ")
+                    Row.objects.create(number=value)
+
+            return Pipeline(reader=[1, 2, -3, 4], writer=write)
+
+    assert run_job(deploy(Load)).output("sent.txt") == b"1 2 4 "
+
+
+def test_a_total_that_is_kept_in_after_write_counts_what_was_written_across_a_restart():
+    class Load(Job):
+        @chunked(size=2, skip=Skip(limit=1))
+        def load(self):
+            return Pipeline(reader=[{"number": number} for number in (9, -700, 8, 12)], writer=ModelWriter(Row))
+
+        def after_write(self, step, records):
+            self.context["total"] = self.context.get("total", 0) + sum(record["number"] for record in records)
+
+        @tasklet()
+        def tell(self):
+            self.output("total.txt").write(str(self.context["total"]))
+
+    assert run_job(deploy(Load), crash_after=1).restart().output("total.txt") == b"29"

@@ -1,0 +1,119 @@
+"""An instance keeps the values that it was launched with, whatever the job's parameters become."""
+
+from datetime import date
+
+import pytest
+
+from jobs import InputFile, Job, Pipeline, Skip, chunked, param, tasklet
+from jobs.models import JobInstance, SkippedRecord
+from jobs.readers import CsvReader
+from jobs.testing import run_job
+from jobs.writers import ModelWriter
+from tests.support.defining import Fuse, Line, deploy, numbers, refusal_of
+from tests.testapp.models.engine import Row
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def loader(default="north", note="old", **gained):
+    class Load(Job):
+        source: InputFile
+        region: str = default
+        remark: str = param(default=note, identifying=False)
+
+        @chunked(size=2)
+        def load(self):
+            def label(line):
+                return {"number": line.number, "text": f"{self.region} {self.remark}"}
+
+            return Pipeline(reader=CsvReader(self.source, Line), processor=label, writer=ModelWriter(Row))
+
+    annotations = {"__annotations__": dict.fromkeys(gained, date)}
+    return deploy(type("Gained", (Load,), annotations | {name: value for name, value in gained.items() if value}))
+
+
+def texts():
+    return list(Row.objects.order_by("id").values_list("text", flat=True))
+
+
+@pytest.mark.parametrize("first", [{}, {"region": "north"}])
+def test_after_a_default_has_changed_each_value_still_means_its_own_instance(csv_file, first):
+    values = {"source": csv_file([1, 2, 3])}
+    run_job(loader("north"), values | first, stop_after=1)
+    job = loader("south", note="new")
+
+    assert run_job(job, {**values, "region": "south"}).execution.attempt == 1
+    assert run_job(job, {**values, "region": "north"}).execution.attempt == 2
+    assert texts() == ["north old"] * 2 + ["south new"] * 3 + ["north old"]
+    for region in ("north", "south"):
+        assert refusal_of(run_job, job, {**values, "region": region}).code == "already_complete"
+
+
+@pytest.mark.parametrize("stop_after", [1, None])
+def test_a_launch_that_leaves_out_a_value_whose_default_has_changed_is_asked_which_it_means(csv_file, stop_after):
+    values = {"source": csv_file([1, 2, 3])}
+    run_job(loader("north"), values, stop_after=stop_after)
+
+    refusal = refusal_of(run_job, loader("south"), values)
+
+    assert (refusal.code, "region=north as the default. The default is now south" in str(refusal)) == (
+        "default_changed",
+        True,
+    )
+
+
+def test_a_corrected_copy_is_recognised_after_a_default_has_changed(csv_file):
+    run_job(loader("north"), {"source": csv_file([1, 2, 3])})
+
+    refusal = refusal_of(run_job, loader("south"), {"source": csv_file([1, 2, 3, 4], "more.csv"), "region": "north"})
+
+    assert refusal.code == "already_loaded"
+
+
+GAINED = [({"day": None}, {"day": "2026-01-01"}), ({"day": param(default=date.today)}, {})]
+
+
+@pytest.mark.parametrize(("gained", "given"), GAINED, ids=["required", "function"])
+def test_a_launch_that_may_be_an_unfinished_run_from_before_a_new_parameter_is_asked(csv_file, gained, given):
+    values = {"source": csv_file([1, 2, 3])}
+    run = run_job(loader(), values, stop_after=1)
+    job = loader(**gained)
+
+    refusal = refusal_of(run_job, job, values | given)
+
+    assert (refusal.code, refusal.execution) == ("unfinished", run.execution)
+    assert (run.restart(given).status, numbers()) == ("COMPLETED", [1, 2, 3])
+    assert refusal_of(run_job, job, values | given).code == "already_complete"
+
+
+@pytest.mark.parametrize(("gained", "given"), GAINED, ids=["required", "function"])
+def test_a_file_that_was_loaded_before_a_new_parameter_is_not_loaded_again(csv_file, gained, given):
+    values = {"source": csv_file([1, 2, 3])}
+    run_job(loader(), values)
+
+    assert refusal_of(run_job, loader(**gained), values | given).code == "already_loaded"
+
+
+def test_a_job_with_no_parameter_asks_before_it_starts_over_beside_a_half_done_run():
+    class Nightly(Job):
+        @chunked(size=2, skip=Skip(limit=1))
+        def load(self):
+            return Pipeline(reader=[{"number": number} for number in (1, -2, 3)], writer=ModelWriter(Row))
+
+    run = run_job(deploy(Nightly), stop_after=1)
+
+    assert refusal_of(run_job, "load").execution == run.execution
+    assert (run.restart().status, numbers(), SkippedRecord.objects.count()) == ("COMPLETED", [1, 3], 1)
+    assert run_job("load").status == "COMPLETED"
+
+
+def test_a_job_with_no_parameter_whose_last_run_committed_no_record_just_runs_again():
+    fuse = Fuse(1)
+
+    class Nightly(Job):
+        @tasklet()
+        def work(self):
+            fuse()
+
+    assert [run_job(deploy(Nightly)).status for _ in range(2)] == ["FAILED", "COMPLETED"]
+    assert JobInstance.objects.count() == 2
