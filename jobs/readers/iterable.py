@@ -1,21 +1,22 @@
 """Any iterable, as a reader."""
 
 import dataclasses
-import hashlib
 import typing
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from copy import copy
 from itertools import islice
-from pathlib import PurePath
 from typing import Any
-from uuid import UUID
 
 from jobs.definition.errors import BadRecord, JobError
 from jobs.definition.runtime import Setting, Skipped
 from jobs.readers.base import Batch, Reader
+from jobs.readers.digest import RunningDigest, name_of
+from jobs.readers.sizes import take_batch
+from jobs.readers.stable import PLAIN
 from jobs.records import fields_of, parse_value
 
 GONE = object()
+RECORDS_CHECKED_AT_ONCE = 2_000
 
 
 class IterableReader(Reader):
@@ -31,27 +32,25 @@ class IterableReader(Reader):
         self._total = len(records) if isinstance(records, Sized) else None
         self._records: Iterator[Any] = iter(records)
         self._taken = 0
+        self._digest = RunningDigest()
 
     def describe(self) -> dict[str, Any]:
         return {"reader": "iterable"}
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
-        self._start: int = checkpoint[0] if checkpoint else 0
-        self._last_name: str | None = checkpoint[1] if checkpoint else None
+        self._checkpoint = checkpoint
         self._time_zone = setting.time_zone
 
     def read(self, size: int) -> Batch | None:
-        if self._taken < self._start:
+        if self._checkpoint and not self._taken:
             self._resume()
-        records = list(islice(self._records, size))
+        records = self._take(size)
         if not records:
             return None
-        self._taken += len(records)
-        # A processor may change a record in place, and a skip has to show it as it was read.
-        originals = [record if isinstance(record, str | int | BadRecord) else _snapshot(record) for record in records]
+        originals = _snapshots(records)
         return Batch(
             records,
-            [self._taken, _name_of(records[-1])],
+            {"count": self._taken, "digest": self._digest.text()},
             progress=self._taken / self._total if self._total else None,
             fields=lambda index: _fields(originals[index]),
         )
@@ -63,13 +62,25 @@ class IterableReader(Reader):
         if close := getattr(self._records, "close", None):
             close()
 
+    def _take(self, most: int) -> list[Any]:
+        records = take_batch(self._records, most)
+        self._taken += len(records)
+        self._digest.add(records)
+        return records
+
     def _resume(self) -> None:
-        last = self._take_at(self._start - 1)
-        if last is GONE or _name_of(last) != self._last_name:
+        has_digest = isinstance(self._checkpoint, dict)
+        count, expected = (self._checkpoint["count"], self._checkpoint["digest"]) if has_digest else self._checkpoint
+        last = None
+        while records := self._take(min(count - self._taken, RECORDS_CHECKED_AT_ONCE)):
+            last = records[-1]
+        if self._taken < count or expected != (self._digest.text() if has_digest else name_of(last)):
             raise JobError(
-                f"The input has changed: its first {self._start:,} records are not the ones that were read before, so "
+                f"The input has changed: its first {count:,} records are not the ones that were read before, so "
                 "going on by count would lose or repeat some. Put it back as it was, or abandon this execution and "
-                "launch a new one. For database rows, use the queryset itself as the reader: that goes on by key."
+                "launch a new one. Records whose values may change between attempts need an id, which is then all that "
+                "is compared. "
+                "For database rows, use the queryset itself as the reader: that goes on by key."
             )
 
     def _take_at(self, position: int) -> Any:
@@ -108,18 +119,14 @@ class IterableReader(Reader):
         return parse_value(edits[name], str if kind is type(None) else kind, time_zone=self._time_zone, name=name)
 
 
-def _name_of(record: Any) -> str | None:
-    """A hash of its id, or else of its first field. Its other values may rightly differ between attempts."""
-    if dataclasses.is_dataclass(record):
-        record = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-    if isinstance(record, Mapping):
-        name = record.get("id", next(iter(record.values()), None))
-    else:
-        first = record[0] if isinstance(record, list | tuple) and record else record
-        name = getattr(record, "pk", getattr(record, "id", first))
-    if not isinstance(name, str | int | UUID | PurePath):
-        return None
-    return hashlib.sha256(ascii(name).encode()).hexdigest()[:16]
+def _snapshots(records: list[Any]) -> list[Any]:
+    """A processor may change a record in place, and a skip has to show it as it was read."""
+    kinds = set(map(type, records))
+    if kinds <= {*PLAIN, tuple}:
+        return list(records)
+    if kinds == {dict}:
+        return list(map(dict.copy, records))
+    return [record if isinstance(record, (str, int, BadRecord)) else _snapshot(record) for record in records]
 
 
 def _snapshot(record: Any) -> Any:

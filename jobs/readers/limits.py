@@ -1,4 +1,4 @@
-"""How much a file may ask of a reader."""
+"""How much an input may ask of a reader."""
 
 from jobs.definition.errors import BadFile
 from jobs.records.nested import MAX_VALUES

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -15,6 +15,7 @@ from jobs.records.text import text_of
 
 CLOCK = "(the current time)"
 PLAIN = frozenset({NoneType, bool, int, float, str, bytes})
+COMMON_TEXTS: dict[type, Callable[[Any], str]] = {date: date.isoformat, Decimal: str, UUID: str}
 ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}")
 
 
@@ -22,9 +23,13 @@ def stable(value: Any, within: tuple[int, ...] = ()) -> Any:
     """Plain values and tuples of them, with no memory address, no order of a set and no reading of the clock."""
     if type(value) in PLAIN:
         return value
+    if to_text := COMMON_TEXTS.get(type(value)):
+        return to_text(value)
     if isinstance(value, datetime) and value.microsecond:
         return CLOCK
-    if isinstance(value, (date, time, timedelta, Decimal, UUID, PurePath, str, bytes, bytearray, memoryview)):
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, (time, timedelta, Decimal, UUID, PurePath, str, bytes, bytearray, memoryview)):
         return text_of(value)
     if isinstance(value, Enum):
         return stable(value.value)
@@ -61,10 +66,11 @@ def _of_parts(value: Any, within: tuple[int, ...]) -> Any:
         return tuple(sorted((stable(item, within) for item in list(value.items())), key=ascii))
     if isinstance(value, Set):
         return tuple(sorted((stable(each, within) for each in value), key=ascii))
-    is_data = dataclasses.is_dataclass(type(value)) or type(value).__eq__ is not object.__eq__
+    kind: Any = type(value)
+    is_data = dataclasses.is_dataclass(kind) or kind.__eq__ is not object.__eq__
     if len(within) > 1 and not is_data:
         # Such as a connection or a logger, whose state belongs to the process.
-        return type(value).__name__
+        return kind.__name__
     if (known_by := id_of(value)) is not None:
         return stable(known_by, within)
     if not isinstance(value, Exception) and (attributes := attributes_of(value)):

@@ -60,7 +60,7 @@ def test_chunks_of_no_stated_size_hold_few_large_records():
 
     run_job(Count)
 
-    assert sizes[:3] == [100, 7, 7]
+    assert sizes[:3] == [8, 7, 7]
 
 
 def test_a_falsy_result_is_written_and_only_none_filters():
