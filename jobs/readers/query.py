@@ -7,7 +7,7 @@ from itertools import groupby, repeat
 from operator import attrgetter
 from typing import Any
 
-from django.core.exceptions import FieldError, ValidationError
+from django.core.exceptions import EmptyResultSet, FieldError, ValidationError
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Manager, Q, QuerySet
 from django.db.models.query import FlatValuesListIterable, NamedValuesListIterable, ValuesIterable, ValuesListIterable
@@ -20,6 +20,7 @@ from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, 
 from jobs.readers.query_locks import Joins, Watch, among, can_lock, lock
 from jobs.readers.query_order import Order, columns_in
 from jobs.readers.query_pages import PagedReader, refuse_moving_key
+from jobs.readers.query_sizes import RowSizes, Sql
 from jobs.records import parse_value
 from jobs.writers import changes
 from jobs.writers.faults import bad_value
@@ -54,6 +55,7 @@ class QueryReader(PagedReader):
         self._keys = order.rows.prefetch_related(None).values_list(*order.aliases)
         self._start(checkpoint, order.description)
         self._bounded: Any = None
+        self._sizes = RowSizes(self._sql(self._rows.order_by()), self.using)
 
     def close(self) -> None:
         super().close()
@@ -137,16 +139,35 @@ class QueryReader(PagedReader):
             bounds["highest"] = to_json(self._table().order_by("-pk").values_list("pk")[0])
         return bounds
 
+    def _sql_after(self, after: Key | None, limit: int) -> Sql:
+        rows = self._within_bounds(self._rows)
+        return self._sql((rows.filter(self._order.after(after)) if after else rows)[:limit])
+
+    def _sql_for(self, keys: list[Row], limit: int) -> Sql:
+        return self._sql(self._rows.filter(among(self._identities(keys[:limit]), self.using)).order_by())
+
+    def _sql(self, rows: Any) -> Sql:
+        query = rows.query.chain()
+        query.select_for_update = False
+        try:
+            sql: Sql = query.get_compiler(self.using).as_sql(with_col_aliases=True)
+        except EmptyResultSet:
+            return "SELECT 1 AS nothing", ()
+        return sql
+
+    def _within_bounds(self, rows: Any) -> Any:
+        wanted = self._order.up_to(from_json(self._state["last"]))
+        if "highest" in self._state:
+            wanted &= Q(pk__lte=from_json(self._state["highest"])[0])
+        return rows.filter(wanted)
+
     def _window(self, after: Key | None, limit: int) -> Iterable[Row]:
         if self._bounded is None:
-            wanted = self._order.up_to(from_json(self._state["last"]))
-            if "highest" in self._state:
-                wanted &= Q(pk__lte=from_json(self._state["highest"])[0])
-            self._bounded = (self._keys if self._keys_first else self._rows).filter(wanted)
+            self._bounded = self._within_bounds(self._keys if self._keys_first else self._rows)
         rows = (self._bounded.filter(self._order.after(after)) if after else self._bounded)[:limit]
         if not self._page_by_page:
             # iterator() would heed DISABLE_SERVER_SIDE_CURSORS, which a cursor inside a transaction need not.
-            return ValuesListIterable(rows, chunked_fetch=True, chunk_size=self._spool_batch)
+            return ValuesListIterable(rows, chunked_fetch=True, chunk_size=self._fetch_size())
         return _tuples(rows) if self._keys_first else self._whole(rows)
 
     def _key(self, row: Row) -> Key:
@@ -154,9 +175,12 @@ class QueryReader(PagedReader):
 
     def _records(self, rows: list[Row]) -> tuple[list[Any], Callable[[int], str]]:
         if self._keys_first:
-            rows = self._with_identities([[key[place] for place in self._order.identity] for key in rows])
+            rows = self._with_identities(self._identities(rows))
         self._begin_watch(rows)
         return self._shaped(rows), RecordKeys(rows, self._identity, self._same_identity, self._values)
+
+    def _identities(self, keys: list[Row]) -> list[Key]:
+        return [[key[place] for place in self._order.identity] for key in keys]
 
     def _with_identities(self, identities: Sequence[Key]) -> list[Row]:
         if not self._order.has_table_rows:

@@ -10,13 +10,12 @@ from django.db import connections
 from psycopg.types.json import Json, Jsonb
 
 from jobs.readers.query_order import Order
+from jobs.readers.query_sizes import Sql
 from jobs.readers.stable import CLOCK, stable
 
 LONGEST_VALUES = 200
 PLACEHOLDERS = re.compile(r"%%|%s|\bIN \(%s(?:, %s)*\)|\bIN \((\(%s(?:, %s)*\))(?:, \1)*\)")
 CLOCK_AS_TEXT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}")
-
-Sql = tuple[str, Sequence[Any]]
 
 
 def describe_query(reader: object, using: str, key: str, sql: Sql) -> dict[str, Any]:

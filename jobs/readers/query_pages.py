@@ -5,6 +5,7 @@ import tempfile
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,13 +13,17 @@ import psycopg
 from django.db import connections, transaction
 
 from jobs.definition.errors import DefinitionError, JobError
+from jobs.readers import limits
 from jobs.readers.base import Batch, Reader
-from jobs.readers.limits import BATCH_SIZE
 from jobs.readers.query_keys import Key, Row, from_json, to_json
+from jobs.readers.query_sizes import RowSizes, Sql
+from jobs.readers.sizes import in_batches
 from jobs.writers import aliases
 
 GROWTH = 8
 SPOOL_BATCH = 1000
+BATCHES_IN_A_WINDOW = 4
+"""Where the driver holds a whole window in memory."""
 TIMESTAMPTZ = psycopg.postgres.types["timestamptz"].oid
 
 
@@ -27,10 +32,15 @@ class PagedReader(Reader):
 
     Where no index gives that order, each query costs as much as the whole result. So rows are fetched in windows
     that grow eightfold, and wait in a temporary file. No cursor stays open between chunks.
+
+    Only if a page of the largest row would not fit in a batch are pages measured before they are fetched.
     """
 
     using: str
+    _sizes: RowSizes
     _locks = False
+    _keys_first = False
+    """True if a window holds only keys, and `_records` fetches their rows."""
     _batches: Iterator[list[Row]] | None = None
 
     @property
@@ -45,6 +55,14 @@ class PagedReader(Reader):
     @abstractmethod
     def _window(self, after: Key | None, limit: int) -> Iterable[Row]:
         """The first rows after a key, in order."""
+
+    @abstractmethod
+    def _sql_after(self, after: Key | None, limit: int) -> Sql:
+        """A query for the whole rows of that window, to be measured."""
+
+    def _sql_for(self, keys: list[Row], limit: int) -> Sql:
+        """The same for the first of these keys, where keys come first."""
+        raise NotImplementedError
 
     @abstractmethod
     def _key(self, row: Row) -> Key: ...
@@ -64,6 +82,8 @@ class PagedReader(Reader):
             )
         self.close()
         self._state: dict[str, Any] = checkpoint or {"order": order, "after": None, "done": 0}
+        self._last_fit: int | None = None
+        self._unspooled = 0
 
     def read(self, size: int) -> Batch | None:
         if "total" not in self._state:
@@ -92,15 +112,37 @@ class PagedReader(Reader):
     def _page(self, size: int) -> list[Row]:
         """The next rows. Those that share a key stay together, since a checkpoint cannot fall between them."""
         if self._page_by_page:
+            size = self._fitting(size, partial(self._sql_after, self._after()))
             return self._cut(self._queried(size + 1), size)
         if self._batches is None:
             self._batches = self._whole_keys(size + 1)
             self._ahead: list[Row] = []
-        while len(self._ahead) < size and (batch := next(self._batches, None)):
+        full = self._unspooled + limits.BATCH_SIZE
+        while len(self._ahead) < size and self._unspooled < full and (batch := next(self._batches, None)):
             self._ahead += batch
+        if self._keys_first and self._ahead:
+            size = self._fitting(size, partial(self._sql_for, self._ahead))
         rows = self._cut(self._ahead, size)
         self._ahead = self._ahead[len(rows) :]
         return rows
+
+    def _sure_to_fit(self, most: int, batches: int = 1) -> int:
+        """How many rows fit even if each is as large as the largest."""
+        return max(min(most, batches * limits.BATCH_SIZE // max(self._sizes.largest(), 1)), 1)
+
+    def _fitting(self, most: int, sql: Callable[[int], Sql], batches: int = 1) -> int:
+        """How many of the next rows fit. `sql` gives the query for a number of them."""
+        sure = self._sure_to_fit(most, batches)
+        # Among large rows, it would be slow to measure many each time.
+        count = min(most, self._last_fit * GROWTH) if self._last_fit else most
+        while count > sure and self._sizes.total(sql(count)) > batches * limits.BATCH_SIZE:
+            count //= 2
+        count = max(count, sure)
+        self._last_fit = count if count < most else None
+        return count
+
+    def _fetch_size(self) -> int:
+        return self._spool_batch if self._keys_first else self._sure_to_fit(self._spool_batch)
 
     def _cut(self, rows: list[Row], size: int) -> list[Row]:
         if len(rows) <= size:
@@ -120,7 +162,10 @@ class PagedReader(Reader):
         """All the remaining rows, in batches that never end among the rows of one key."""
         after = self._after()
         streams = connections[self.using].vendor == "postgresql"
+        least = 2
         while True:
+            if not streams and not self._keys_first:
+                limit = max(self._fitting(limit, partial(self._sql_after, after), BATCHES_IN_A_WINDOW), least)
             held: list[Row] = []
             count = 0
             for batch in self._fetch(after, limit):
@@ -136,8 +181,9 @@ class PagedReader(Reader):
                 return
             # The last key's rows may go on past the window, so the next window starts with them.
             # A driver that does not stream holds a whole window in memory.
-            if len(held) == count or streams or self._window_bytes < BATCH_SIZE:
+            if len(held) == count or streams or self._window_bytes < limits.BATCH_SIZE:
                 limit *= GROWTH
+            least = limit if len(held) == count else 2
 
     def _start_of_key(self, rows: list[Row], index: int) -> int:
         while index > 0 and self._ties(rows[index - 1], rows[index]):
@@ -146,16 +192,19 @@ class PagedReader(Reader):
 
     def _fetch(self, after: Key | None, limit: int) -> Iterator[list[Row]]:
         with tempfile.TemporaryFile() as spool:
-            batches = 0
             with transaction.atomic(self.using, savepoint=False):
-                rows = iter(self._window(after, limit))
-                while batch := list(islice(rows, self._spool_batch)):
-                    pickle.dump(batch, spool)
-                    batches += 1
+                batches = self._in_spool_batches(iter(self._window(after, limit)))
+                lengths = [spool.write(pickle.dumps(batch)) for batch in batches]
             self._window_bytes = spool.tell()
             spool.seek(0)
-            for _ in range(batches):
+            for length in lengths:
+                self._unspooled += length
                 yield pickle.load(spool)  # noqa: S301 - this process wrote it, and the file has no name
+
+    def _in_spool_batches(self, rows: Iterator[Row]) -> Iterator[list[Row]]:
+        if self._fetch_size() < self._spool_batch:
+            return in_batches(rows, self._spool_batch)
+        return iter(lambda: list(islice(rows, self._spool_batch)), [])
 
 
 def refuse_moving_key(column: str) -> DefinitionError:

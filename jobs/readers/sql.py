@@ -1,8 +1,11 @@
 """Reads the rows of an SQL query."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from itertools import chain, repeat
 from json import loads
+from operator import itemgetter
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -12,6 +15,8 @@ from jobs.definition.runtime import Setting, Skipped, Update
 from jobs.readers.query_description import describe_query
 from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_part, to_json
 from jobs.readers.query_pages import SPOOL_BATCH, PagedReader, refuse_moving_key
+from jobs.readers.query_sizes import RowSizes, Sql
+from jobs.readers.sizes import in_batches
 from jobs.readers.sql_query import KeyLock, Subquery
 from jobs.records import parse_value
 from jobs.records.fields import build
@@ -22,6 +27,8 @@ from jobs.writers.shapes import as_dicts, as_names, listed
 Condition = tuple[str, list[Any]]
 
 UNINDEXED_STEP = re.compile(r"->  (?!Index |Nested Loop|Memoize)")
+FEW_ROWS = 100
+"""To fetch fewer at a time costs more than to ask for each row's size."""
 
 
 class SqlReader(PagedReader):
@@ -54,6 +61,7 @@ class SqlReader(PagedReader):
         self._time_zone = setting.time_zone
         given = Subquery(self.statement.text, self.params, self.using)
         self._from = given.from_clause
+        self._sizes = RowSizes((self.statement.text, self.params), self.using)
         self._describe(given)
         updates = list(filter(given.reads, setting.updates))
         self._refuse_moving_key(given, updates)
@@ -109,9 +117,9 @@ class SqlReader(PagedReader):
         last = self._query(f"SELECT * {self._from} ORDER BY {self._order(backwards=True)} LIMIT 1")
         if not last:
             return {"total": 0}
-        return {"total": self._query(f"SELECT count(*) {self._from}")[0][0], "last": to_json(self._key(last[0]))}
+        return {"total": self._sizes.count(), "last": to_json(self._key(last[0]))}
 
-    def _window(self, after: Key | None, limit: int) -> Iterable[Row]:
+    def _remaining(self, after: Key | None) -> Condition:
         last = from_json(self._state["last"])
         where, values = _joined("OR", [self._beyond(last, backwards=True), self._at(last)])
         if after:
@@ -120,6 +128,15 @@ class SqlReader(PagedReader):
             # It follows from the rest, but only a plain range lets an index scan start in the middle.
             ends = [last[0], after[0]] if self._descending[0] else [after[0], last[0]]
             where, values = _joined("AND", [(where, values), (f"{self._columns[0]} BETWEEN %s AND %s", ends)])
+        return where, values
+
+    def _sql_after(self, after: Key | None, limit: int, columns: str = "*") -> Sql:
+        where, values = self._remaining(after)
+        order = self._order(backwards=False)
+        return f"SELECT {columns} {self._from} WHERE {where} ORDER BY {order} LIMIT {limit}", [*self.params, *values]
+
+    def _window(self, after: Key | None, limit: int) -> Iterable[Row]:
+        where, values = self._remaining(after)
         order = self._order(backwards=False)
         page = f"SELECT * {self._locking_from} WHERE {where} ORDER BY {order} LIMIT {limit} {self._lock_clause}"
         # The database numbers the keys, since it may call two texts equal that Python does not.
@@ -127,8 +144,19 @@ class SqlReader(PagedReader):
         rank = f"dense_rank() OVER (ORDER BY {order}), {self._windows}"
         ranked = f"SELECT page.*, {rank} FROM ({page}) page ORDER BY {order}"
         if not self._page_by_page:
-            return self._streamed(ranked, values)
+            return self._in_fetches((ranked, [*self.params, *values]), after, limit)
         return self._locked(ranked, values, page)
+
+    def _in_fetches(self, window: Sql, after: Key | None, limit: int) -> Iterator[Row]:
+        sure = self._fetch_size()
+        if sure >= min(FEW_ROWS, self._spool_batch) or connections[self.using].vendor != "postgresql":
+            yield from self._streamed(window, repeat(sure))
+            return
+        # A second cursor gives each row's size ahead of it, so that one large row does not slow down all the others.
+        ahead = self._sql_after(after, limit, f"{self._sizes.expression} AS page_row_size")
+        with closing(self._streamed(ahead, repeat(SPOOL_BATCH))) as sizes:
+            fetch_sizes = map(len, in_batches(sizes, self._spool_batch, itemgetter(0)))
+            yield from self._streamed(window, chain(fetch_sizes, repeat(sure)))
 
     def _with_key(self, key: Key) -> list[Row]:
         where, values = self._at(key)
@@ -209,10 +237,10 @@ class SqlReader(PagedReader):
             cursor.execute(sql, [*self.params, *values])
             return list(cursor.fetchall())
 
-    def _streamed(self, sql: str, values: Sequence[Any]) -> Iterator[Row]:
+    def _streamed(self, query: Sql, fetch_sizes: Iterator[int]) -> Generator[Row, None, None]:
         with connections[self.using].chunked_cursor() as cursor:
-            cursor.execute(sql, [*self.params, *values])
-            while rows := cursor.fetchmany(self._spool_batch):
+            cursor.execute(*query)
+            while rows := cursor.fetchmany(next(fetch_sizes)):
                 yield from rows
 
 
