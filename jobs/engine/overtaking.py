@@ -17,11 +17,11 @@ from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
 from jobs.engine.errors import is_transient
 from jobs.engine.replay import FILTERED, OVERTAKEN, chosen_by, originals
 from jobs.models import SkippedRecord, Status, StepExecution
+from jobs.models.skips import RECORDS_AT_ONCE, in_id_pages
 from jobs.readers import QueryReader
 from jobs.writers.row_keys import ANY_ROW, row_keys
 
 State = SkippedRecord.State
-RECORDS_AT_ONCE = 2_000
 CURE = "Dismiss this record or, to write it all the same, replay it again and override the refusal."
 
 
@@ -94,8 +94,8 @@ class Search:
         ids = [skip.id for skip in skips.values() if skip.is_written or skip.id in self._chosen]
         keys_of = Keys(self._attempt, pipeline)
         keys: dict[int, set[Hashable]] = {}
-        for start in range(0, len(ids), RECORDS_AT_ONCE):
-            page = ids[start : start + RECORDS_AT_ONCE]
+        sizes = dict(SkippedRecord.objects.among(ids).sizes())
+        for page in in_id_pages(((pk, sizes[pk]) for pk in ids), RECORDS_AT_ONCE):
             stored = {pk: skipped for pk, _, skipped in SkippedRecord.objects.among(page).as_skipped()}
             keys.update(zip(page, keys_of(pipeline.reader.revive([stored[pk] for pk in page])), strict=True))
         return keys

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import Any
 
 from django.db import transaction
@@ -23,7 +23,7 @@ from jobs.engine.errors import EngineError
 from jobs.engine.outputs import parts_folder
 from jobs.engine.resumption import mark_out_of_date
 from jobs.models import JobExecution, OutputPart, SkipCause, SkippedRecord, StepExecution
-from jobs.models.skips import SkipQuerySet
+from jobs.models.skips import SkipQuerySet, in_id_pages
 from jobs.models.steps import StepQuerySet
 from jobs.readers.base import Batch, Reader
 
@@ -49,15 +49,15 @@ class ReplayReader(Reader):
         self._done = step.read
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
-        waiting = self._chosen.filter(pk__gt=checkpoint or 0).order_by("id")
-        self._waiting = deque(waiting.values_list("id", flat=True))
+        waiting = self._chosen.filter(pk__gt=checkpoint or 0)
+        self._waiting = deque(waiting.sizes())
         self._overtaken = dict(waiting.exclude(note="").values_list("id", "note"))
         self._total = self._done + len(self._waiting)
 
     def read(self, size: int) -> Batch | None:
         if not self._waiting:
             return None
-        rows = SkippedRecord.objects.among(islice(self._waiting, size)).as_skipped()
+        rows = SkippedRecord.objects.among(next(in_id_pages(self._waiting, size))).as_skipped()
         source = rows[0][2].source
         ids, causes, skipped = zip(*takewhile(lambda row: row[2].source == source, rows), strict=True)
         for _ in ids:

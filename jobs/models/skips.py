@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from django.db import connection, models
@@ -14,6 +15,9 @@ from jobs.models.executions import JobExecution, JobInstance
 from jobs.models.status import Phase
 from jobs.models.steps import StepExecution
 from jobs.models.text import AnyTextField, RecordField
+from jobs.readers.sizes import in_batches
+
+RECORDS_AT_ONCE = 2_000
 
 
 class SkipCause(models.Model):
@@ -53,6 +57,13 @@ class _IsAmong(Func):
     output_field = models.BooleanField()
 
 
+class _StoredSize(Func):
+    """The server knows a text's length without fetching it."""
+
+    template = "coalesce(octet_length(%(expressions)s), 0)"
+    output_field = models.IntegerField()
+
+
 class SkipQuerySet(models.QuerySet["SkippedRecord"]):
     def open(self) -> "SkipQuerySet":
         return self.filter(state=SkippedRecord.State.OPEN)
@@ -70,10 +81,23 @@ class SkipQuerySet(models.QuerySet["SkippedRecord"]):
         array = "{" + ",".join(map(str, ids)) + "}"
         return self.filter(_IsAmong(F("pk"), Value(array)))
 
-    def id_pages(self, size: int) -> Iterator[Sequence[int]]:
+    def sizes(self) -> "models.QuerySet[SkippedRecord, tuple[int, int]]":
+        """Each record's id and its bytes, in order."""
+        return self.order_by("id").values_list("id", _StoredSize("fields") + _StoredSize("edits"))
+
+    def id_pages(self, most: int) -> Iterator[Sequence[int]]:
         """The ids are listed once. Paging by key would depend on statistics, which a fresh mass of skips lacks."""
-        ids = list(self.order_by("id").values_list("id", flat=True))
-        return (ids[start : start + size] for start in range(0, len(ids), size))
+        return in_id_pages(self.sizes(), most)
+
+    def page_length(self, most: int, *, after: int | None = None, before: int | None = None) -> int:
+        """How many records a page beside this id may hold: `most`, unless they are very large."""
+        sizes = self.sizes()
+        near = sizes.filter(pk__gt=after or 0) if before is None else sizes.filter(pk__lt=before).reverse()
+        return len(next(in_id_pages(near[:most], most), range(most)))
+
+    def each_skipped(self) -> Iterator[Skipped]:
+        for ids in self.id_pages(RECORDS_AT_ONCE):
+            yield from (skipped for _, _, skipped in SkippedRecord.objects.among(ids).as_skipped())
 
     def as_skipped(self) -> list[tuple[int, int, Skipped]]:
         """Each record, in order, after its own id and its cause's. Model instances take longer to make."""
@@ -86,6 +110,11 @@ class SkipQuerySet(models.QuerySet["SkippedRecord"]):
         SkippedRecord.objects.among(causes).update(state=new, **changes)
         SkipCause.tally(Counter(causes.values()), into=new, out_of=old)
         return len(causes)
+
+
+def in_id_pages(sizes: Iterable[tuple[int, int]], most: int) -> Iterator[Sequence[int]]:
+    """From ids with their records' bytes, pages that are bounded by both count and bytes."""
+    return ([pk for pk, _ in page] for page in in_batches(sizes, most, itemgetter(1)))
 
 
 class SkippedRecord(models.Model):

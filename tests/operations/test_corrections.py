@@ -214,7 +214,7 @@ def with_last(rows, **cells):
     ],
 )
 def test_a_bad_file_gets_a_message_and_changes_nothing(run, corrected, spoil, message, monkeypatch):
-    monkeypatch.setattr("jobs.operations.repair.corrections.PAGE", 1)
+    monkeypatch.setattr("jobs.operations.repair.corrections.RECORDS_AT_ONCE", 1)
 
     with pytest.raises(Refusal, match=message):
         apply(run, spoil(corrected))

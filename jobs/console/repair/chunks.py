@@ -42,7 +42,8 @@ def chunk(request: Request, actor: Actor, number: int) -> HttpResponse:
         records = selection.records()
         context["causes"] = records.values("cause__text").annotate(total=Count("id")).order_by("-total")[:10]
         if actor.may(Permission.VIEW_RECORDS):
-            context["culprits"] = records.exclude(cause__text=WITH_CHUNK).order_by("id")[:CULPRITS_SHOWN]
+            culprits = records.exclude(cause__text=WITH_CHUNK).defer("fields", "edits")
+            context["culprits"] = culprits.order_by("id")[:CULPRITS_SHOWN]
             context |= listing_of(request, selection)
     return render(request, "batch/repair/chunk.html", context)
 

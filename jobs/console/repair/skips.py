@@ -63,7 +63,8 @@ def listing_of(request: Request, selection: Selection) -> dict[str, Any]:
         near, count = SkippedRecord.objects.among(ids[max(edge - size - 1, 0) : edge + size]), len(ids)
     else:
         near, count = selection.nearest(size, after=after, before=before), selection.count()
-    records = paginate(request, near, size=RECORDS_ON_A_PAGE, newest_first=False)
+    length = near.page_length(RECORDS_ON_A_PAGE, after=after, before=before)
+    records = paginate(request, near, size=length, newest_first=False)
     grid = Grid(records.rows)
     return {
         "selection": selection,

@@ -3,21 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
 from typing import IO, Any
 
 from django.db import transaction
 
 from jobs.models import JobExecution, Phase, SkippedRecord
+from jobs.models.skips import RECORDS_AT_ONCE
 from jobs.operations import starting
 from jobs.operations.access import Actor
-from jobs.operations.repair.editing import PAGE, changing, correct, editable_fields, refuse_if_being_replayed, rewrite
+from jobs.operations.repair.editing import changing, correct, editable_fields, refuse_if_being_replayed, rewrite
 from jobs.operations.repair.lookalikes import is_lookalike
 from jobs.operations.repair.rejects import EXPLANATION, ID, ID_PREFIX, LINE, as_cell, column_of
 from jobs.operations.repair.replay import replay
 from jobs.operations.repair.selection import Selection, State
 from jobs.operations.repair.sheet import Row, Sheet
 from jobs.operations.reports import records
+from jobs.readers.sizes import in_batches
 from jobs.records import WHOLE_TEXT
 from jobs.records.text import quoted
 from jobs.writers.spreadsheet import unprotect
@@ -64,7 +65,7 @@ def apply_corrections(
     with changing(actor, execution):
         sheet = Sheet(file, name)
         merger = Merger(execution, sheet, verbatim=verbatim)
-        while rows := list(islice(sheet.rows, PAGE)):
+        for rows in in_batches(sheet.rows, RECORDS_AT_ONCE, lambda row: sum(map(len, row.cells))):
             merger.merge(rows)
         corrections = merger.finish()
         if corrections.changed:
@@ -96,6 +97,12 @@ class Merger:
         self._filled: set[int] = set()
 
     def merge(self, rows: list[Row]) -> None:
+        # A short row may stand for a large record, whose columns were deleted from the file.
+        sizes = dict(SkippedRecord.objects.among(row.id for row in rows).sizes())
+        for page in in_batches(rows, len(rows), lambda row: sizes.get(row.id, 0)):
+            self._merge_page(page)
+
+    def _merge_page(self, rows: list[Row]) -> None:
         named = SkippedRecord.objects.among(row.id for row in rows)
         found = {record.pk: record for record in named if record.instance_id == self._execution.instance_id}
         changed = []

@@ -15,15 +15,13 @@ from jobs.engine.rehearsal import rehearse
 from jobs.engine.replay import chosen_by
 from jobs.engine.resumption import last_attempts
 from jobs.models import JobExecution, Phase, SkippedRecord, StepExecution
-from jobs.models.skips import SkipQuerySet
+from jobs.models.skips import RECORDS_AT_ONCE, SkipQuerySet, in_id_pages
 from jobs.operations import identity
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import NotFound, Refusal
 from jobs.operations.repair.selection import Selection, State
 from jobs.operations.reports import records
 from jobs.records import WHOLE_TEXT
-
-PAGE = 2_000
 
 
 def skipped_record(actor: Actor, number: int) -> SkippedRecord:
@@ -57,7 +55,7 @@ def set_field(actor: Actor, selection: Selection, field: str, value: str, *, exp
         matching = confirmed(selection.in_state(State.OPEN), expected)
         refuse_if_being_replayed(selection.execution, matching)
         having = changed = 0
-        for ids in matching.id_pages(PAGE):
+        for ids in in_id_pages(((pk, size + len(value)) for pk, size in matching.sizes()), RECORDS_AT_ONCE):
             page = SkippedRecord.objects.among(ids)
             suitable = [record for record in page if field in editable_fields(record.as_skipped())]
             corrected = [record for record in suitable if correct(record, {field: value})]

@@ -1,13 +1,14 @@
 """Skipped records as a CSV file, to be corrected in a spreadsheet."""
 
 import csv
-import io
 from collections.abc import Iterable, Iterator, Sequence
+from types import SimpleNamespace
 
 from jobs.definition.runtime import Skipped
 from jobs.models import SkippedRecord
+from jobs.models.skips import RECORDS_AT_ONCE
 from jobs.operations.access import Actor, Permission
-from jobs.operations.repair.editing import PAGE, editable_fields
+from jobs.operations.repair.editing import editable_fields
 from jobs.operations.repair.selection import Selection
 from jobs.writers.spreadsheet import protect
 
@@ -41,12 +42,12 @@ def as_cell(text: str) -> str:
 def _stream(selection: Selection) -> Iterator[bytes]:
     # Without this mark, Excel takes the file for a legacy encoding.
     yield "\ufeff".encode()
-    pages = list(selection.records().id_pages(PAGE))
+    pages = list(selection.records().id_pages(RECORDS_AT_ONCE))
     steps = dict(Selection(selection.execution).causes().values_list("id", "step"))
-    fields: dict[str, str] = {}
+    fields: dict[str, None] = {}
     for ids in pages:
         for _, _, record in SkippedRecord.objects.among(ids).as_skipped():
-            fields.update(editable_fields(record))
+            fields.update(dict.fromkeys(editable_fields(record)))
     yield _lines([[ID, *map(column_of, fields), *EXPLANATION]])
     for ids in pages:
         records = SkippedRecord.objects.among(ids).as_skipped()
@@ -60,6 +61,6 @@ def _row(pk: int, record: Skipped, columns: Iterable[str], step: str) -> list[st
 
 
 def _lines(rows: Iterable[Sequence[str]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(protect, row) for row in rows)
-    return as_cell(text.getvalue()).encode()
+    lines: list[str] = []  # A StringIO may take four bytes for each character.
+    csv.writer(SimpleNamespace(write=lines.append)).writerows(map(protect, row) for row in rows)
+    return as_cell("".join(lines)).encode()
