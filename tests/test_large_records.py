@@ -7,9 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 from django.db import connections
+from django.test import Client
+from django.urls import reverse
 
 from jobs import InputFile, Job, Pipeline, Skip, chunked, tasklet
 from jobs.models import SkippedRecord
+from jobs.operations import tokens
 from jobs.operations.repair import editing
 from jobs.operations.repair.corrections import apply_corrections
 from jobs.operations.repair.rejects import rejects_csv
@@ -21,7 +24,7 @@ from jobs.writers import ModelWriter
 from tests.console.support import document, signed_in
 from tests.readers.support import batches
 from tests.support.defining import OPERATOR, Line
-from tests.support.repairing import replayed
+from tests.support.repairing import member, replayed
 from tests.testapp.models.engine import Row
 from tests.testapp.models.writers import Article, Entry
 
@@ -146,6 +149,40 @@ def test_the_consoles_pages_lead_to_every_record_in_both_directions(skipped):
 
     assert [line for page in forwards for line in page] == list(range(SMALL - 9, TOTAL + 2))
     assert [line for page in reversed(backwards) for line in page] == list(range(2, TOTAL + 2))
+
+
+def test_a_later_step_that_goes_through_the_skips(skipped):
+    lengths = []
+
+    def report(job):
+        with in_bounded_memory():
+            lengths.extend(len(each.fields["text"]) for each in job.result("load").skips())
+
+    assert skipped(afterwards=report).status == "COMPLETED"
+    assert lengths == [len(text_of(number)) for number in range(TOTAL)]
+
+
+def test_the_apis_pages_lead_to_every_record(skipped):
+    _, token = tokens.create_token(OPERATOR, member("caller", "Operator").user, "tests")
+    client, url = Client(headers={"Authorization": f"Bearer {token}"}), f"/api/v1/executions/{skipped().execution.pk}"
+    client.get(url)
+    lines, after = [], 0
+
+    while after is not None:
+        with in_bounded_memory():
+            page = client.get(f"{url}/skips", {"limit": 1000, **({"after": after} if after else {})}).json()
+        lines, after = lines + [item["line"] for item in page["items"]], page["next"]
+
+    assert lines == list(range(2, TOTAL + 2))
+
+
+def test_the_dialog_that_sets_a_field(skipped):
+    run, client = skipped(), signed_in("Operator")
+    url = f"{reverse('batch:set_field')}?execution={run.execution.pk}"
+    client.get(url)
+
+    with in_bounded_memory():
+        assert client.get(f"{url}&q=xx").status_code == 200
 
 
 @dataclass

@@ -123,7 +123,9 @@ def list_causes(request: Request, execution: Number, paging: Query[Paging]) -> A
 
 @routes.reads("/executions/{execution}/skips", Page[Record], SEE)
 def list_skipped_records(request: Request, execution: Number, wanted: Query[Listing], paging: Query[Paging]) -> Any:
-    return paging.page(_listed(request, execution, wanted).nearest(paging.limit + 1, after=paging.after))
+    """A page holds fewer than `limit` where records are very large."""
+    near = _listed(request, execution, wanted).nearest(paging.limit + 1, after=paging.after)
+    return paging.model_copy(update={"limit": near.page_length(paging.limit, after=paging.after)}).page(near)
 
 
 @routes.reads("/executions/{execution}/rejects", None, SEE, openapi=download("text/csv"))

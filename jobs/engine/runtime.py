@@ -112,7 +112,4 @@ class StepRuntime:
 
 def _open_skips(step: StepExecution) -> Iterator[Skipped]:
     records = SkippedRecord.objects.filter(instance=step.execution.instance_id, step__name=step.name).open()
-    after = 0
-    while page := list(records.filter(pk__gt=after).order_by("id")[:1000]):
-        yield from (record.as_skipped() for record in page)
-        after = page[-1].pk
+    return records.each_skipped()

@@ -52,7 +52,8 @@ def set_field(request: Request, actor: Actor) -> HttpResponse:
         messages.success(request, f"{field} is set in {counted(count, 'record')}. Replay to load them.")
 
     def describe() -> dict[str, Any]:
-        sample = selection.nearest(RECORDS_SAMPLED).order_by("id")[:RECORDS_SAMPLED]
+        near = selection.nearest(RECORDS_SAMPLED)
+        sample = near.order_by("id")[: near.page_length(RECORDS_SAMPLED)]
         names = {name: None for record in sample for name in editing.editable_fields(record.as_skipped())}
         return {"names": list(names), "chosen": request.POST.get("name") or sample[0].field}
 
