@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q
 from django.db.models.functions import Now
 
 from jobs import conf
@@ -112,17 +112,18 @@ def wake(among: Q | None = None) -> None:
                 _hand_on(execution, step)
 
 
-def advance_past(completed: StepExecution, execution: JobExecution) -> None:
-    """Like `advance`, but most partitions complete while others go on, which can only let the next take its turn."""
-    if completed.parent_id is None or execution.status != Status.RUNNING:
+def advance_past(ended: StepExecution, execution: JobExecution, status: Status) -> None:
+    """Like `advance`, but most partitions end while others go on, which can only let the next one take its place."""
+    cap = ended.parent_id and execution.graph.vertices[ended.name].max_parallel
+    is_routine = ended.parent_id and execution.status == Status.RUNNING and not (cap and status == Status.FAILED)
+    with_others = StepExecution.objects.filter(pk=ended.parent_id or 0, partitions_live__gt=1)
+    if not (is_routine and with_others.update(partitions_live=F("partitions_live") - 1)):
         advance(execution)
-        return
-    partitions = StepExecution.objects.filter(parent=completed.parent_id)
-    if not partitions.live().exists():
-        advance(execution)
-    elif cap := execution.graph.vertices[completed.name].max_parallel:
-        _queue_waiting(partitions, cap)
-        _hand_on(execution, partitions.filter(sent_at=None))
+    elif cap:
+        waiting = StepExecution.objects.filter(parent=ended.parent_id, status=Status.WAITING).order_by("id")
+        following = StepExecution.objects.filter(pk__in=list(waiting.values_list("id", flat=True)[:1]))
+        requeue(following)
+        _hand_on(execution, following)
     else:
         _hand_on(execution, None)
 
@@ -158,7 +159,8 @@ def _begin_due_steps(execution: JobExecution, steps: dict[str, route.Outcome]) -
 def _advance_partitions(execution: JobExecution, step: StepExecution, *, stopping: bool) -> None:
     partitions = StepExecution.objects.filter(parent=step)
     _queue_waiting(partitions, execution.graph.vertices[step.name].max_parallel)
-    if partitions.live().exists():
+    if live := partitions.live().count():
+        StepExecution.objects.filter(pk=step.pk).update(partitions_live=live)
         return
     if stopping:
         _wind_up(step)

@@ -18,10 +18,11 @@ from jobs.engine.advance import advance, advance_past, end_steps, lock_again
 from jobs.engine.chunks.pipeline import OpenPipeline, build_pipeline
 from jobs.engine.claim import Claim, LostClaim
 from jobs.engine.errors import during
+from jobs.engine.failures import store_failure
 from jobs.engine.log import StepLog
 from jobs.engine.runtime import StepRuntime
 from jobs.engine.secrets import Redactor
-from jobs.models import JobExecution, Phase, Status, StepExecution
+from jobs.models import Failure, JobExecution, Phase, Status, StepExecution
 
 
 class Attempt:
@@ -117,7 +118,16 @@ class Attempt:
         end_steps(self.claim.row, Status.COMPLETED, self.runtime.exit_code, **changes)
         if self.row.kind != StepKind.REPLAY and not (self.row.out_of_date or self.row.partition_number):
             self._bring_up_to_date()
-        advance_past(self.row, execution)
+        advance_past(self.row, execution, Status.COMPLETED)
+
+    def fail(self, failure: Failure | None, **changes: Any) -> None:
+        """End the step as failed. Call it in the claim's transaction."""
+        execution = self._begin_release()
+        if failure:
+            store_failure(failure, execution, self.row)
+        end_steps(self.claim.row, Status.FAILED, **changes)
+        end_steps(StepExecution.objects.filter(parent=self.row, status=Status.WAITING), Status.STOPPED)
+        advance_past(self.row, execution, Status.FAILED)
 
     def _bring_up_to_date(self) -> None:
         """A step that has run afresh makes up for its earlier runs, which a replay had left behind."""

@@ -98,8 +98,9 @@ class Comparison:
                 elif was.fields != now.fields:
                     corrected[skipped[position]] = now
             offset += len(old.records)
-        for skip in SkippedRecord.objects.among(corrected).order_by("id") if corrected else ():
-            self._note_correction(skip, corrected[skip.pk])
+        for ids in SkippedRecord.objects.among(corrected).id_pages(len(corrected)) if corrected else ():
+            for skip in SkippedRecord.objects.among(ids).order_by("id"):
+                self._note_correction(skip, corrected[skip.pk])
 
     def _refuse_moves(self, old: Reader, new: Reader) -> None:
         """Receivers know a record by its position. One that took another's place would be dropped as a repeat."""
@@ -121,8 +122,8 @@ class Comparison:
             problem = "This record was skipped, and has been repaired since with other values. Put it back as it was."
             raise BadFile(now.batch.source, problem, line=now.line, cause=CAUSE)
         reshaped = skip.fields.keys() != new.keys()
-        skip.edits = {name: text for name, text in new.items() if reshaped or text != skip.fields[name]} or None
-        self._rebase.corrected.append(skip)
+        edits = {name: text for name, text in new.items() if reshaped or text != skip.fields[name]}
+        self._rebase.corrected.append(SkippedRecord(pk=skip.pk, edits=edits or None))
 
 
 class Located(NamedTuple):

@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 from collections.abc import Callable
+from itertools import takewhile
 
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -16,10 +17,11 @@ from jobs.models import JobExecution, Status
 
 def run_here(execution: JobExecution, drain: threading.Event, before_commit: Callable[[], None] = lambda: None) -> None:
     """Return when no step is queued, or when `drain` is set and the step in hand has ended its chunk."""
-    queued = execution.steps.filter(status=Status.QUEUED).order_by("id").values_list("id", flat=True)
+    queued = execution.steps.filter(status=Status.QUEUED).order_by("sent_at", "id").values_list("id", flat=True)
     wake(Q(execution=execution))
-    while not drain.is_set() and (step_id := queued.first()):
-        run_step(step_id, f"{os.getpid()}@{socket.gethostname()}", drain, before_commit)
+    while not drain.is_set() and (ids := list(queued.all())):
+        for step_id in takewhile(lambda _: not drain.is_set(), ids):
+            run_step(step_id, f"{os.getpid()}@{socket.gethostname()}", drain, before_commit)
 
 
 def is_pending(execution: JobExecution) -> bool:

@@ -12,10 +12,12 @@ from django.db import transaction
 
 from jobs.definition.errors import BadRecord, place
 from jobs.definition.steps import StepKind
+from jobs.engine import copies
 from jobs.engine.attempt import Attempt
-from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
+from jobs.engine.chunks.pipeline import Feed, OpenPipeline, start
 from jobs.engine.errors import is_transient
 from jobs.engine.replay import FILTERED, OVERTAKEN, chosen_by, originals
+from jobs.engine.spec import Spec
 from jobs.models import SkippedRecord, Status, StepExecution
 from jobs.models.skips import RECORDS_AT_ONCE, in_id_pages
 from jobs.readers import QueryReader
@@ -81,14 +83,11 @@ class Search:
 
     @contextmanager
     def _opened(self, part: StepExecution, checkpoint: Any) -> Iterator[OpenPipeline]:
-        """With a job object of its own, so that nothing that the processor keeps or counts reaches the replay."""
-        trial = Attempt(self._attempt.claim, self._attempt.log, self._attempt.redact)
-        with trial.claim.transaction():
-            if part.partition_number:
-                trial.enter_partition(trial.job, part)
-            with open_pipeline(trial.job, trial.step, replace(trial.setting, dry_run=True), checkpoint) as pipeline:
-                yield pipeline
-            transaction.set_rollback(True)
+        trial = self._attempt.another()
+        with trial.built(part if part.partition_number else None) as pipeline:
+            copies.use_stored(pipeline.reader, Spec.stored_in(part).files)
+            start(pipeline, trial.step, replace(trial.setting, dry_run=True), checkpoint)
+            yield pipeline
 
     def _keys_as_corrected(self, pipeline: OpenPipeline, skips: Mapping[str, SkipEntry]) -> dict[int, set[Hashable]]:
         ids = [skip.id for skip in skips.values() if skip.is_written or skip.id in self._chosen]

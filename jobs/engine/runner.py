@@ -12,12 +12,12 @@ from django.utils import timezone
 from jobs.definition import registry
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments, expectations, partitions, turns
-from jobs.engine.advance import end_steps, requeue
+from jobs.engine.advance import requeue
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.loop import run_chunks
 from jobs.engine.claim import Claim, Interrupted, LostClaim
 from jobs.engine.errors import StepError, during
-from jobs.engine.failures import failure_of, store_failure
+from jobs.engine.failures import failure_of
 from jobs.engine.keeper import Keeper
 from jobs.engine.log import StepLog, logger
 from jobs.engine.overtaking import note_overtaken
@@ -25,7 +25,7 @@ from jobs.engine.retries import Retries, patiently
 from jobs.engine.secrets import Redactor
 from jobs.engine.sessions import reset_sessions
 from jobs.engine.tasklets import run_tasklet
-from jobs.models import ChunkEntry, Failure, JobExecution, Phase, Status, StepExecution
+from jobs.models import ChunkEntry, Failure, JobExecution, Phase, Status
 
 
 def run_step(
@@ -165,14 +165,7 @@ class Runner:
                     second, too = failure_of(error, self._redact), "after_step failed too."
                     self._log.report(logging.ERROR, in_full=f"{too}\n{second.traceback}", in_brief=too)
 
-        def end() -> None:
-            with attempt.releasing() as execution:
-                if failure:
-                    store_failure(failure, execution, row)
-                end_steps(self._claim.row, Status.FAILED, **changes)
-                end_steps(StepExecution.objects.filter(parent=row, status=Status.WAITING), Status.STOPPED)
-
-        patiently(self._claim, end)
+        patiently(self._claim, partial(attempt.fail, failure, **changes))
 
     def _hand_back(self) -> None:
         """Queue the step again. If its execution is stopping, that stops it."""

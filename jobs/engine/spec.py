@@ -6,12 +6,14 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from jobs.definition.steps import Step
+from jobs.engine import values
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.conflicts import Code, Conflict, remedies_of_hold
 from jobs.engine.context import require_json
 from jobs.engine.secrets import Redactor
 from jobs.models import JobExecution, StepExecution
 
+LONGEST_STORED = 2_000
 LONGEST_SHOWN = 300
 MAY_BE_HARMLESS = ("reader", "writer", "database", "table", "key", "statement", "query", "query values")
 """Only a developer can tell, say, a mended query from another. Any other difference would spoil a file or a plan."""
@@ -31,7 +33,7 @@ class Spec:
     def of(cls, pipeline: OpenPipeline, redact: Redactor) -> Self:
         described = [pipeline.reader.describe(), pipeline.writer.describe()]
         require_json(described, "The reader's or the writer's description")
-        source, target = redact.within(described)
+        source, target = ({name: _short(value) for name, value in each.items()} for each in redact.within(described))
         return cls(source, target)
 
     @staticmethod
@@ -69,6 +71,12 @@ def conflict_over(differences: Mapping[str, list[Any]], step: str, execution: Jo
         "Put that back until this run has completed."
     )
     return Conflict(code, message, remedies_of_hold(code, execution), facts={"step": step, "differences": differences})
+
+
+def _short(value: Any) -> Any:
+    """Call it once secrets are blanked, since part of one would not be recognised."""
+    is_long = isinstance(value, str) and len(value) > LONGEST_STORED
+    return f"{value[:LONGEST_STORED]}… ({values.digest(value)[:16]})" if is_long else value
 
 
 def _shown(value: Any) -> str:

@@ -111,6 +111,17 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="stepexecution",
+            name="partitions_live",
+            field=models.IntegerField(default=0, help_text="Kept up as they end, so that none has to count them."),
+        ),
+        migrations.AddIndex(
+            model_name="stepexecution",
+            index=models.Index(
+                condition=models.Q(("status", "QUEUED")), fields=["sent_at", "id"], name="batch_queued_steps"
+            ),
+        ),
+        migrations.AddField(
+            model_name="stepexecution",
             name="spec",
             field=models.JSONField(
                 blank=True, help_text="The source and target that the checkpoint belongs to.", null=True

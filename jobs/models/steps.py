@@ -75,6 +75,7 @@ class StepExecution(models.Model):
     partition_count = models.PositiveIntegerField(null=True, blank=True, help_text="Set once the plan is stored.")
     fanned_out = models.BooleanField(default=False, help_text="This attempt has let its partitions run.")
     partitions_done = models.PositiveIntegerField(default=0)
+    partitions_live = models.IntegerField(default=0, help_text="Kept up as they end, so that none has to count them.")
     partition_skips = models.BigIntegerField(default=0, help_text="How much of the skip limit its partitions used.")
 
     queue = models.CharField(max_length=200, blank=True)
@@ -133,6 +134,7 @@ class StepExecution(models.Model):
         )
         indexes = (
             models.Index(fields=["status", "id"], condition=Q(status__in=LIVE), name="batch_live_steps"),
+            models.Index(fields=["sent_at", "id"], condition=Q(status=Status.QUEUED), name="batch_queued_steps"),
             models.Index(fields=["parent", "status", "id"], condition=Q(parent__isnull=False), name="batch_partitions"),
             models.Index(fields=["execution"], condition=Q(parent=None), name="batch_whole_steps"),
             models.Index(fields=["waits_for"], condition=Q(waits_for__isnull=False), name="batch_waiting_steps"),

@@ -1,6 +1,5 @@
 """Which rows a query reads, as text that an operator can compare between attempts."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +12,6 @@ from jobs.readers.query_order import Order
 from jobs.readers.query_sizes import Sql
 from jobs.readers.stable import CLOCK, stable
 
-LONGEST_VALUES = 200
 PLACEHOLDERS = re.compile(r"%%|%s|\bIN \(%s(?:, %s)*\)|\bIN \((\(%s(?:, %s)*\))(?:, \1)*\)")
 CLOCK_AS_TEXT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}")
 
@@ -21,9 +19,6 @@ CLOCK_AS_TEXT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}")
 def describe_query(reader: object, using: str, key: str, sql: Sql) -> dict[str, Any]:
     text, params = sql
     values = ", ".join(map(repr, map(_value, params)))
-    if len(values) > LONGEST_VALUES:
-        digest = hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
-        values = f"{values[:LONGEST_VALUES]}… ({digest})"
     return {"reader": type(reader).__name__, "database": using, "key": key, "query": text, "query values": values}
 
 

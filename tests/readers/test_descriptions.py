@@ -107,7 +107,6 @@ def test_queries_for_other_rows_or_in_another_order_are_described_differently():
     descriptions = list(map(described, queries))
 
     assert len(set(map(json.dumps, descriptions))) == len(queries)
-    assert max(len(each["query values"]) for each in descriptions) < 230
 
 
 def test_a_reading_of_the_clock_is_left_out_on_another_database(mariadb):
