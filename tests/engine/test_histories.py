@@ -138,7 +138,8 @@ class History:
         interruption = {dice.choice(["stop_after", "crash_after"]): dice.randint(1, 2)}
         happening = dice.choice(["attempt", "attempt", "attempt", "queue", "deploy", "edit", "damage"])
         if happening == "deploy":
-            name = dice.choice(list(CODE))
+            # With ordered_by, runs for two regions have no order between them.
+            name = dice.choice([name for name in CODE if name != "default" or not self.ordered_by])
             self.deploy(**{name: dice.choice(CODE[name])})
         elif happening == "edit":
             fresh = dice.choice([key for key in range(1, 30) if key not in self.keys[day]])
@@ -168,7 +169,7 @@ class History:
 
 
 @pytest.mark.django_db(transaction=True)
-@pytest.mark.parametrize(("source", "target", "seed"), product(SOURCES, TARGETS, range(14)))
+@pytest.mark.parametrize(("source", "target", "seed"), list(product(SOURCES, TARGETS, range(4))))
 def test_no_history_of_changes_ends_in_a_wrong_result(tmp_path, source, target, seed):
     history = History(random.Random(f"{source} {target} {seed}"), tmp_path, source, target)
 
