@@ -1,5 +1,6 @@
 """What kind an error is, and where in a step it struck."""
 
+import signal
 import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -34,13 +35,26 @@ class StepError(Exception):
     """The record is at fault, so trying again is of no use."""
 
 
+class Unwind(BaseException):
+    """The engine's own way out of a job's code. It is no `Exception`, so no skip rule or handler swallows it."""
+
+
+def is_unwinding(error: BaseException) -> bool:
+    """False for whatever a job raises, even `SystemExit` or `CancelledError`: those fail its step like any error."""
+    if isinstance(error, KeyboardInterrupt):
+        return signal.getsignal(signal.SIGINT) != signal.SIG_IGN  # A worker's slot ignores Ctrl-C.
+    return isinstance(error, Unwind)
+
+
 @contextmanager
 def during(phase: Phase) -> Iterator[None]:
     try:
         yield
     except StepError:
         raise
-    except (Exception, SystemExit) as error:  # noqa: BLE001
+    except BaseException as error:
+        if is_unwinding(error):
+            raise
         raise StepError(error, phase) from None
 
 

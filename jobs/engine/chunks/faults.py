@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from jobs.definition.errors import JobError
 from jobs.definition.policies import Skip
-from jobs.engine.errors import StepError, is_bad_data, is_transient
+from jobs.engine.errors import StepError, Unwind, is_bad_data, is_transient
 from jobs.models import Phase
 from jobs.readers.base import Batch
 from jobs.records import fields_of
 
 
-class SetAside(BaseException):
+class SetAside(Unwind):
     """Unwinds the work on a chunk that is to be skipped whole."""
 
 
@@ -38,12 +38,12 @@ class Faults:
             return False
         return isinstance(error, self.policy.on)
 
-    def add(self, errors: Mapping[int, Exception], phase: Phase, *, undoable: bool = True) -> None:
+    def add(self, errors: Mapping[int, BaseException], phase: Phase, *, undoable: bool = True) -> None:
         """Note records as skipped, or fail the step if it may not skip them."""
         if not errors:
             return
         for index, error in sorted(errors.items()):
-            if not self.may_skip(error):
+            if not isinstance(error, Exception) or not self.may_skip(error):
                 raise self.blame(index, error, phase)
             self.found[index] = Fault(error, phase)
         self.check_limit(self.used)

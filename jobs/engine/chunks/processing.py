@@ -13,13 +13,13 @@ from jobs import backlog
 from jobs.definition.policies import Retry
 from jobs.engine.chunks.faults import Faults
 from jobs.engine.chunks.savepoints import CallSavepoint
-from jobs.engine.errors import is_transient
+from jobs.engine.errors import is_transient, is_unwinding
 from jobs.models import Phase
 
 
 @dataclass(frozen=True, slots=True)
 class Raised:
-    error: Exception
+    error: BaseException
 
 
 class Processing:
@@ -44,7 +44,7 @@ class Processing:
                     result = processor(record)
                     if waiting.times_sent != savepoint.closed_at or database.run_on_commit:
                         savepoint.keep()
-                except Exception as error:  # noqa: BLE001
+                except BaseException as error:  # noqa: BLE001
                     result = self._try_again(record, error, savepoint)
                     if isinstance(result, Raised):
                         faults.add({indexes[len(results)]: result.error}, Phase.PROCESS)
@@ -55,9 +55,13 @@ class Processing:
     def close(self) -> None:
         """Called when the step ends."""
 
-    def _try_again(self, record: Any, error: Exception, savepoint: CallSavepoint | None = None) -> Any:
+    def _try_again(self, record: Any, error: BaseException, savepoint: CallSavepoint | None = None) -> Any:
         """Call the processor again in place, for as long as the step's `Retry` allows."""
         for attempt in count(1):
+            if is_unwinding(error):
+                raise error
+            if not isinstance(error, Exception):  # Such as SystemExit, which is never retried or skipped.
+                break
             if savepoint and savepoint.is_open and is_transient(error):
                 break  # The chunk's transaction is lost, or holds locks that another is waiting for.
             if savepoint:
@@ -71,7 +75,7 @@ class Processing:
                 result = self._processor(record)
                 if savepoint:
                     savepoint.keep()
-            except Exception as again:  # noqa: BLE001
+            except BaseException as again:  # noqa: BLE001
                 error = again
             else:
                 return result

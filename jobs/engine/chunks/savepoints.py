@@ -12,6 +12,7 @@ from psycopg.pq import TransactionStatus
 from jobs import backlog
 from jobs.definition.errors import DefinitionError
 from jobs.engine.chunks.faults import SetAside
+from jobs.engine.errors import is_unwinding
 
 SAVEPOINT = "batchadmin_record"
 CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
@@ -40,7 +41,9 @@ def savepoint(name: str, *, check_constraints: bool = False) -> Iterator[None]:
         yield
         refuse_swallowed_error(database)
         run_unwrapped(f"{CHECK_CONSTRAINTS if check_constraints else ''}; RELEASE {name}")
-    except (Exception, SetAside):
+    except BaseException as error:
+        if is_unwinding(error) and not isinstance(error, SetAside):
+            raise  # It may have struck in the middle of a statement, and the whole transaction goes.
         with suppress(Error):  # With the connection gone, the first error is the one to report.
             run_unwrapped(f"ROLLBACK TO {name}; RELEASE {name}")
             _forget_failure(database, callbacks)

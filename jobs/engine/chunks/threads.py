@@ -58,7 +58,7 @@ class ThreadedProcessing(Processing):
         timezone.activate(self._time_zone)
         try:
             return self._processor(record)
-        except Exception as error:  # noqa: BLE001
+        except BaseException as error:  # noqa: BLE001
             return self._try_again(record, error)
 
 

@@ -7,7 +7,7 @@ from copy import copy
 from jobs.definition.errors import DefinitionError
 from jobs.engine.chunks.faults import Faults
 from jobs.engine.chunks.savepoints import savepoint
-from jobs.engine.errors import StepError
+from jobs.engine.errors import StepError, is_unwinding
 from jobs.models import Phase
 from jobs.writers.base import Chunk, Refusals, Writer
 from jobs.writers.faults import named_record
@@ -33,6 +33,10 @@ class Writing:
             refusals = self._write(chunk, len(indexes))
         except Exception as error:  # noqa: BLE001
             raised = error
+        except BaseException as error:
+            if is_unwinding(error):
+                raise
+            raise self._blame_for_exit(error, chunk, indexes, faults) from None
         else:
             refused = {indexes[index]: error for index, error in refusals.items()}
             faults.add(refused, Phase.WRITE, undoable=self._writer.transactional)
@@ -52,6 +56,26 @@ class Writing:
             raise faults.blame(indexes[chunk.record_keys.index(key)], raised, Phase.WRITE)
         else:
             raise StepError(raised, Phase.WRITE, faults.batch.source, advice=CANNOT_HALVE if skippable else "")
+
+    def _blame_for_exit(self, error: BaseException, chunk: Chunk, indexes: Sequence[int], faults: Faults) -> StepError:
+        """For `SystemExit` and its like, which are never skipped and seldom say which record they were raised at."""
+        if (key := named_record(error)) and key in chunk.record_keys:
+            return faults.blame(indexes[chunk.record_keys.index(key)], error, Phase.WRITE)
+        if len(indexes) == 1:
+            return faults.blame(indexes[0], error, Phase.WRITE)
+        middle = len(indexes) // 2
+        for half in (range(middle), range(middle, len(indexes))) if self._writer.transactional else ():
+            try:
+                self._write(chunk.pick(half), len(half))  # The step fails in any case, which rolls this back.
+            except BaseException as again:
+                if is_unwinding(again):
+                    raise
+                if type(again) is not type(error):
+                    break
+                return self._blame_for_exit(again, chunk.pick(half), indexes[half.start : half.stop], faults)
+        what = "lines" if faults.batch.lines else "records"
+        advice = f"The writer had {what} {faults.line(indexes[0]):,} to {faults.line(indexes[-1]):,}."
+        return StepError(error, Phase.WRITE, faults.batch.source, advice=advice)
 
     def _write(self, chunk: Chunk, size: int) -> Refusals:
         given = copy(chunk)  # The writer may sort or empty its list.
