@@ -48,6 +48,10 @@ def kept(connection: Connection) -> Iterator[Backlog]:
         connection.lock = backlog.lock
 
 
+def is_kept(connection: Connection) -> bool:
+    return isinstance(connection.lock, Backlog)
+
+
 def postpone(connection: Connection, statement: str) -> None:
     """Run a statement before the connection's next one or, where no backlog is kept, now."""
     if isinstance(connection.lock, Backlog):

@@ -13,26 +13,35 @@ from django.db import DEFAULT_DB_ALIAS, Error, connection, transaction
 from django.db.models.functions import Now
 
 from jobs import backlog, conf
+from jobs.engine.errors import Unwind, is_transient
+from jobs.isolation import SET_LEVEL, read_committed
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.models.steps import StepQuerySet
 
 # One round trip: through the ORM, claiming and loading a step took a third of a small step's time.
 TAKE = """
-    UPDATE batch_stepexecution step
-    SET status = 'RUNNING', token = %s, lease_expires_at = statement_timestamp() + %s, worker = %s,
-        started_at = coalesce(step.started_at, statement_timestamp())
-    FROM batch_jobexecution execution
-    WHERE step.id = %s AND step.status = 'QUEUED' AND execution.id = step.execution_id
-    RETURNING step.*, execution.created_at AS execution_created_at, execution.started_at AS execution_started_at,
-        (SELECT partition_count FROM batch_stepexecution WHERE id = step.parent_id) AS parents_count
+    WITH taken AS (
+        UPDATE batch_stepexecution step
+        SET status = 'RUNNING', token = %(token)s, lease_expires_at = statement_timestamp() + %(lease)s,
+            worker = %(worker)s, started_at = coalesce(step.started_at, statement_timestamp())
+        FROM batch_jobexecution execution
+        WHERE step.id = %(id)s AND (step.status = 'QUEUED' OR step.token = %(token)s)
+            AND execution.id = step.execution_id
+        RETURNING step.*, execution.created_at AS execution_created_at, execution.started_at AS execution_started_at,
+            (SELECT partition_count FROM batch_stepexecution WHERE id = step.parent_id) AS parents_count
+    ), no_longer_stalled AS (
+        UPDATE batch_process SET stalled_since = NULL, database_error = ''
+        WHERE name = %(worker)s AND stalled_since IS NOT NULL AND EXISTS (SELECT FROM taken)
+    )
+    SELECT * FROM taken
 """
 
 
-class LostClaim(BaseException):
-    """The step is no longer this worker's. It is not an `Exception`, so that no skip rule or handler swallows it."""
+class LostClaim(Unwind):
+    """The step is no longer this worker's."""
 
 
-class Interrupted(BaseException):
+class Interrupted(Unwind):
     """The step was asked to stop or to move to another worker, and has reached a point where it can."""
 
 
@@ -51,7 +60,20 @@ class Claim:
     def take(cls, step_id: int, worker: str, drain: threading.Event) -> Self | None:
         """Claim a queued step. Of any number of callers one gets it, so a doubled message is harmless."""
         token = uuid.uuid4()
-        taken = StepExecution.objects.raw(TAKE, [token, conf.lease(), worker, step_id], using=DEFAULT_DB_ALIAS)
+        try:
+            return cls._take(step_id, worker, drain, token)
+        except Error as error:
+            if not is_transient(error) or connection.in_atomic_block:
+                raise
+        # The claim may have been made, and only its answer lost. The same token gets it again.
+        connection.close()
+        return cls._take(step_id, worker, drain, token)
+
+    @classmethod
+    @read_committed()
+    def _take(cls, step_id: int, worker: str, drain: threading.Event, token: uuid.UUID) -> Self | None:
+        values = {"id": step_id, "worker": worker, "token": token, "lease": conf.lease()}
+        taken = StepExecution.objects.raw(TAKE, values, using=DEFAULT_DB_ALIAS)
         step: Any = next(iter(taken), None)
         if step is None:
             return None
@@ -70,6 +92,7 @@ class Claim:
         """The step's row, for as long as the claim holds."""
         return StepExecution.objects.filter(pk=self.step.pk, token=self.token)
 
+    @read_committed()
     def save(self, **changes: Any) -> None:
         if not self.row.update(**changes):
             raise LostClaim
@@ -78,7 +101,10 @@ class Claim:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """A transaction that can be ended from outside if the claim is revoked. It begins with its first statement."""
+        is_outermost = not connection.in_atomic_block
         with transaction.atomic(), backlog.kept(connection.connection) as waiting:
+            if is_outermost:
+                waiting.statements.append(SET_LEVEL)
             waiting.statements.append(f"SET LOCAL application_name = '{_session_name(self.token)}'")
             yield
 

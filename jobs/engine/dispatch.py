@@ -9,6 +9,7 @@ from functools import partial
 from django.db import transaction
 from django.db.models.functions import Now
 
+from jobs.isolation import read_committed
 from jobs.models import Process, Status, StepExecution
 from jobs.models.steps import StepQuerySet
 
@@ -19,12 +20,26 @@ RESEND_ANYWAY_AFTER = timedelta(minutes=10)
 logger = logging.getLogger(__name__)
 
 
+@read_committed()
 def announce(steps: StepQuerySet) -> None:
     """Send a message for each of these steps that is queued, once the transaction has committed."""
     queued = list(steps.filter(status=Status.QUEUED, execution__inline=False).values_list("id", "queue"))
     if queued:
         StepExecution.objects.filter(pk__in=[pk for pk, _ in queued]).update(sent_at=Now())
         transaction.on_commit(partial(_send, sorted(queued)))
+
+
+def announce_first(queues: list[str]) -> None:
+    """Send messages again for the steps that have waited longest in these queues."""
+    queued = StepExecution.objects.filter(status=Status.QUEUED, execution__inline=False, queue__in=queues)
+    announce(StepExecution.objects.filter(pk__in=queued.order_by("sent_at", "id")[:MOST_RESENT]))
+
+
+def as_stored(queues: list[str]) -> list[str]:
+    """Celery's names for some queues, with "" for the default one, as a step that names none is stored."""
+    from celery import current_app
+
+    return [*queues, ""] if current_app.conf.task_default_queue in queues else queues
 
 
 class Resender:

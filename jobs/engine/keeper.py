@@ -7,13 +7,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import Error, connection
+from django.db import DEFAULT_DB_ALIAS, Error, connection, connections
 from django.db.models.functions import Now
 
 from jobs import conf
-from jobs.engine import recovery
+from jobs.engine import recovery, sessions
 from jobs.engine.claim import Claim, LostClaim
 from jobs.engine.log import StepLog
+from jobs.isolation import read_committed
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ class Keeper:
         self._began = self._renewed_at = time.monotonic()
         self._done = threading.Event()
         self._lost = False
+        self._reserved = sessions.reserved()
         self._can_interrupt = threading.current_thread() is threading.main_thread()
 
     @contextmanager
@@ -46,6 +48,8 @@ class Keeper:
                 signal.signal(signal.SIGUSR2, previous)
 
     def _keep(self) -> None:
+        if self._reserved:
+            connections[DEFAULT_DB_ALIAS] = self._reserved
         while not self._done.wait(self._interval()):
             try:
                 self._tick()
@@ -56,14 +60,16 @@ class Keeper:
                 # By now an operator may have been told that it is lost, and have restarted it.
                 if silence > conf.lease().total_seconds() and not self._claim.step.exactly_once:
                     self._give_up()
-        connection.close()
+        if not self._reserved:
+            connection.close()
 
     def _interval(self) -> float:
         return min(1.0, conf.lease().total_seconds() / 4, self.timeout / 4 if self.timeout else 1.0)
 
+    @read_committed()
     def _tick(self) -> None:
         claim = self._claim
-        self._log.save()
+        self._save_log()
         if self.timeout and time.monotonic() - self._began > self.timeout and not claim.releasing:
             recovery.time_out(claim.step, claim.token, self.timeout)
         if claim.row.update(lease_expires_at=Now() + conf.lease(), **claim.uncommitted_progress):
@@ -71,6 +77,15 @@ class Keeper:
             claim.request = claim.row.values_list("request", flat=True).first() or claim.request
         else:
             self._give_up()
+
+    def _save_log(self) -> None:
+        """Trouble with the log must not cost the step its lease."""
+        try:
+            self._log.save()
+        except Error as error:
+            logger.warning("The log of %s could not be saved yet: %s", self._claim.step, type(error).__name__)
+            if not connection.is_usable():
+                connection.close()
 
     def _give_up(self) -> None:
         if self._can_interrupt and not self._claim.releasing:

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
+from django.db import connection, transaction
+
 from jobs.engine.secrets import Redactor, blanking_logs
 from jobs.models import LogLine, StepExecution
 
@@ -35,6 +37,7 @@ class StepLog(logging.Handler):
         self._room = max(FIRST_LINES // (partitions or 1), FEWEST_FIRST_LINES)
         self._unsaved: deque[LogLine] = deque()
         self._last: deque[LogLine] = deque(maxlen=LAST_LINES)
+        self._in_step_transaction: list[LogLine] = []
         self._saving = threading.Lock()
 
     @contextmanager
@@ -95,10 +98,13 @@ class StepLog(logging.Handler):
         with self.lock:  # type: ignore[union-attr]
             lines, self._unsaved = self._unsaved, deque()
         try:
-            LogLine.objects.bulk_create(lines, batch_size=1000)
+            # The transaction that was to end the step may have been rolled back, and its lines with it.
+            _insert([*(self._in_step_transaction if final else ()), *lines])
         except BaseException:
             self._unsaved.extendleft(reversed(lines))
             raise
+        if connection.in_atomic_block:
+            self._in_step_transaction += lines
 
     def _line(self, level: int, text: str, at: float) -> LogLine:
         if len(text) > LONGEST_LINE:
@@ -107,3 +113,11 @@ class StepLog(logging.Handler):
         return LogLine(
             execution_id=self._step.execution_id, step=str(self._step), level=level, message=text, logged_at=logged_at
         )
+
+
+def _insert(lines: list[LogLine]) -> None:
+    """A line that has an id was inserted before, in a transaction that may or may not have committed."""
+    if lines:
+        with transaction.atomic(savepoint=False):
+            LogLine.objects.bulk_create([line for line in lines if line.pk], batch_size=1000, ignore_conflicts=True)
+            LogLine.objects.bulk_create([line for line in lines if not line.pk], batch_size=1000)

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 from jobs.definition.policies import Retry
 from jobs.engine.chunks.faults import Faults
@@ -13,8 +14,8 @@ from jobs.engine.claim import Claim
 from jobs.engine.errors import StepError, is_transient
 from jobs.models import Phase
 
-# Together these waits last about a minute, which is time enough for PostgreSQL to restart.
 T = TypeVar("T")
+# Together these waits last about a minute, which is time enough for PostgreSQL to restart.
 PATIENCE = Retry(on=Exception, attempts=35, backoff=0.05, longest_wait=2.0)
 RETRIED_FROM_CHECKPOINT = (Phase.START, Phase.READ, Phase.WRITE, Phase.FINISH, Phase.TASKLET)
 
@@ -55,16 +56,20 @@ class Retries:
 
 def patiently(claim: Claim, work: Callable[[], T]) -> T:
     """Do something in the claim's transaction, waiting for the database if it is away."""
+    return retry_transient(claim.transaction()(work), connections[DEFAULT_DB_ALIAS])
+
+
+def retry_transient(work: Callable[[], T], database: BaseDatabaseWrapper) -> T:
+    """Call `work` again after a deadlock, or on a new connection after a lost one. It has to be safe to repeat."""
     attempt = 0
     while True:
         try:
-            with claim.transaction():
-                return work()
+            return work()
         except Exception as error:
             cause = error.error if isinstance(error, StepError) else error
             attempt += 1
             wait = PATIENCE.wait_after(cause, attempt) if is_transient(cause) else None
-            if wait is None or connection.in_atomic_block:
+            if wait is None or database.in_atomic_block:
                 raise
-            connection.close()
+            database.close()
             time.sleep(wait)

@@ -1,8 +1,65 @@
-"""Gives each step database sessions that are as good as new, without the cost of connecting again."""
+"""Gives each step its database sessions, as good as new, without the cost of connecting again."""
+
+import threading
+from contextlib import ExitStack, closing
 
 from django.db import DEFAULT_DB_ALIAS, Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
+
+_thread = threading.local()
+
+
+def _lease_connection() -> BaseDatabaseWrapper:
+    """The connection on which the leases of this thread's steps are renewed."""
+    if not hasattr(_thread, "lease_connection"):
+        _thread.lease_connection = connections.create_connection(DEFAULT_DB_ALIAS)
+        _thread.lease_connection.inc_thread_sharing()
+    database: BaseDatabaseWrapper = _thread.lease_connection
+    return database
+
+
+def keep_between_steps() -> list[BaseDatabaseWrapper]:
+    """Leave it to the caller to close this thread's two connections, from any thread."""
+    _thread.keeps = True
+    connections[DEFAULT_DB_ALIAS].inc_thread_sharing()
+    return [connections[DEFAULT_DB_ALIAS], _lease_connection()]
+
+
+def release() -> None:
+    if not getattr(_thread, "keeps", False):
+        _lease_connection().close()
+
+
+def reserve() -> None:
+    """Open both connections that a step needs, or neither. With only the first, it would start and lose its lease."""
+    own, lease = connections[DEFAULT_DB_ALIAS], _lease_connection()
+    try:
+        own.ensure_connection()
+        if lease.connection is not None and not lease.is_usable():
+            lease.close()
+        lease.ensure_connection()
+    except Error:
+        own.close()
+        lease.close()
+        raise
+
+
+def reserved() -> BaseDatabaseWrapper | None:
+    """The lease's connection, if `reserve` has opened it."""
+    database: BaseDatabaseWrapper | None = getattr(_thread, "lease_connection", None)
+    return database if database and database.connection is not None else None
+
+
+def refusal_of_a_slot() -> str:
+    """The database's words, if it would now refuse a slot its two connections."""
+    try:
+        with ExitStack() as stack:
+            for _ in range(2):
+                stack.enter_context(closing(connections.create_connection(DEFAULT_DB_ALIAS))).ensure_connection()
+    except Error as error:
+        return str(error).strip().rpartition("FATAL:")[2].strip()
+    return ""
 
 
 def reset_sessions() -> None:

@@ -4,14 +4,25 @@ from datetime import timedelta
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.db.models import F
 from django.db.models.functions import Now
 
+from jobs import conf
+
 HEARTBEAT_SECONDS = 3.0
+
+
+def stuck_after() -> timedelta:
+    """A worker that has been stalled for this long is stuck."""
+    return max(conf.lease(), timedelta(seconds=3 * HEARTBEAT_SECONDS))
 
 
 class ProcessQuerySet(models.QuerySet["Process"]):
     def alive(self) -> "ProcessQuerySet":
         return self.filter(seen_at__gt=Now() - timedelta(seconds=4 * HEARTBEAT_SECONDS))
+
+    def stuck(self) -> "ProcessQuerySet":
+        return self.alive().filter(stalled_since__lt=F("seen_at") - stuck_after())
 
 
 class Process(models.Model):
@@ -25,6 +36,12 @@ class Process(models.Model):
     queues = ArrayField(models.TextField(), default=list)
     draining = models.BooleanField(default=False)
     broker_error = models.TextField(blank=True, help_text="From a scheduler: why it cannot reach the broker.")
+    stalled_since = models.DateTimeField(
+        null=True, blank=True, help_text="Since when steps have waited while it had a free slot and took none."
+    )
+    database_error = models.TextField(
+        blank=True, default="", db_default="", help_text="From a stalled worker: why it gets no more connections."
+    )
     started_at = models.DateTimeField(db_default=Now())
     seen_at = models.DateTimeField(db_default=Now())
 
@@ -36,3 +53,7 @@ class Process(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.stalled_since is not None and self.stalled_since < self.seen_at - stuck_after()

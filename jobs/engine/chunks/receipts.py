@@ -3,11 +3,14 @@
 import json
 import threading
 from collections.abc import Collection
+from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
 
 from jobs.definition.errors import BadRecord
+from jobs.engine.retries import retry_transient
 from jobs.engine.secrets import Redactor
+from jobs.isolation import read_committed
 from jobs.models import Receipt
 
 
@@ -22,20 +25,18 @@ class StoredReceipts:
 
     def lookup(self, keys: Collection[str]) -> dict[str, BadRecord | None]:
         self._in_chunk.update(keys)
-        with self._lock, self._connection.cursor() as cursor:
-            cursor.execute(
-                "SELECT key, refusal FROM batch_receipt WHERE instance_id = %s AND key = ANY(%s)",
-                [self._instance_id, list(keys)],
-            )
-            return {key: _refusal_from(text) if text else None for key, text in cursor.fetchall()}
+        rows = self._run(
+            "SELECT key, refusal FROM batch_receipt WHERE instance_id = %s AND key = ANY(%s)",
+            [self._instance_id, list(keys)],
+        )
+        return {key: _refusal_from(text) if text else None for key, text in rows}
 
     def add(self, key: str, refusal: BadRecord | None = None) -> None:
         self._in_chunk.add(key)
-        with self._lock, self._connection.cursor() as cursor:
-            cursor.execute(
-                "INSERT INTO batch_receipt (instance_id, key, refusal) VALUES (%s, %s, %s) ON CONFLICT DO NOTHING",
-                [self._instance_id, key, self._text_of(refusal) if refusal else None],
-            )
+        self._run(
+            "INSERT INTO batch_receipt (instance_id, key, refusal) VALUES (%s, %s, %s) ON CONFLICT DO NOTHING",
+            [self._instance_id, key, self._text_of(refusal) if refusal else None],
+        )
 
     def settle(self) -> None:
         """Drop the chunk's receipts in its transaction, whose checkpoint and skips take their place."""
@@ -45,6 +46,17 @@ class StoredReceipts:
 
     def close(self) -> None:
         self._connection.close()
+
+    def _run(self, sql: str, values: list[Any]) -> list[Any]:
+        """A receipt that was lost with its connection would have its call made twice."""
+
+        def run() -> list[Any]:
+            with read_committed(self._connection), self._connection.cursor() as cursor:
+                cursor.execute(sql, values)
+                return cursor.fetchall() if cursor.description else []
+
+        with self._lock:
+            return retry_transient(run, self._connection)
 
     def _text_of(self, refusal: BadRecord) -> str:
         """A service's answer may quote the secret that it was called with."""
