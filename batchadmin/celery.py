@@ -5,7 +5,7 @@ from typing import Any
 
 from celery import Celery, signals
 from django.core.exceptions import ImproperlyConfigured
-from django.db import close_old_connections, connections
+from django.db import connections
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "batchadmin.settings")
 
@@ -27,13 +27,6 @@ def load_transport() -> None:
 @signals.setup_logging.connect
 def keep_djangos_logging(**_: Any) -> None:
     """Celery leaves logging alone when this signal has a receiver."""
-
-
-# Celery looks after Django's connections in forked children only, and ours are spawned.
-@signals.task_prerun.connect
-def check_connections(**_: Any) -> None:
-    """The one that was kept may not have outlived a restart of the database."""
-    close_old_connections()
 
 
 @signals.task_postrun.connect

@@ -41,7 +41,7 @@ def run(arguments: list[str]) -> None:
     command = arguments[0] if arguments else "help"
     if command == "makemigrations" and settings.BATCHADMIN_PRIVATE_DATABASE:
         database["ENGINE"] = "django.db.backends.dummy"  # Writing migrations is no reason to start a server.
-    if command not in SCHEMA_COMMANDS:
+    if command not in SCHEMA_COMMANDS and command != "slot":  # A slot's worker has seen to it.
         schema.prepare_on_first_connection()
     if command == "job":
         _load_quickly()

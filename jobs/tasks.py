@@ -2,6 +2,7 @@
 
 import logging
 import os
+import random
 import signal
 import sys
 import threading
@@ -13,13 +14,17 @@ from typing import Any
 
 from billiard import current_process, util
 from celery import Task, shared_task, signals
+from django.db import Error
 
-from jobs.engine import dispatch, runner
+from jobs import conf
+from jobs.engine import dispatch, runner, sessions
 from jobs.engine.errors import StepError, is_transient
 from jobs.engine.presence import WorkerPresence
+from jobs.models import StepExecution
 
 logger = logging.getLogger(__name__)
 _presences: list[WorkerPresence] = []
+_shutting_down = threading.Event()
 
 
 # The lease, not the broker, brings a step back after a crash. A late acknowledgement would only start second copies,
@@ -34,8 +39,11 @@ _presences: list[WorkerPresence] = []
 )
 def run_step(self: "Task[[int], None]", step_id: int) -> None:
     try:
-        with _draining_on_sigterm() as drain:
-            runner.run_step(step_id, self.request.hostname or "", drain)
+        with _draining_on_sigterm() as drain, _connected(drain):
+            if drain.is_set():
+                dispatch.announce(StepExecution.objects.filter(pk=step_id))  # For a worker that stays.
+            else:
+                runner.run_step(step_id, self.request.hostname or "", drain)
     except Exception as problem:  # noqa: BLE001 - Celery would log its message and its causes', records and all
         error = problem.error if isinstance(problem, StepError) else problem
         what = error if is_transient(error) else type(error).__name__
@@ -44,12 +52,30 @@ def run_step(self: "Task[[int], None]", step_id: int) -> None:
 
 
 @contextmanager
+def _connected(drain: threading.Event) -> Iterator[None]:
+    """Wait for a step's connections. Meanwhile the step stays queued, for any slot that has them."""
+    deadline = time.monotonic() + conf.lease().total_seconds()
+    while True:
+        try:
+            sessions.reserve()
+            break
+        except Error:
+            if time.monotonic() > deadline or drain.is_set():
+                raise
+            time.sleep(random.uniform(0.2, 1))  # noqa: S311 - so that two slots do not keep getting one each
+    try:
+        yield
+    finally:
+        sessions.release()
+
+
+@contextmanager
 def _draining_on_sigterm() -> Iterator[threading.Event]:
     """A service manager may signal every process of a worker, and a pool child would then die in mid-chunk."""
-    drain = threading.Event()
     if current_process().name == "MainProcess" or threading.current_thread() is not threading.main_thread():
-        yield drain
+        yield _shutting_down
         return
+    drain = threading.Event()
     previous = signal.signal(signal.SIGTERM, lambda *_: drain.set())
     try:
         yield drain
@@ -76,16 +102,22 @@ def _die_with_the_worker_and_no_sooner(**_: Any) -> None:
 
 
 @signals.worker_ready.connect
-def _arrive(sender: Any, **_: Any) -> None:
+def arrive(sender: Any, **_: Any) -> None:
+    from celery.worker.state import active_requests
+
+    def other_tasks() -> int:
+        return sum(request.name != dispatch.TASK for request in tuple(active_requests))
+
     queues = list(sender.app.amqp.queues.consume_from)
     if sender.app.conf.task_default_queue in queues:
         queues.append("")  # How a step that names no queue is stored.
-    _presences.append(WorkerPresence(sender.hostname, sender.controller.concurrency, queues))
+    _presences.append(WorkerPresence(sender.hostname, sender.controller.concurrency, queues, other_tasks))
     _presences[-1].start()
 
 
 @signals.worker_shutting_down.connect
 def _drain(**_: Any) -> None:
+    _shutting_down.set()
     for presence in _presences:
         presence.drain()
 

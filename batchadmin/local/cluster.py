@@ -24,7 +24,7 @@ SOCKET = f".s.PGSQL.{PORT}"
 
 TUNING = """
 # batchadmin: sized for bulk loads. Commits stay durable.
-max_connections = 200
+max_connections = 320
 shared_buffers = 256MB
 wal_buffers = 32MB
 work_mem = 16MB

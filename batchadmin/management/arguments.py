@@ -21,3 +21,15 @@ def add_concurrency(parser: ArgumentParser) -> None:
         default=min(max(os.cpu_count() or 1, 2), 8),
         help="How many steps the worker runs at once. Default: one per core, from 2 to 8.",
     )
+
+
+def add_queues(parser: ArgumentParser) -> None:
+    from batchadmin.celery import app
+
+    default = app.conf.task_default_queue
+    parser.add_argument(
+        "--queues",
+        type=lambda text: [queue.strip() for queue in text.split(",") if queue.strip()] or [default],
+        default=default,
+        help='Comma-separated queues to serve. Default: "%(default)s", which has the steps that name none.',
+    )

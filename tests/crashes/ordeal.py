@@ -78,11 +78,23 @@ class Ordeal:
         self.worker.kill()
         self.worker = self.start_worker()
 
-    def kill_pool_children(self):
-        children = self.pool_children()
+    def kill_pool_children(self, sparing=()):
+        children = set(self.pool_children()) - set(sparing)
         assert children
         for pid in children:
             os.kill(pid, signal.SIGKILL)
+
+    def kill_idle_pool_children(self):
+        """The job has a partition for each of two slots, so a worker with four has two to spare."""
+        self._terminate(self.worker)
+        self.worker = self.site.start("worker", "--concurrency=4")
+        self.await_progress()
+        idle = set(self.pool_children()) - self._busy()
+        assert idle
+        for pid in idle:
+            os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: len(set(self.pool_children()) - idle) == 4, "new children", timeout=self.patience)
+        self.kill_pool_children(sparing=set(self.pool_children()) - self._busy())  # So the job needs the new ones.
 
     def freeze_worker(self):
         """SIGSTOP until its steps have been taken over and have gone on elsewhere, then SIGCONT."""
@@ -148,6 +160,9 @@ class Ordeal:
         assert sorted(int(text.rstrip("x")) for text in stored) == sorted(unusable)
         return step
 
+    def _busy(self):
+        return {int(path.read_text()) for path in self.site.cwd.glob("*.pid")}
+
     def _freeze(self):
         processes = [self.worker.pid, *self.pool_children()]
         for pid in processes:
@@ -175,6 +190,7 @@ class Ordeal:
 FAULTS = [
     Ordeal.kill_worker,
     Ordeal.kill_pool_children,
+    Ordeal.kill_idle_pool_children,
     Ordeal.freeze_worker,
     Ordeal.freeze_worker_in_mid_write,
     Ordeal.terminate_worker,

@@ -1,6 +1,5 @@
 import json
 import signal
-import time
 
 import pytest
 import redis
@@ -101,7 +100,7 @@ def test_a_child_that_replaced_a_lost_one_is_left_to_finish_when_its_worker_shut
 
     ordeal.worker.send_signal(signal.SIGTERM)
     wait_for(lambda: ordeal.site.sql("SELECT 1 FROM batch_stepexecution WHERE request = 'drain'"), "the shutdown")
-    time.sleep(2)  # Time for the pool's threads to end.
+    wait_for(lambda: len(ordeal.pool_children()) == 1, "the idle child to exit")
     ordeal.brake.unlink()
 
     assert (ordeal.worker.wait(timeout=60), ordeal.status()) == (0, "COMPLETED")

@@ -68,6 +68,8 @@ def test_a_second_ctrl_c_does_not_wait_for_the_chunk(install):
 
     up.press_ctrl_c()
     up.wait_for_output("Stopping")
+    wait_for(lambda: len(up.pool_children()) == 1, "the idle slot to exit")
+    up.pool_children()[0].suspend()  # So it cannot end itself.
     up.press_ctrl_c()
 
     assert up.wait(90) == 0

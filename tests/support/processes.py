@@ -70,7 +70,7 @@ class Background(subprocess.Popen):
 
     def pool_children(self):
         """The processes in which a worker runs its steps."""
-        return self.descendants("billiard.spawn")
+        return self.descendants(" slot worker-")
 
     def press_ctrl_c(self):
         os.killpg(self.pid, signal.SIGINT)

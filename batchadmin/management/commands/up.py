@@ -12,7 +12,7 @@ from django.db import connection
 from batchadmin import schema, web
 from batchadmin.checks import require_broker, require_safe_settings
 from batchadmin.local import locks
-from batchadmin.local.supervisor import Child, Supervisor
+from batchadmin.local.supervisor import Child, SupervisingChild, Supervisor
 from batchadmin.management import arguments
 from jobs.definition import registry
 
@@ -46,7 +46,8 @@ class Command(BaseCommand):
         with Supervisor(self.say) as supervisor:
             socket = listener.fileno()
             supervisor.start(Child("serve", "--skip-checks", f"--fd={socket}", pass_fds=[socket]))
-            supervisor.start(Child("worker", "--skip-checks", f"--concurrency={concurrency}", f"--queues={queues()}"))
+            options = (f"--concurrency={concurrency}", f"--queues={queues()}")
+            supervisor.start(SupervisingChild("worker", "--skip-checks", *options))
             supervisor.start(Child("scheduler", reports_ready=False))
             if supervisor.wait_until_ready():
                 self.welcome(web.address(listener))

@@ -1,5 +1,6 @@
 """A job in which a lost or a doubled record would show: its table has no unique key, and it writes a file too."""
 
+import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,7 @@ class Endure(Job, name="endure"):
 
     @chunked(size=50, skip=Skip(limit=1_000_000), partitions=by_file("folder"))
     def load(self):
+        Path(f"{self.partition.name}.pid").write_text(str(os.getpid()))
         writer = CompositeWriter(TableWriter("entries"), CsvWriter(self.output("entries.csv")))
         return Pipeline(reader=CsvReader(self.partition, Entry), processor=process, writer=writer)
 

@@ -1,11 +1,18 @@
+import logging
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
-from django.db import connection
+from django.db import connection, transaction
 
 from jobs import Job, Pipeline, chunked, tasklet
 from tests.support.probe.models import Number
+
+
+def wait_until(name):
+    while not Path(name).exists():
+        time.sleep(0.02)
 
 
 class Touch(Job, name="touch"):
@@ -33,10 +40,65 @@ class Count(Job, name="count"):
     def count(self):
         def pause(value):
             if value == 15:
+                Path("pid").write_text(str(os.getpid()))
                 Path("waiting").touch()
-                while not Path("go").exists():
-                    time.sleep(0.02)
+                wait_until("go")
             time.sleep(0.02 if value % 10 == 9 else 0)
             return Number(value=value)
 
         return Pipeline(reader=range(100), processor=pause, writer=Number.objects.bulk_create)
+
+
+class Talk(Job, name="talk"):
+    """Logs a line, and another once the file `go` is there. It ends once `end` is."""
+
+    @tasklet()
+    def talk(self):
+        logging.getLogger(__name__).info("first")
+        wait_until("go")
+        logging.getLogger(__name__).info("middle")
+        wait_until("end")
+        logging.getLogger(__name__).info("last")
+
+
+class Deaf(Job, name="deaf"):
+    """Never ends, whatever is raised in it."""
+
+    @tasklet()
+    def deaf(self):
+        Path("waiting").touch()
+        while True:
+            with suppress(BaseException):
+                time.sleep(60)
+
+
+class Slow(Job, name="slow"):
+    """Each of four partitions writes its number, in a chunk that lasts until its lease has been renewed."""
+
+    @chunked(size=10, exactly_once=True, partitions=lambda job: [0, 1, 2, 3])
+    def slow(self):
+        def process(value):
+            Number.objects.exists()  # The chunk's transaction begins.
+            time.sleep(2)
+            return Number(value=value)
+
+        return Pipeline(reader=[self.partition], processor=process, writer=Number.objects.bulk_create)
+
+
+class Isolation(Job, name="isolation"):
+    @tasklet()
+    def isolation(self):
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SHOW transaction_isolation")
+            Path("isolation").write_text(cursor.fetchone()[0])
+
+
+class Interrupt(Job, name="interrupt"):
+    @chunked()
+    def interrupt(self):
+        def process(value):
+            if value == 7:
+                raise KeyboardInterrupt
+            return value
+
+        return Pipeline(reader=range(1, 10), processor=process, writer=len)

@@ -1,0 +1,1 @@
+"""A worker: a main process, and a process for each slot."""
