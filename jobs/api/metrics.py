@@ -86,6 +86,7 @@ class Repository(Collector):
         yield _gauge(
             "processes", "Workers and schedulers that are alive.", {(k,): n for k, n in counts.items()}, "kind"
         )
+        yield _gauge("stuck_workers", "Workers that take none of the steps that wait.", {(): alive.stuck().count()})
         slots = alive.filter(draining=False).aggregate(slots=Sum("slots", default=0))["slots"]
         yield _gauge("worker_slots", "How many steps the workers can run at once.", {(): slots})
         steps = StepExecution.objects.live().filter(execution__inline=False)

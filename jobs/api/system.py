@@ -3,12 +3,13 @@
 from datetime import datetime
 from typing import Any
 
-from ninja import Query
+from ninja import Field, Query
 
 from jobs.api.auth import Request
 from jobs.api.routes import Document, Given, Number, Page, Paging, Routes, Text, one_of
 from jobs.models import Alert, AuditEntry, Process, StepExecution
 from jobs.operations.access import Permission
+from jobs.operations.health import why_stuck
 from jobs.operations.unattended import alerts
 
 routes = Routes("System")
@@ -35,6 +36,8 @@ class Worker(Document):
     started_at: datetime
     seen_at: datetime
     reaches_broker: bool
+    is_stuck: bool = Field(description="It has a free slot, but takes none of the steps that wait.")
+    why_stuck: str | None
     steps: list[RunningStep]
 
 
@@ -81,11 +84,13 @@ def list_workers(request: Request) -> Any:
     )
     return [
         {
-            **{name: value for name, value in process.items() if name in Worker.model_fields},
-            "reaches_broker": not process["broker_error"],
-            "steps": [step for step in steps if step["worker"] == process["name"]],
+            **{name: value for name, value in vars(process).items() if name in Worker.model_fields},
+            "reaches_broker": not process.broker_error,
+            "is_stuck": process.is_stuck,
+            "why_stuck": why_stuck(process) if process.is_stuck else None,
+            "steps": [step for step in steps if step["worker"] == process.name],
         }
-        for process in Process.objects.alive().order_by("kind", "name").values()
+        for process in Process.objects.alive().order_by("kind", "name")
     ]
 
 

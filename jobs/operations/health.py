@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from django.contrib.postgres.aggregates import ArrayAgg
+from django.core.management import get_commands
 from django.db.models import Count, Min, Q, QuerySet
 from django.db.models.functions import Now
 
@@ -29,6 +30,8 @@ class Health:
     """Slots in use, by worker."""
     busy_in_view: int
     """Slots in use, not counting those of jobs that are hidden from the actor."""
+    stuck_workers: list[Process]
+    """Those of the workers that have a free slot, and take none of the steps that wait."""
 
     @property
     def slots(self) -> int:
@@ -48,8 +51,12 @@ class Health:
             return Delay(f"No worker takes steps from {name}. Start one that does, and this goes on by itself.", True)
         if self.broker_error:
             return Delay("The broker cannot be reached, so no worker can be told. This goes on once it is back.", True)
-        if all(self.busy[worker.name] >= worker.slots for worker in suitable):
-            return Delay("Every worker that could run it is busy. It goes on when one has a free slot.")
+        taking = [worker for worker in suitable if worker not in self.stuck_workers]
+        if not taking:
+            return Delay(f"Every worker that could run it is stuck. {why_stuck(suitable[0])}", True)
+        if all(self.busy[worker.name] >= worker.slots for worker in taking):
+            state = "busy" if taking == suitable else "busy or stuck"
+            return Delay(f"Every worker that could run it is {state}. It goes on when one has a free slot.")
         if not self.schedulers:
             return Delay("A worker is free. If its message was lost, this waits until a scheduler is running.")
         return Delay("A worker is free, and is about to take it.")
@@ -95,6 +102,20 @@ class Health:
         return Delay(f"{worker or 'Its worker'} has gone silent. {cure}", True)
 
 
+def why_stuck(worker: Process) -> str:
+    if worker.database_error:
+        return (
+            f"The database refuses it more connections: {worker.database_error.rstrip('.')}. "
+            "Each busy slot needs two. Raise the limit, or run fewer slots."
+        )
+    cure = (
+        "It replaces its free slots by itself. If that does not help, look in its log, and check its `BROKER_URL`."
+        if "worker" in get_commands()  # A host project runs Celery's own.
+        else "Look in its log, and restart it."
+    )
+    return f"It has a free slot, but takes none of the steps that wait. {cure}"
+
+
 def health(actor: Actor) -> Health:
     actor.require(Permission.VIEW_RUNS)
     alive = list(Process.objects.alive().order_by("name"))
@@ -108,4 +129,5 @@ def health(actor: Actor) -> Health:
         schedulers=[each for each in alive if each.kind == Process.Kind.SCHEDULER],
         busy=Counter(worker for worker, _ in steps),
         busy_in_view=sum(job_name not in actor.hidden_jobs for _, job_name in steps),
+        stuck_workers=[worker for worker in workers if worker.is_stuck],
     )

@@ -1,3 +1,6 @@
+from datetime import timedelta
+
+from django.db.models.functions import Now
 from prometheus_client.parser import text_string_to_metric_families
 
 from jobs.engine import presence
@@ -37,3 +40,14 @@ def test_the_metrics_need_a_token_and_hide_what_its_user_may_not_see(caller, his
     assert admin_client.get("/metrics").status_code == 401
     assert caller().client.get("/metrics").status_code == 403
     assert [name for name in scrape(caller("Viewer")) if "wages" in name] == []
+
+
+def test_a_stuck_worker_shows_in_the_metrics_and_among_the_workers(api):
+    presence.report("slow", "worker", slots=1, stalled_since=Now() - timedelta(seconds=5))
+    presence.report("stuck", "worker", slots=1, stalled_since=Now() - timedelta(minutes=5))
+
+    assert scrape(api)[("stuck_workers",)] == 1
+    assert [(each["is_stuck"], bool(each["why_stuck"])) for each in api.get("/workers")] == [
+        (False, False),
+        (True, True),
+    ]

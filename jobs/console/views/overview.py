@@ -10,7 +10,7 @@ from jobs.console.unattended import summaries
 from jobs.models import JobExecution, SkipCause, Status
 from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
-from jobs.operations.health import health
+from jobs.operations.health import health, why_stuck
 
 MOST_ROWS = 6
 MOST_LIVE = 10
@@ -31,6 +31,7 @@ def overview(request: Request, actor: Actor) -> HttpResponse:
     skipping, skipping_count = _with_open_skips(actor)
     troubles = summaries.troubles(actor)
     outages = (not services.workers) + (not services.schedulers) + bool(services.broker_error)
+    outages += len(services.stuck_workers)
 
     runs = {run.execution: run for run in runs_of({*stuck, *overdue, *running, *failed, *skipping})}
     delays = services.delays([*stuck, *running])
@@ -38,6 +39,7 @@ def overview(request: Request, actor: Actor) -> HttpResponse:
     context = {
         "health": services,
         "things": outages + stuck_count + overdue_count + failed_count + len(troubles) + skipping_count,
+        "stuck_workers": [(worker, why_stuck(worker)) for worker in services.stuck_workers],
         "stuck": [(runs[each], delays.get(each.pk)) for each in stuck],
         "more_stuck": stuck_count - len(stuck),
         "overdue": [(runs[each], lateness[each.pk]) for each in overdue],

@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from jobs.console.pages import Request, page, render_live
 from jobs.models import Process, Status, StepExecution
 from jobs.operations.access import Actor, Permission
-from jobs.operations.health import health
+from jobs.operations.health import health, why_stuck
 
 
 @page(Permission.VIEW_RUNS)
@@ -25,7 +25,10 @@ def workers(request: Request, actor: Actor) -> HttpResponse:
     alive = [each.pk for each in (*services.workers, *services.schedulers)]
     context = {
         "health": services,
-        "workers": [(worker, _queue_names(worker), held.pop(worker.name, [])) for worker in services.workers],
+        "workers": [
+            (worker, _queue_names(worker), held.pop(worker.name, []), why_stuck(worker) if worker.is_stuck else "")
+            for worker in services.workers
+        ],
         "elsewhere": [step for others in held.values() for step in others],
         "queues": [(queue, services.delay_of_queue(queue["queue"])) for queue in queues],
         "silent": Process.objects.exclude(pk__in=alive).order_by("-seen_at")[:10],
