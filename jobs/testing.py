@@ -17,6 +17,7 @@ from jobs.definition.job import Job
 from jobs.definition.runtime import Setting, Skipped
 from jobs.definition.steps import Step
 from jobs.engine import recovery, storage
+from jobs.engine.errors import Unwind
 from jobs.engine.inline import run_here
 from jobs.engine.secrets import Redactor
 from jobs.models import JobExecution, StepExecution
@@ -124,7 +125,7 @@ def run_step(
     return replace(run_execution(execution, stop_after=stop_after, crash_after=crash_after), graph=graph)
 
 
-class _Crash(BaseException):
+class _Crash(Unwind):
     pass
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import jobs
 
 LAYERS = [
-    {"definition", "conf", "backlog"},
+    {"definition", "conf", "backlog", "isolation"},
     {"records"},
     {"models", "readers", "writers", "migrations"},
     {"engine"},

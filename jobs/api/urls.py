@@ -10,11 +10,12 @@ from django.views.generic import RedirectView
 
 from jobs.api.app import api, no_such_endpoint
 from jobs.api.metrics import metrics
+from jobs.isolation import read_committed
 
 
 def _on_its_own(view: Callable[..., Any]) -> Any:
     """A host project may put every view behind its login page, and in a transaction. These see to both themselves."""
-    return login_not_required(non_atomic_requests(never_cache(view)))
+    return login_not_required(non_atomic_requests(never_cache(read_committed()(view))))
 
 
 endpoints, app_name_of_api, namespace = api.urls

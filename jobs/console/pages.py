@@ -22,6 +22,7 @@ from django.views.decorators.http import require_http_methods
 from django_htmx.http import HTMX_STOP_POLLING, HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
+from jobs.isolation import read_committed
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Forbidden, NotFound, Refusal
 
@@ -47,7 +48,7 @@ def page(permission: Permission, methods: Sequence[str] = ("GET", "HEAD")) -> Ca
             if not request.user.is_authenticated:
                 return _ask_to_log_in(request)
             request.actor = Actor.of(request.user)
-            with timezone.override(_viewers_zone(request)):
+            with timezone.override(_viewers_zone(request)), read_committed():
                 try:
                     request.actor.require(permission)
                     _refuse_nul(request, arguments)

@@ -10,6 +10,7 @@ from django.db import transaction
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import Graph
 from jobs.engine import arguments, secrets
+from jobs.isolation import read_committed
 from jobs.models import JobExecution, JobInstance, Status
 from jobs.operations import identity, namesakes, preflight, starting
 from jobs.operations.access import Actor, Permission
@@ -20,6 +21,7 @@ from jobs.operations.restart.obstacles import check_restartable
 from jobs.operations.restart.resuming import restart_with
 
 
+@read_committed()
 def launch(
     actor: Actor,
     job_name: str,

@@ -16,6 +16,7 @@ from django.urls import get_script_prefix, set_script_prefix
 
 from jobs import conf
 from jobs.engine import dispatch, presence, recovery
+from jobs.isolation import read_committed
 from jobs.models import Process
 from jobs.models.processes import HEARTBEAT_SECONDS
 from jobs.operations.retention import Pruner
@@ -88,6 +89,7 @@ def _keep_doing(duties: list[Duty], stop: threading.Event) -> None:
     connection.close()
 
 
+@read_committed()
 def _perform_due(duties: list[Duty]) -> None:
     """One duty's trouble must not keep the others from being done."""
     for duty in duties:

@@ -32,13 +32,13 @@ def broken_rule(constraint: str, field: str = "") -> BadRecord:
     return BadRecord(f"{cause}.", field=field, cause=cause)
 
 
-def name_record(error: Exception, key: str) -> None:
+def name_record(error: BaseException, key: str) -> None:
     """Say which record an error that fails the step was met at. The error stays itself, for `Retry` to match."""
     vars(error)["record_key"] = key
     error.add_note(f"The record's key is {key}")
 
 
-def named_record(error: Exception) -> str | None:
+def named_record(error: BaseException) -> str | None:
     return vars(error).get("record_key")
 
 

@@ -76,8 +76,8 @@ class PerRecordWriter(Writer):
                         return
                 except BadRecord as fault:
                     faults[index] = refusal = fault
-                except Exception as error:
-                    if not self._setting.may_skip(error):
+                except BaseException as error:
+                    if not isinstance(error, Exception) or not self._setting.may_skip(error):
                         name_record(error, key)
                         raise
                     faults[index] = error

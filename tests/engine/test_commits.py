@@ -162,7 +162,7 @@ def test_on_commit_functions_run_after_their_own_chunk_and_only_if_it_commits(lo
     assert seen == [(0, [0, 1]), (1, [0, 1])]
 
 
-def test_each_transaction_has_the_claims_name_and_the_projects_isolation_level(load, monkeypatch):
+def test_each_transaction_has_the_claims_name_and_reads_what_is_committed(load, monkeypatch):
     monkeypatch.setitem(connection.settings_dict["OPTIONS"], "isolation_level", IsolationLevel.REPEATABLE_READ)
     connection.close()
     seen = set()
@@ -171,7 +171,7 @@ def test_each_transaction_has_the_claims_name_and_the_projects_isolation_level(l
     run = load(lambda _: seen.add(connection.connection.execute(query).fetchone()))
     connection.close()
 
-    assert (run.status, seen) == ("COMPLETED", {("batchadmin claim", "repeatable read")})
+    assert (run.status, seen) == ("COMPLETED", {("batchadmin claim", "read committed")})
 
 
 def test_a_job_that_a_test_runs_in_a_transaction_commits_nothing(load):

@@ -15,7 +15,7 @@ from jobs.definition.files import InputFile
 from jobs.definition.job import Job
 from jobs.definition.runtime import Setting, Update
 from jobs.definition.steps import Pipeline, Step
-from jobs.engine.errors import during
+from jobs.engine.errors import during, is_unwinding
 from jobs.models import Phase
 from jobs.readers import QueryReader
 from jobs.readers.base import Batch, Reader
@@ -90,13 +90,13 @@ class Feed:
         self._reader = reader
         self._reads_ahead = read_ahead and reader.reads_ahead
         self._size = 0
-        self._ahead: list[Batch | Exception | None] = []
+        self._ahead: list[Batch | BaseException | None] = []
 
     def take(self, size: int) -> Batch | None:
         self._size = size
         batch = self._ahead.pop() if self._ahead else self._read()
         with during(Phase.READ):
-            if isinstance(batch, Exception):
+            if isinstance(batch, BaseException):
                 raise batch
         return batch if batch and batch.records else None
 
@@ -110,12 +110,14 @@ class Feed:
         if self._reads_ahead and not self._ahead:
             self._ahead.append(self._read())
 
-    def _read(self) -> Batch | Exception | None:
+    def _read(self) -> Batch | BaseException | None:
         """An error is kept as a value, because it belongs to its own chunk and not to the one being written."""
         began = time.perf_counter()
         try:
             return self._reader.read(self._size)
-        except Exception as error:  # noqa: BLE001
+        except BaseException as error:
+            if is_unwinding(error):
+                raise
             return error
         finally:
             self.seconds += time.perf_counter() - began

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
+from jobs.isolation import read_committed
 from jobs.management.subcommands import browsing, pruning, repairing, running
 from jobs.management.subcommands.terminal import REFUSED, Subcommands, Terminal
 from jobs.operations.refusals import Refusal
@@ -21,6 +22,7 @@ class Command(BaseCommand):
         for module in (running, browsing, repairing, pruning):
             module.register(subcommands)
 
+    @read_committed()
     def handle(self, *args: Any, **options: Any) -> None:
         terminal = Terminal(self.stdout, self.stderr, as_json=options.get("json", False))
         try:
