@@ -62,7 +62,7 @@ class Console(Interface):
         return self._launch(path, "dry_run").text
 
     def launch(self, path):
-        return execution_of(self._launch(path, "new"))
+        return execution_of(self._launch(path, "launch"))
 
     def restart(self, execution, limit):
         return execution_of(self.web.submit(f"/executions/{execution}/restart/", {"_-skip_limit": limit}))

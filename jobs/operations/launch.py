@@ -11,6 +11,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import Graph
 from jobs.engine import arguments, secrets
 from jobs.engine.conflicts import Code, Conflict
+from jobs.isolation import read_committed
 from jobs.models import JobExecution, JobInstance
 from jobs.operations import admission, identity, preflight, starting
 from jobs.operations.access import Actor, Permission
@@ -58,6 +59,7 @@ class Launch:
         yield from (conflict for conflict in found if conflict.code not in settled)
 
 
+@read_committed()
 def launch(
     actor: Actor,
     job_name: str,

@@ -29,7 +29,13 @@ class OtherReader(CsvReader):
 
 
 READERS, DELIMITERS = (CsvReader, OtherReader), ",;"
-CODE = {"size": (1, 2, 3), "name": ("a.csv", "b.csv"), "default": ("north", "south"), "reader": READERS, "delimiter": DELIMITERS}
+CODE = {
+    "size": (1, 2, 3),
+    "name": ("a.csv", "b.csv"),
+    "default": ("north", "south"),
+    "reader": READERS,
+    "delimiter": DELIMITERS,
+}
 
 
 class History:

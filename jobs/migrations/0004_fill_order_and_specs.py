@@ -79,7 +79,7 @@ def digest(value: Any) -> str:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("batch", "0002_order_and_specs")]
+    dependencies = [("batch", "0003_order_and_specs")]
 
     operations = [
         migrations.RunSQL(FILL, migrations.RunSQL.noop),
