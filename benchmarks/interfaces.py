@@ -62,7 +62,7 @@ class Console(Interface):
         return self._launch(path, "dry_run").text
 
     def launch(self, path):
-        return execution_of(self._launch(path, "launch"))
+        return execution_of(self._launch(path, "launch", _choice="new"))
 
     def restart(self, execution, limit):
         return execution_of(self.web.submit(f"/executions/{execution}/restart/", {"_-skip_limit": limit}))
@@ -74,9 +74,9 @@ class Console(Interface):
         self.web.submit(f"/skips/upload/?execution={execution}", {}, file=("fixed.csv", io.BytesIO(corrected)))
         self.web.submit(f"/skips/replay/?execution={execution}", {"expected": count})
 
-    def _launch(self, path, action):
+    def _launch(self, path, action, **fields):
         with path.open("rb") as file:
-            return self.web.submit(f"/jobs/{JOB}/launch/", {"_action": action}, **{"source:upload": file})
+            return self.web.submit(f"/jobs/{JOB}/launch/", {"_action": action, **fields}, **{"source:upload": file})
 
 
 class CommandLine(Interface):

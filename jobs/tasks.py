@@ -108,9 +108,7 @@ def arrive(sender: Any, **_: Any) -> None:
     def other_tasks() -> int:
         return sum(request.name != dispatch.TASK for request in tuple(active_requests))
 
-    queues = list(sender.app.amqp.queues.consume_from)
-    if sender.app.conf.task_default_queue in queues:
-        queues.append("")  # How a step that names no queue is stored.
+    queues = dispatch.as_stored(list(sender.app.amqp.queues.consume_from))
     _presences.append(WorkerPresence(sender.hostname, sender.controller.concurrency, queues, other_tasks))
     _presences[-1].start()
 

@@ -12,6 +12,7 @@ from batchadmin.examples.models import Person
 from jobs.definition import registry
 from jobs.definition.job import declared
 from jobs.models import JobExecution
+from jobs.operations.refusals import Refusal
 from jobs.testing import run_job
 
 ROOT = Path(__file__).parents[1]
@@ -66,6 +67,15 @@ def test_flows_and_partitions(run_samples):
 
     assert list(run_job("nightly").steps) == ["fetch", "load", "index", "size", "vacuum"]
     assert len(run_job("export_people").output("people.csv").split()) == 21
+
+
+def test_the_order_of_runs(run_samples):
+    run_samples("docs/conflicts.md")
+    run_job("prices", {"day": "2026-01-02"})
+
+    assert run_job("prices", {"day": "2026-01-01", "supplier": "south"}).log == ["Merging 2026-01-01"]
+    with pytest.raises(Refusal, match="older values"):
+        run_job("prices", {"day": "2026-01-01"})
 
 
 def test_schedules_and_triggers(run_samples, tmp_path):

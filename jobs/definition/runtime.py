@@ -77,7 +77,7 @@ class OutputFile(Protocol):
     def add_part(self, data: bytes, records: int, summary: Any) -> None:
         """Save a part durably. It commits, or rolls back, with the chunk."""
 
-    def count_records(self) -> int:
+    def records_held(self) -> int:
         """How many records the parts of this step, or of this partition, hold."""
 
     def publish(self, assemble: Callable[[Sequence[Part], BinaryIO], None]) -> None:

@@ -24,8 +24,8 @@ class NoSuchFile(JobError):
 def use_stored(reader: Reader, entries: Entries) -> None:
     """A file that was uploaded again, because its first copy was lost, stands in for that copy."""
     if entries:
-        paths = {file.sha256: file.stored_at for file in reader.files if file.stored_at}
-        reader.files = [
+        paths = {file.sha256: file.stored_at for file in reader.input_files if file.stored_at}
+        reader.input_files = [
             arguments.input_file({**entry, "path": paths.get(entry["sha256"], entry["path"])}, verify=True)
             for entry in entries
         ]
@@ -40,16 +40,16 @@ def settle(attempt: Attempt, reader: Reader, was: Spec) -> list[dict[str, Any]]:
     has_begun = bool(was.files) and (row.read > 0 or correction.may_have_sent_more(row))
     if has_begun and (was.execution == row.execution_id or Code.FILE_CHANGED in row.execution.waived):
         use_stored(reader, was.files)
-    elif reader.files or has_begun:
+    elif reader.input_files or has_begun:
         if has_begun:
-            _hold_if_list_differs(attempt, was.files, reader.files)
+            _hold_if_list_differs(attempt, was.files, reader.input_files)
         earlier = {entry["name"]: entry for entry in was.files}
-        reader.files = [_stored(attempt, file, earlier.get(file.name)) for file in reader.files]
+        reader.input_files = [_stored(attempt, file, earlier.get(file.name)) for file in reader.input_files]
         if has_begun and list(map(_content, was.files)) != [
-            _content(arguments.entry_of(file)) for file in reader.files
+            _content(arguments.entry_of(file)) for file in reader.input_files
         ]:
-            _rebase(attempt, was.files, reader.files)
-    return list(map(arguments.entry_of, reader.files))
+            _rebase(attempt, was.files, reader.input_files)
+    return list(map(arguments.entry_of, reader.input_files))
 
 
 def _stored(attempt: Attempt, file: InputFile, earlier: Mapping[str, Any] | None) -> InputFile:
@@ -97,7 +97,7 @@ def _rebase(attempt: Attempt, entries: Entries, files: Sequence[InputFile]) -> N
     setting = replace(attempt.setting, dry_run=True)
     try:
         with old.built(partition) as before, new.built(partition) as after:
-            after.reader.files = before.reader.files = files
+            after.reader.input_files = before.reader.input_files = files
             use_stored(before.reader, entries)
             before.reader.open(None, setting)
             after.reader.open(None, setting)

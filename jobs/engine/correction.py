@@ -53,7 +53,7 @@ class Comparison:
 
     def run(self, old: Reader, new: Reader) -> Rebase:
         """Both readers are open at their start. Raises `BadFile` for the first record that may not differ."""
-        self._rebase.files = new.files
+        self._rebase.files = new.input_files
         self._compare(old, new)
         if may_have_sent_more(self._step):
             self._refuse_moves(old, new)

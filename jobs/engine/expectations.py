@@ -58,7 +58,7 @@ class Tally:
         return self._found < self._needed
 
     def count(self, pipeline: OpenPipeline) -> None:
-        self._files.update(file.name for file in pipeline.reader.files)
+        self._files.update(file.name for file in pipeline.reader.input_files)
         self._updates = bool(pipeline.writer.updates)
         feed = Feed(pipeline.reader)
         while self.is_short and (batch := feed.take(min(RECORDS_AT_ONCE, self._needed - self._found))):
@@ -107,7 +107,7 @@ def _check_launch_files(attempt: Attempt, step: Step) -> None:
         for planned in plan_of(job, step, values):
             with rehearse(job, step, values, context=None, partition=planned) as pipeline:
                 reader = pipeline.reader
-                if not (reader.files and {file.sha256 for file in reader.files} <= launched):
+                if not (reader.input_files and {file.sha256 for file in reader.input_files} <= launched):
                     return
                 tally.count(pipeline)
     except StepError:

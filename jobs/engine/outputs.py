@@ -69,7 +69,7 @@ class Outputs:
         part.records, part.summary = records, summary
         part.save()
 
-    def count_records(self, name: str) -> int:
+    def records_held(self, name: str) -> int:
         parts = self._parts().filter(name=name, partition_number=self._step.partition_number)
         return int(parts.aggregate(records=Sum("records", default=0))["records"])
 
@@ -195,8 +195,8 @@ class StepOutput:
     def add_part(self, data: bytes, records: int, summary: Any) -> None:
         self.outputs.add_part(self.name, io.BytesIO(data), records, summary)
 
-    def count_records(self) -> int:
-        return self.outputs.count_records(self.name)
+    def records_held(self) -> int:
+        return self.outputs.records_held(self.name)
 
     def publish(self, assemble: Callable[[Sequence[Part], BinaryIO], None]) -> None:
         self.outputs.join(self.name, assemble)

@@ -32,7 +32,7 @@ class NoOutput:
     def add_part(self, data: bytes, records: int, summary: Any) -> None:
         pass
 
-    def count_records(self) -> int:
+    def records_held(self) -> int:
         return 0
 
     def append(self, content: bytes | str) -> None:

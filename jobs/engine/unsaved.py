@@ -23,7 +23,7 @@ class Unsaved:
     def append(self, name: str, content: bytes) -> None:
         with self._lock, storage.explaining_full_disk(name):
             if name not in self._pieces:
-                folder = settings.FILE_UPLOAD_TEMP_DIR and str(settings.FILE_UPLOAD_TEMP_DIR)
+                folder = str(settings.FILE_UPLOAD_TEMP_DIR or "") or None
                 self._pieces[name] = tempfile.SpooledTemporaryFile(MOST_IN_MEMORY, dir=folder)  # noqa: SIM115
             self._pieces[name].seek(0, 2)
             self._pieces[name].write(content)

@@ -37,7 +37,7 @@ class Reader(ABC):
     reads_ahead = False
     """True if `read` never uses a database, so that it may run while the last chunk is being written."""
 
-    files: Sequence[InputFile] = ()
+    input_files: Sequence[InputFile] = ()
     """The files that it reads. Before `open`, the engine puts their stored copies here."""
 
     @property

@@ -68,7 +68,7 @@ class ControlledReader(FileReader):
     def reading(self, index: int, saved: Any) -> Reading:
         if not self.controls:
             return super().reading(index, saved)
-        reading = ControlledReading(self, self.files[index], self._setting, saved, self.controls)
+        reading = ControlledReading(self, self.input_files[index], self._setting, saved, self.controls)
         try:
             self.header = reading.record("header") if "header" in self.controls else None
         except BaseException:

@@ -41,7 +41,7 @@ class FileReader(Reader):
     """Reads files in name order. A subclass supplies the format's `Cursor`."""
 
     def __init__(self, files: Files, record: type, options: ReadOptions) -> None:
-        self.files = [_with_options(file, options) for file in _listed(files)]
+        self.input_files = [_with_options(file, options) for file in _listed(files)]
         self.schema = None if record is dict else schema_of(record)
         self.reads_ahead = not (self.schema and self.schema.runs_job_code)
         self._reading: Reading | None = None
@@ -51,7 +51,7 @@ class FileReader(Reader):
     def cursor(self, source: Source) -> Cursor[Any]: ...
 
     def reading(self, index: int, saved: Any) -> "Reading":
-        return Reading(self, self.files[index], self._setting, saved)
+        return Reading(self, self.input_files[index], self._setting, saved)
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
         self._setting = setting
@@ -63,7 +63,7 @@ class FileReader(Reader):
                 batch.checkpoint["file"] = self._index
                 batch.progress = (self._size_before + (batch.progress or 0) * self._weight(self._index)) / self._size
                 return batch
-            if self._index + 1 == len(self.files):
+            if self._index + 1 == len(self.input_files):
                 break
             self._go_to(self._index + 1, None)
         return None
@@ -105,19 +105,19 @@ class FileReader(Reader):
             self._size_before += self._weight(self._index)
         else:
             self._size_before: int = sum(map(self._weight, range(index)))
-            self._size = sum(map(self._weight, range(len(self.files))))
+            self._size = sum(map(self._weight, range(len(self.input_files))))
         self.close()
         self._index: int = index
-        if self.files:
+        if self.input_files:
             self._reading = self.reading(index, saved)
 
     def _weight(self, index: int) -> int:
-        return self.files[index].size or 1
+        return self.input_files[index].size or 1
 
     def _file_of(self, source: str) -> int:
-        if len(self.files) == 1:
+        if len(self.input_files) == 1:
             return 0
-        names = [file.name for file in self.files]
+        names = [file.name for file in self.input_files]
         for name in (source, source.rpartition(", sheet ")[0]):
             if name in names:
                 return names.index(name)
@@ -161,7 +161,7 @@ class Rereading:
         self._batches.close()
 
     def _split(self, reader: FileReader, setting: Setting) -> Generator[tuple[int, Callable[[int], dict[str, str]]]]:
-        for file in reader.files:
+        for file in reader.input_files:
             with closing(Reading(reader, file, setting, None)) as reading:
                 while (rows := reading.take(RECORDS_REREAD)).lines:
                     yield len(rows.lines), partial(reading.fields, rows)

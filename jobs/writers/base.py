@@ -75,7 +75,7 @@ class Writer(ABC):
         """
         return {"writer": type(self).__name__}
 
-    def count_records(self) -> int | None:
+    def records_held(self) -> int | None:
         """How many records it holds from all attempts at the step, if it can tell. The step's count has to agree."""
         return None
 

@@ -51,8 +51,8 @@ class FileWriter(Writer):
         """A header, a footer and the encoding are applied as the parts are joined, so they may change."""
         return {**super().describe(), "fields": list(self.fields or ()), "totals": list(self.totals)}
 
-    def count_records(self) -> int:
-        return self.output.count_records()
+    def records_held(self) -> int:
+        return self.output.records_held()
 
     def open(self, setting: Setting) -> None:
         self._time_zone = setting.time_zone

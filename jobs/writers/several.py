@@ -68,8 +68,8 @@ class CompositeWriter(WriterOfWriters):
     def __init__(self, *writers: Writer | Callable[[Chunk], Any]) -> None:
         super().__init__(map(as_writer, writers))
 
-    def count_records(self) -> int | None:
-        return min((count for writer in self.writers if (count := writer.count_records()) is not None), default=None)
+    def records_held(self) -> int | None:
+        return min((count for writer in self.writers if (count := writer.records_held()) is not None), default=None)
 
     def write(self, chunk: Chunk) -> Refusals:
         outcomes: list[dict[int, Exception | None]] = [{} for _ in self.writers]
@@ -116,8 +116,8 @@ class RoutingWriter(WriterOfWriters):
         self.routes = {route: writers[id(writer)] for route, writer in routes.items()}
         self.by = by
 
-    def count_records(self) -> int | None:
-        counts = [writer.count_records() for writer in self.writers]
+    def records_held(self) -> int | None:
+        counts = [writer.records_held() for writer in self.writers]
         return None if None in counts else sum(filter(None, counts))
 
     def write(self, chunk: Chunk) -> Refusals:

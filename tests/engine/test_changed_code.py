@@ -63,9 +63,9 @@ def test_partitions_whose_outputs_are_named_by_the_partition_and_the_moment_keep
 
 
 FORMATS = [
-    (lambda out: CsvWriter(out), lambda out: CsvWriter(out, delimiter=";"), 'delimiter was ",", and is now ";"'),
+    (CsvWriter, lambda out: CsvWriter(out, delimiter=";"), 'delimiter was ",", and is now ";"'),
     (lambda out: FixedWidthWriter(out, [2, 2]), lambda out: FixedWidthWriter(out, [3, 2]), "widths was [2, 2]"),
-    (lambda out: CsvWriter(out), lambda out: FixedWidthWriter(out, [3, 2]), "writer was"),
+    (CsvWriter, lambda out: FixedWidthWriter(out, [3, 2]), "writer was"),
 ]
 
 

@@ -29,7 +29,7 @@ def price(call: dict[str, Any]) -> dict[str, Any]:
     return {"id": call["id"], "cost": minutes * PER_MINUTE[call["abroad"]]}
 
 
-class MonthlyBilling(Job, name="monthly_billing"):
+class MonthlyBilling(Job, name="monthly_billing", independent=True):
     """Price a month's calls, and issue the statements.
 
     It shows partitions, parallel steps and a decider. Having no telephone network, it makes up the calls itself.

@@ -77,7 +77,7 @@ class Accounts:
             self._ledger.record(entry)
 
     def check_books(self) -> None:
-        held, written = self._writer.count_records(), self._row.written
+        held, written = self._writer.records_held(), self._row.written
         if held is not None and held != written:
             raise EngineError(
                 f"The step has written {written:,} records, but its output holds {held:,}. Its writer or its outputs "
