@@ -5,6 +5,8 @@
 - `install`: makes installations, to run real batchadmin processes in (tests/support/installation.py).
 """
 
+import subprocess
+
 import pytest
 from django.db import connection
 
@@ -51,3 +53,14 @@ def csv_file(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A folder that holds 256 kB."""
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", folder], check=False).returncode:
+        pytest.skip("This user may not mount a file system.")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)

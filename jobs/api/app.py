@@ -18,6 +18,7 @@ from jobs.operations.refusals import BadParameters, NotFound, Refusal
 
 STATUSES = {
     "bad_request": 400,
+    "storage_full": 507,
     "unauthenticated": 401,
     "forbidden": 403,
     "not_found": 404,

@@ -145,7 +145,7 @@ class Routes:
                 [method],
                 endpoint,
                 auth=[Token(*needed), Session(*needed)],
-                response={status: answer, frozenset({400, 401, 403, 404, 409, 413, 422}): Refused},
+                response={status: answer, frozenset({400, 401, 403, 404, 409, 413, 422, 507}): Refused},
                 operation_id=view.__name__,
                 summary=view.__name__.replace("_", " ").capitalize(),
                 openapi_extra={**extra, "parameters": [IDEMPOTENCY_KEY]} if takes_key else extra,

@@ -1,6 +1,5 @@
 """Every file that a step reads is a stored copy, and is checked."""
 
-import subprocess
 import threading
 from pathlib import Path
 
@@ -208,32 +207,23 @@ def test_a_launch_whose_commit_goes_through_after_its_answer_was_lost_keeps_its_
 
 
 @pytest.fixture
-def small_disk(tmp_path, settings):
-    """Storage that holds 256 kB."""
-    folder = tmp_path / "disk"
-    folder.mkdir()
-    mount = subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", folder], capture_output=True, check=False
-    )
-    if mount.returncode:
-        pytest.skip("This user may not mount a file system.")
-    backend = {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": {"location": folder}}
+def bytes_stored(small_disk, settings):
+    backend = {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": {"location": small_disk}}
     settings.STORAGES = {**settings.STORAGES, "batchadmin": backend}
-    yield lambda: sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-    subprocess.run(["umount", "--lazy", folder], check=True)
+    return lambda: sum(path.stat().st_size for path in small_disk.rglob("*") if path.is_file())
 
 
-def test_a_launch_that_fills_the_disk_is_refused_and_leaves_room_for_the_next(csv_file, small_disk):
+def test_a_launch_that_fills_the_disk_is_refused_and_leaves_room_for_the_next(csv_file, bytes_stored):
     refusal = refusal_of(run_job, loader(), {"source": csv_file(range(100_000), "large.csv")})
 
-    assert (str(refusal), small_disk()) == (
+    assert (str(refusal), bytes_stored()) == (
         "There is no room on the disk for large.csv. Free some space, and try again.",
         0,
     )
     assert run_job("load", {"source": csv_file([1, 2, 3])}).status == "COMPLETED"
 
 
-def test_a_join_that_fills_the_disk_fails_plainly_and_leaves_only_the_parts(small_disk):
+def test_a_join_that_fills_the_disk_fails_plainly_and_leaves_only_the_parts(bytes_stored):
     class Export(Job):
         @chunked()
         def export(self):
@@ -242,7 +232,7 @@ def test_a_join_that_fills_the_disk_fails_plainly_and_leaves_only_the_parts(smal
 
     run = run_job(deploy(Export))
 
-    assert (run.error, small_disk()) == (
+    assert (run.error, bytes_stored()) == (
         "There is no room on the disk for out.csv. Free some space, and try again.",
         150_000,
     )

@@ -17,3 +17,11 @@ def test_only_someone_who_is_logged_in_can_send_a_large_file(client, admin_clien
 
     assert (send(client, "/accounts/login/"), send(client, "/api/v1/uploads")) == (413, 401)
     assert (send(admin_client, LAUNCH), StoredFile.objects.count()) == (200, 0)
+
+
+def test_an_upload_for_which_the_disk_has_no_room_is_refused_before_it_is_read(admin_client, settings, small_disk):
+    settings.FILE_UPLOAD_TEMP_DIR = small_disk
+
+    response = admin_client.post(LAUNCH, {"source:upload": SimpleUploadedFile("a.csv", b"x" * 2**22)})
+
+    assert (response.status_code, "no room on the server's disk" in response.text) == (507, True)

@@ -3,14 +3,17 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 from django.db import IntegrityError
 
-from jobs import InputFile, Job, Schedule, Trigger, param, tasklet
+from jobs import InputFile, Job, Pipeline, Schedule, Trigger, chunked, param, tasklet
 from jobs.definition import registry
 from jobs.definition.errors import DefinitionError
 from jobs.engine import presence
 from jobs.models import AuditEntry, Firing, JobExecution, Process, StoredSchedule
 from jobs.operations.refusals import BadParameters, Forbidden, NotFound, Refusal
 from jobs.operations.unattended import schedules, timetable
-from tests.support.defining import OPERATOR, at_once, trace, traces
+from jobs.testing import Run
+from jobs.writers import ModelWriter
+from tests.support.defining import OPERATOR, at_once, numbers, trace, traces
+from tests.testapp.models.engine import Row
 
 
 def jan(day, hour=8, minute=0):
@@ -314,3 +317,42 @@ def test_a_scheduler_that_lacks_a_job_leaves_its_schedule_to_the_others_for_a_wh
 
     scheduler.tick(jan(1, 8, 6))
     assert outcomes() == [(1, "missed", True)]
+
+
+def nightly_prices():
+    class Prices(Job, name="prices"):
+        day: str
+        schedules = [Schedule("0 0 * * *", values={"day": "{today:%d}"})]
+
+        @chunked()
+        def load(self):
+            return Pipeline(reader=[{"id": 1, "number": int(self.day)}], writer=ModelWriter(Row, key="id"))
+
+
+def test_missed_firings_of_a_job_that_updates_rows_end_with_the_newest_values(scheduler):
+    nightly_prices()
+    scheduler.tick(jan(1, 9))
+    scheduler.tick(jan(4, 9))
+    missed = Firing.objects.filter(job_name="prices", needs_attention=True)
+    assert missed.count() == 3
+
+    while newest := missed.order_by("id").last():
+        schedules.retry(OPERATOR, newest.pk)
+        scheduler.work()
+
+    assert (numbers(), JobExecution.objects.filter(job_name="prices", status="COMPLETED").count()) == ([4], 3)
+
+
+def test_a_missed_firing_that_is_older_than_a_completed_one_is_held(scheduler):
+    nightly_prices()
+    scheduler.tick(jan(1, 9))
+    scheduler.tick(jan(4, 0))
+    schedules.retry(OPERATOR, Firing.objects.get(job_name="prices", due_at=jan(3, 0)).pk)
+    scheduler.work()
+    oldest, _ = JobExecution.objects.filter(status="FAILED").order_by("id")
+    assert numbers() == [4]
+
+    Run(oldest).restart(rerun_later=True)
+
+    latest = JobExecution.objects.filter(job_name="prices", is_latest=True)
+    assert (numbers(), list(latest.values_list("status", flat=True))) == ([4], ["COMPLETED"] * 4)
