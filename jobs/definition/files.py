@@ -31,13 +31,15 @@ class InputFile:
     options: ReadOptions = ReadOptions()
     stored_at: str = field(default="", repr=False, compare=False)
     """Its path in storage. Empty until it has been copied there."""
+    origin: str = field(default="", repr=False, compare=False)
+    """The path that it was made from."""
 
     @classmethod
     def at(cls, path: str | Path, options: ReadOptions | None = None) -> Self:
         """A file on this machine that is not a parameter. The step that reads it stores a copy as it starts."""
         path = Path(path)
         size = path.stat().st_size if path.exists() else 0  # Another worker may have stored it already.
-        return cls(path.name, size, lambda: path.open("rb"), options=options or ReadOptions())
+        return cls(path.name, size, lambda: path.open("rb"), options=options or ReadOptions(), origin=str(path))
 
     def __str__(self) -> str:
         return self.name

@@ -104,11 +104,14 @@ def wake(among: Q | None = None) -> None:
         execution=OuterRef("waits_for"), name=OuterRef("name"), parent=None, ended_at__isnull=False
     )
     waiting = StepExecution.objects.filter(among or Q(), waits_for__isnull=False)
-    due = waiting.filter(~Exists(ahead) | Q(Exists(passed), started_at__isnull=False))
-    for step_id, execution_id in due.values_list("id", "execution"):
+    requeue_waiting(waiting.filter(~Exists(ahead) | Q(Exists(passed), started_at__isnull=False)))
+
+
+def requeue_waiting(steps: StepQuerySet) -> None:
+    for step_id, execution_id in steps.values_list("id", "execution"):
         with brief_transaction():
             execution, step = lock(execution_id), StepExecution.objects.filter(pk=step_id)
-            if requeue(step.filter(status=Status.WAITING)):
+            if requeue(step.filter(status=Status.WAITING), started_at=None):  # Its wait is no part of its duration.
                 _hand_on(execution, step)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from jobs.definition.steps import StepKind
@@ -14,6 +15,7 @@ from jobs.engine.errors import StepError
 from jobs.engine.replay import originals
 from jobs.engine.spec import Spec, conflict_over
 from jobs.models import StepExecution
+from jobs.readers.base import LISTS
 
 COMPARED_FOR_REPLAY = ("reader", "table")
 """A replay makes a file of its own and fetches each row again, and is meant to run on mended code."""
@@ -25,6 +27,7 @@ def bind(attempt: Attempt, pipeline: OpenPipeline) -> dict[str, Any]:
     row, outputs = attempt.row, attempt.runtime.outputs
     was, now = Spec.stored_in(row), Spec.of(pipeline, attempt.redact)
     names = outputs.requested
+    now.leave_out_the_clock(partial(_build, attempt, row if row.partition_number else None))
     if row.read:
         _hold_if_any(attempt, was, was.differences(now))
         outputs.keep_names(was.outputs or outputs.names_of_parts(row.partition_number))
@@ -77,7 +80,10 @@ def _follow_siblings(attempt: Attempt, own: Spec, names: list[str]) -> list[str]
     siblings = StepExecution.objects.filter(execution=row.execution_id, name=row.name, partition_number__gt=0)
     first = siblings.earliest("partition_number")
     before = _spec_of(attempt, first)
-    _hold_if_any(attempt, shared, shared.differences(before))
+    # The first partition may have done its work by now, and so have no rows or other ids left to ask for.
+    differences = {name: sides for name, sides in shared.differences(before).items() if name != LISTS}
+    has_no_rows = None in (shared.source.get("query", ""), before.source.get("query", ""))
+    _hold_if_any(attempt, shared, {n: s for n, s in differences.items() if not (has_no_rows and n.startswith("query"))})
     if names == shared.outputs or not len(names) == len(shared.outputs) == len(before.outputs):
         return names
     mine, after = _spec_of(attempt, row).outputs, _spec_of(attempt, first).outputs
@@ -96,6 +102,12 @@ def _is_same_but_for_time(first_before: str, own: str, first_after: str) -> bool
 
 
 def _spec_of(attempt: Attempt, partition: StepExecution) -> Spec:
+    spec = _build(attempt, partition)
+    spec.leave_out_the_clock(partial(_build, attempt, partition))
+    return spec
+
+
+def _build(attempt: Attempt, partition: StepExecution | None) -> Spec:
     trial = attempt.another()
     with trial.built(partition) as pipeline:
         spec = Spec.of(pipeline, attempt.redact)

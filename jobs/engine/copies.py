@@ -6,11 +6,12 @@ from typing import Any
 
 from jobs.definition.errors import BadFile, JobError
 from jobs.definition.files import InputFile
-from jobs.engine import arguments, correction, storage
+from jobs.engine import arguments, correction, storage, values
 from jobs.engine.attempt import Attempt
 from jobs.engine.conflicts import Code, Conflict, Held, remedies_of_hold
 from jobs.engine.errors import StepError
 from jobs.engine.spec import Spec
+from jobs.models import FileCopy, StepExecution
 from jobs.readers.base import Reader
 
 Entries = Sequence[Mapping[str, Any]]
@@ -43,8 +44,7 @@ def settle(attempt: Attempt, reader: Reader, was: Spec) -> list[dict[str, Any]]:
     elif reader.input_files or has_begun:
         if has_begun:
             _hold_if_list_differs(attempt, was.files, reader.input_files)
-        earlier = {entry["name"]: entry for entry in was.files}
-        reader.input_files = [_stored(attempt, file, earlier.get(file.name)) for file in reader.input_files]
+        reader.input_files = [file if file.stored_at else _copy_of(attempt, file) for file in reader.input_files]
         if has_begun and list(map(_content, was.files)) != [
             _content(arguments.entry_of(file)) for file in reader.input_files
         ]:
@@ -52,26 +52,59 @@ def settle(attempt: Attempt, reader: Reader, was: Spec) -> list[dict[str, Any]]:
     return list(map(arguments.entry_of, reader.input_files))
 
 
-def _stored(attempt: Attempt, file: InputFile, earlier: Mapping[str, Any] | None) -> InputFile:
-    if file.stored_at:
-        return file
+def _copy_of(attempt: Attempt, file: InputFile) -> InputFile:
+    """Each execution looks at a path once, however many partitions or workers read it."""
+    row = attempt.row
+    key = {
+        "instance_id": row.execution.instance_id,
+        "step": row.name,
+        "origin": values.digest(file.origin or file.name),
+    }
+    known = FileCopy.objects.filter(**key).first()
+    is_settled = known and (
+        known.is_final or known.taken_in == row.execution_id or Code.FILE_CHANGED in row.execution.waived
+    )
+    if known and is_settled:
+        entry = known.entry
+    else:
+        fresh = _store(attempt, file, known)
+        with attempt.claim.transaction():
+            copy, _ = FileCopy.objects.select_for_update(no_key=True).get_or_create(**key, defaults={"entry": fresh})
+            if copy.taken_in != row.execution_id:
+                copy.entry, copy.taken_in = _successor(attempt, copy.entry, fresh), row.execution_id
+                copy.save()
+        entry = copy.entry
+        if fresh not in (entry, known and known.entry):
+            storage.delete([fresh["path"]])
+    return replace(arguments.input_file(entry, verify=True), options=file.options)
+
+
+def _store(attempt: Attempt, file: InputFile, known: FileCopy | None) -> dict[str, Any]:
     try:
         content = file.open()
     except OSError as error:
-        if earlier is None or not isinstance(error, FileNotFoundError):
-            raise NoSuchFile(
-                f"{error.filename or file.name} cannot be read on {attempt.row.worker}: {error.strerror}. If an "
-                "earlier step makes it, have it write an output, which every worker can read."
-            ) from None
-        entry = earlier
-    else:
-        with content:
-            folder = f"instances/{attempt.row.execution.instance.key}/copies"
-            entry = arguments.encode_file(storage.store(folder, file.name, content))
-        if earlier and earlier["sha256"] == entry["sha256"] and storage.is_intact(earlier):
-            storage.delete([entry["path"]])
-            entry = earlier
-    return replace(arguments.input_file(entry, verify=entry is earlier), options=file.options)
+        if known and isinstance(error, FileNotFoundError):
+            return dict(known.entry)
+        raise NoSuchFile(
+            f"{file.origin or file.name} cannot be read on {attempt.row.worker}: {error.strerror}. If an earlier step "
+            "makes it, have it write an output, which every worker can read."
+        ) from None
+    with content:
+        folder = f"instances/{attempt.row.execution.instance.key}/copies"
+        return arguments.encode_file(storage.store(folder, file.name, content))
+
+
+def _successor(attempt: Attempt, old: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
+    """A partition can compare a changed file only with its own checkpoint, and not with those of the others."""
+    if old["sha256"] == fresh["sha256"]:
+        return old if old == fresh or storage.is_intact(old) else fresh
+    row = attempt.row
+    siblings = StepExecution.objects.filter(parent=row.parent_id or 0, read__gt=0).exclude(pk=row.pk)
+    if siblings.filter(spec__files__contains=[{"sha256": old["sha256"]}]).exists():
+        storage.delete([fresh["path"]])
+        message = f"{old['name']} has changed since other partitions of {row.name} read it. Put it back."
+        raise _held(attempt, message, {"file": old["name"]})
+    return fresh
 
 
 def _content(entry: Mapping[str, Any]) -> tuple[Any, ...]:

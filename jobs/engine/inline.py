@@ -32,11 +32,11 @@ def is_pending(execution: JobExecution) -> bool:
 
 
 def awaited_by(execution: JobExecution) -> int | None:
-    """The number of the run that it waits for. Asking keeps it alive, and takes over a lost run ahead of it."""
+    """The number of the run that it waits for. Asking keeps it alive, and takes over lost runs ahead of it."""
     number = execution.steps.filter(waits_for__isnull=False).values_list("waits_for", flat=True).first()
     if number:
         JobExecution.objects.filter(pk=execution.pk).update(advanced_at=Now())
-        recovery.sweep_executions(JobExecution.objects.filter(pk=number))
+        recovery.sweep_executions(JobExecution.objects.live().filter(job_name=execution.job_name))
     return number
 
 

@@ -3,14 +3,16 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any, Self
 
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Kind
 from jobs.engine import values
+from jobs.engine.advance import requeue_waiting
 from jobs.engine.conflicts import Code, Conflict, Remedy
 from jobs.models import JobExecution, JobInstance, Status, StepExecution
 from jobs.models.status import LIVE
@@ -52,6 +54,9 @@ def bring_up_to_date(job: Blueprint) -> None:
         for instance in page:
             instance.ordered_by, instance.order_value = job.ordered_by, order_value(job, stored.get(instance.pk, {}))
         JobInstance.objects.bulk_update(page, ["ordered_by", "order_value"])
+        # They look again, since the run that they wait for may now come after them.
+        waiting = StepExecution.objects.filter(execution__instance__in=page, waits_for__isnull=False)
+        transaction.on_commit(partial(requeue_waiting, waiting.filter(started_at__isnull=False)), robust=True)
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,9 @@ class StepRuntime:
         )
 
     def stop_if_asked(self) -> None:
-        self._claim.heed_requests()
+        """Not once it has appended to a file: nothing tells whether its next start would append the same again."""
+        if not self.outputs.unsaved.appended():
+            self._claim.heed_requests()
 
     def _ended_steps(self) -> list[StepExecution]:
         """In the order in which they began. A replay also sees its original's earlier steps, and their replays."""

@@ -1,8 +1,9 @@
 """What a step's checkpoint is a checkpoint of. Whatever goes on from a checkpoint compares this first."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field
+from itertools import zip_longest
 from typing import Any, Self
 
 from jobs.definition.steps import Step
@@ -12,10 +13,12 @@ from jobs.engine.conflicts import Code, Conflict, remedies_of_hold
 from jobs.engine.context import require_json
 from jobs.engine.secrets import Redactor
 from jobs.models import JobExecution, StepExecution
+from jobs.readers.base import LISTS, TIMES
+from jobs.readers.stable import CLOCK
 
 LONGEST_STORED = 2_000
 LONGEST_SHOWN = 300
-MAY_BE_HARMLESS = ("reader", "writer", "database", "table", "key", "statement", "query", "query values")
+MAY_BE_HARMLESS = ("reader", "writer", "database", "table", "key", "statement", "query", "query values", LISTS, TIMES)
 """Only a developer can tell, say, a mended query from another. Any other difference would spoil a file or a plan."""
 
 
@@ -44,6 +47,11 @@ class Spec:
     def stored_in(cls, step: StepExecution) -> Self:
         """An empty one, which anything matches, if the step has not started or was stored by version 1."""
         return cls(**step.spec or {})
+
+    def leave_out_the_clock(self, build_again: "Callable[[], Spec]") -> None:
+        if times := self.source.get(TIMES):
+            again = build_again().source.get(TIMES, [])
+            self.source[TIMES] = [time if time == other else CLOCK for time, other in zip_longest(times, again)]
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

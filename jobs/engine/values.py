@@ -53,8 +53,10 @@ def agreeing(hashes: Hashes) -> Q:
 def alike(job: Blueprint, stored: Mapping[str, Any], family: str) -> Q:
     """The instances that differ from these values in their files at most.
 
-    Those that version 1 pruned have only their family to show it.
+    One that took an earlier default is of the same family, and counts too. With the very same files it does not:
+    then the launch has had to give the other value, and so means other work.
     """
-    return Q(job_name=job.name) & (
-        agreeing(hashes_of(job, stored, files=False)) | Q(value_hashes__isnull=True, family=family)
-    )
+    others = hashes_of(job, stored, files=False)
+    files = {name: hashes for name, hashes in hashes_of(job, stored).items() if name not in others}
+    has_other_files = Q(value_hashes__isnull=True) | ~Q(value_hashes__contains=files) if files else Q()
+    return Q(job_name=job.name) & (agreeing(others) | Q(has_other_files, family=family))

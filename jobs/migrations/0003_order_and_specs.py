@@ -1,5 +1,6 @@
 import django.contrib.postgres.fields
 import django.contrib.postgres.indexes
+import django.db.models.deletion
 import django.db.models.functions.datetime
 from django.db import migrations, models
 
@@ -194,5 +195,55 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="recordlayout",
             index=models.Index(fields=["job_name", "digest"], name="batch_layouts_by_job"),
+        ),
+        migrations.AddField(
+            model_name="jobinstance",
+            name="repeats",
+            field=models.BigIntegerField(blank=True, help_text="The instance whose writes it makes again.", null=True),
+        ),
+        migrations.AddField(
+            model_name="stepexecution",
+            name="looks_up",
+            field=models.BooleanField(default=False, help_text="Its processor has used the database."),
+        ),
+        migrations.AddField(
+            model_name="watchedfile",
+            name="arrived_at",
+            field=models.DateTimeField(
+                db_default=django.db.models.functions.datetime.Now(),
+                help_text="When its size or its date last changed.",
+            ),
+        ),
+        migrations.CreateModel(
+            name="FileCopy",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("step", models.CharField(max_length=200)),
+                ("origin", models.CharField(help_text="A hash of the path that it was read from.", max_length=64)),
+                ("entry", models.JSONField(help_text="Its name, size, hash and path in storage.")),
+                (
+                    "taken_in",
+                    models.BigIntegerField(blank=True, help_text="The last execution to look at that path.", null=True),
+                ),
+                (
+                    "is_final",
+                    models.BooleanField(default=False, help_text="The step is to be run again on this very copy."),
+                ),
+                (
+                    "instance",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="file_copies",
+                        to="batch.jobinstance",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(fields=("instance", "step", "origin"), name="batch_one_copy_per_path")
+                ],
+            },
         ),
     ]

@@ -11,9 +11,10 @@ from django.db import migrations
 
 FILL: list[Any] = [
     "UPDATE batch_jobinstance SET due_at = created_at",
+    "UPDATE batch_watchedfile SET arrived_at = unchanged_since",
     "UPDATE batch_failure SET conflict = 'short_input' WHERE error_class = 'Held'",
     "UPDATE batch_failure SET conflict = 'already_loaded' WHERE error_class = 'AlreadyLoaded'",
-    "UPDATE batch_stepexecution SET ordered = true WHERE updates",
+    "UPDATE batch_stepexecution SET ordered = true, looks_up = true WHERE updates",
     "UPDATE batch_outputpart SET summary = '{}' WHERE path = ''",
     "UPDATE batch_outputpart SET records = (summary ->> 'count')::bigint WHERE summary ? 'count'",
     """

@@ -27,6 +27,7 @@ class JobInstance(models.Model):
         null=True, blank=True, help_text="A list of hashes for each identifying value, as it was at launch."
     )
     may_reload = models.BooleanField(default=False, help_text="It may load records that are loaded already.")
+    repeats = models.BigIntegerField(null=True, blank=True, help_text="The instance whose writes it makes again.")
     due_at = models.DateTimeField(db_default=Now(), help_text="Its place among the job's runs, after order_value.")
     ordered_by = models.CharField(max_length=200, blank=True, help_text="The parameter that gave order_value.")
     order_value = models.JSONField(null=True, blank=True)

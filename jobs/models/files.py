@@ -65,6 +65,24 @@ class OutputPart(models.Model):
         return f"part of {self.name}"
 
 
+class FileCopy(models.Model):
+    """The stored copy of a file that a step reads from a worker's own disk. Its partitions share it."""
+
+    instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="file_copies", db_index=False)
+    step = models.CharField(max_length=200)
+    origin = models.CharField(max_length=64, help_text="A hash of the path that it was read from.")
+    entry = models.JSONField(help_text="Its name, size, hash and path in storage.")
+    taken_in = models.BigIntegerField(null=True, blank=True, help_text="The last execution to look at that path.")
+    is_final = models.BooleanField(default=False, help_text="The step is to be run again on this very copy.")
+
+    class Meta:
+        default_permissions = ()
+        constraints = (models.UniqueConstraint(fields=["instance", "step", "origin"], name="batch_one_copy_per_path"),)
+
+    def __str__(self) -> str:
+        return str(self.entry["name"])
+
+
 class LoadedFile(models.Model):
     """The first records that an appending step committed from a file, by which a corrected copy is recognised."""
 

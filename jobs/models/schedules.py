@@ -111,6 +111,7 @@ class WatchedFile(models.Model):
     size = models.BigIntegerField()
     modified_ns = models.BigIntegerField()
     changed_ns = models.BigIntegerField()
+    arrived_at = models.DateTimeField(db_default=Now(), help_text="When its size or its date last changed.")
     unchanged_since = models.DateTimeField()
     state = models.CharField(max_length=7, choices=State, default=State.WAITING)
     sha256 = models.CharField(max_length=64, blank=True, help_text="Of what was taken, while that may still be there.")

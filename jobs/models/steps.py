@@ -87,6 +87,7 @@ class StepExecution(models.Model):
     appends = models.BooleanField(default=False)
     updates = models.BooleanField(default=False, help_text="Its writer changes existing rows.")
     ordered = models.BooleanField(default=False, help_text="It may change existing rows, so runs take it in order.")
+    looks_up = models.BooleanField(default=False, help_text="Its processor has used the database.")
     has_turn = models.BooleanField(default=False, help_text="No earlier run stands in its way any more.")
     waits_for = models.BigIntegerField(null=True, blank=True, help_text="The execution that it is waiting for.")
     takeovers = models.PositiveIntegerField(default=0, help_text="Workers lost since the last committed chunk.")

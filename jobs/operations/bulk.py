@@ -37,6 +37,8 @@ def restart_among(actor: Actor, execution: JobExecution, following: set[int]) ->
         stale = staleness.stale_steps(job, place, staleness.still_to_run(job, execution, last_attempts(execution)))
         later = list(staleness.later_writers(place, stale)[: MOST_AT_ONCE + 1]) if stale else []
         can_follow = all(each.pk in following and not each.outcome for each in later)
+        # A processor that looks rows up may build on what it wrote before, so only an operator may have it repeated.
+        can_follow &= not (later and place.later_writes(stale).filter(looks_up=True).exists())
         if later and can_follow and not execution.is_replay and not staleness.rerun_obstacle(job, later, stale):
             reruns.supersede(job, place, stale)
         restart(actor, execution)

@@ -57,6 +57,7 @@ def abandon(actor: Actor, execution: JobExecution, note: str = "") -> None:
             _give_up_files(execution)
         else:
             JobInstance.objects.filter(pk=execution.instance_id).update(outcome=Status.ABANDONED)
+            _keep_earlier_writes(execution.instance)
         JobExecution.objects.filter(pk=execution.pk).move_to(
             Status.ABANDONED, note=f"Abandoned by {actor.name}. {note}".strip()
         )
@@ -67,6 +68,12 @@ def abandon(actor: Actor, execution: JobExecution, note: str = "") -> None:
 def unfinished_replay(instance: JobInstance) -> JobExecution | None:
     """There is at most one, since any other execution of the instance abandons it."""
     return instance.executions.filter(series__gt=0, is_latest=True, status__in=UNFINISHED).first()
+
+
+def _keep_earlier_writes(instance: JobInstance) -> None:
+    """What it was to write again will not be, so older runs have to respect that once more."""
+    rows = StepExecution.objects.filter(execution__instance__in=[instance.pk, instance.repeats or instance.pk])
+    rows.filter(superseded=True).update(superseded=False)
 
 
 def _give_up_files(execution: JobExecution) -> None:

@@ -39,7 +39,12 @@ def find(job: Blueprint, stored: Mapping[str, Any]) -> JobInstance | None:
         return holder
     hashes = values.hashes_of(job, stored)
     chosen = {name: hashes[name] for name in _not_defaults(job, stored) if name in hashes}
-    same = JobInstance.objects.filter(values.agreeing(hashes), job_name=job.name, value_hashes__contains=chosen)
+    same = JobInstance.objects.filter(
+        values.agreeing(hashes),
+        job_name=job.name,
+        value_hashes__contains=chosen,
+        value_hashes__has_any_keys=list(hashes),
+    )
     # With no ordering, the planner takes the index of the values.
     return min(same[:100], key=lambda instance: instance.pk, default=None) if hashes else None
 

@@ -8,7 +8,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.engine import order
 from jobs.engine.conflicts import Code
 from jobs.engine.resumption import dismiss_skips
-from jobs.models import Failure, JobExecution, JobInstance, Status, StepExecution
+from jobs.models import Failure, FileCopy, JobExecution, JobInstance, Status, StepExecution
 from jobs.operations import identity, starting
 from jobs.operations.access import Actor
 from jobs.operations.admission import staleness, state
@@ -18,6 +18,7 @@ from jobs.operations.refusals import Refusal
 
 def supersede(job: Blueprint, place: order.Place, steps: Collection[str]) -> list[JobInstance]:
     """Mark what later runs wrote in the steps, so that their restarts begin those anew. Return them, in order."""
+    steps = staleness.steps_to_repeat(place, steps)
     later = list(staleness.later_writers(place, steps))
     for instance in later:
         identity.take_turn(job.name, instance.family)
@@ -26,6 +27,7 @@ def supersede(job: Blueprint, place: order.Place, steps: Collection[str]) -> lis
     written = set(place.later_writes(steps).values_list("execution__instance", "name").distinct())
     for instance_id, name in written:
         StepExecution.objects.filter(execution__instance=instance_id, name=name).update(superseded=True)
+        FileCopy.objects.filter(instance=instance_id, step=name).update(is_final=True)
     return later
 
 
@@ -34,13 +36,16 @@ def waiting_behind(place: order.Place, superseded: list[JobInstance]) -> list[Jo
     holds = Failure.objects.filter(conflict=Code.STALE, execution__is_latest=True, execution__series=0)
     held = Q(pk__in=holds.filter(execution__status=Status.FAILED).values("execution__instance"))
     instances = place.later().filter(Q(pk__in=[instance.pk for instance in superseded]) | held)
-    return [last for last in map(state.last_run, instances) if last and last.status != Status.ABANDONED]
+    return [last for last in map(state.last_run, instances) if last]
 
 
 def launch_again(actor: Actor, job: Blueprint, completed: JobExecution, after: JobExecution) -> JobExecution:
-    """As a new instance with the same values, in the same place."""
+    """As a new instance with the same values and the same copies of files, in the same place."""
     earlier = completed.instance
     instance = starting.create_instance(job, completed.parameters, may_reload=earlier.may_reload, due_at=earlier.due_at)
+    JobInstance.objects.filter(pk=instance.pk).update(repeats=earlier.pk)
+    copies = earlier.file_copies.values("step", "origin", "entry")
+    FileCopy.objects.bulk_create(FileCopy(instance=instance, is_final=True, **each) for each in copies)
     execution = starting.create_execution(
         actor,
         instance,

@@ -9,6 +9,11 @@ from jobs.definition.errors import JobError
 from jobs.definition.files import InputFile
 from jobs.definition.runtime import Setting, Skipped
 
+TIMES = "query times"
+"""In a description: date-times. One that differs between two builds of the reader comes from the clock."""
+LISTS = "query lists"
+"""In a description: lists of values, such as of pending ids. Other partitions' work may change them."""
+
 
 @dataclass(slots=True)
 class Batch:

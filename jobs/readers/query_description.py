@@ -2,24 +2,37 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 from django.core.exceptions import EmptyResultSet, FullResultSet
-from django.db import connections
 from psycopg.types.json import Json, Jsonb
 
+from jobs.readers.base import LISTS, TIMES
 from jobs.readers.query_order import Order
 from jobs.readers.query_sizes import Sql
-from jobs.readers.stable import CLOCK, stable
+from jobs.readers.stable import stable
 
 PLACEHOLDERS = re.compile(r"%%|%s|\bIN \(%s(?:, %s)*\)|\bIN \((\(%s(?:, %s)*\))(?:, \1)*\)")
-CLOCK_AS_TEXT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}")
+MOMENT_AS_TEXT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{6})?")
 
 
 def describe_query(reader: object, using: str, key: str, sql: Sql) -> dict[str, Any]:
     text, params = sql
-    values = ", ".join(map(repr, map(_value, params)))
-    return {"reader": type(reader).__name__, "database": using, "key": key, "query": text, "query values": values}
+    described: dict[str, Any] = {"reader": type(reader).__name__, "database": using, "key": key}
+    lists = [each for each in params if isinstance(each, list)]
+    single = [each for each in params if not isinstance(each, list)]
+    return described | {
+        "query": None if text.endswith("WHERE false") else text,
+        "query values": ", ".join(repr(_value(each)) for each in single if not _is_moment(each)),
+        LISTS: ", ".join(map(repr, map(_value, lists))),
+        TIMES: [str(each) for each in single if _is_moment(each)],
+    }
+
+
+def _is_moment(param: Any) -> bool:
+    """For a database other than PostgreSQL, Django has turned it into text already."""
+    return isinstance(param, datetime) or (isinstance(param, str) and bool(MOMENT_AS_TEXT.fullmatch(param)))
 
 
 def sql_of_rows(order: Order) -> Sql:
@@ -38,9 +51,6 @@ def sql_of_rows(order: Order) -> Sql:
     select = "SELECT DISTINCT" if query.distinct or not order.has_table_rows else "SELECT"
     parts = [(select, ()), keys, ("FROM", ()), *tables]
     text, params = _joined(" ", parts if where[0] == "true" else [*parts, ("WHERE", ()), where])
-    if connections[order.rows.db].vendor != "postgresql":
-        # Django has turned its date-times into text already.
-        params = [CLOCK if isinstance(each, str) and CLOCK_AS_TEXT.fullmatch(each) else each for each in params]
     return _with_lists(text, iter(params))
 
 

@@ -147,7 +147,7 @@ def test_a_corrected_copy_of_a_failed_file_is_led_to_a_restart_with_it(as_operat
     work_off()
 
     refused = as_operator.post(LAUNCH, {"source:upload": upload("1,a", "2,b", "3,c")})
-    (link,) = document(refused).xpath("//a[contains(., 'with this file')]/@href")
+    (link,) = set(document(refused).xpath("//a[contains(., 'with this file')]/@href"))
     as_operator.post(link.partition("?")[0], form_values(as_operator.get(link)))
 
     assert (work_off().execution.attempt, numbers()) == (2, [1, 2, 3])

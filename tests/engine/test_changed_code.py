@@ -1,14 +1,17 @@
 """A step goes on from a checkpoint only with the source and the target that made it."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import count
 from uuid import uuid4
 
 import pytest
+from django.contrib.auth.models import User
 from django.db import connection
+from django.db.models import Max
 from django.utils import timezone
 
-from jobs import BadRecord, InputFile, InputFolder, Job, Pipeline, Skip, by_file, by_range, chunked, tasklet
+from jobs import BadRecord, InputFile, InputFolder, Job, Pipeline, Skip, by_file, by_range, chunked
 from jobs.readers import Batch, CsvReader, JsonLinesReader, QueryReader, Reader
 from jobs.testing import run_job
 from jobs.writers import CompositeWriter, CsvWriter, FixedWidthWriter, ModelWriter, Writer
@@ -212,11 +215,38 @@ def test_a_changed_query_is_refused_until_someone_says_that_it_reads_the_same_ro
     assert files_of(run.restart(waive=["code_changed"])) == rows
 
 
+def test_a_time_that_comes_from_the_data_is_compared():
+    start = timezone.now().replace(microsecond=123_456) - timedelta(days=9)
+    for number, days in enumerate([1, 5, 2, 3], 1):
+        User.objects.create(id=number, username=str(number), date_joined=start + timedelta(days=days))
+
+    class Copy(Job):
+        @chunked(size=2)
+        def copy(self):
+            copied = User.objects.filter(id__in=Row.objects.values("number"))
+            new = User.objects.filter(date_joined__gt=copied.aggregate(at=Max("date_joined", default=start))["at"])
+            return Pipeline(reader=new, processor=lambda user: {"number": user.id}, writer=ModelWriter(Row))
+
+    run = run_job(deploy(Copy), crash_after=1).restart()
+
+    assert (run.status, "Its query times was" in run.error, numbers()) == ("FAILED", True, [1, 2])
+
+
+def test_partitions_may_each_ask_for_the_ids_that_are_still_pending(rows):
+    class Mark(Job):
+        @chunked(partitions=lambda _: [0, 1, 2])
+        def mark(self):
+            pending = Row.objects.exclude(text="done").values_list("id", flat=True)
+            own = Row.objects.filter(id__in=[key for key in pending if key % 3 == self.partition])
+            writer = ModelWriter(Row, key="id", fields=["text"])
+            return Pipeline(reader=own, processor=lambda row: Row(row.id, row.number, "done"), writer=writer)
+
+    assert (run_job(deploy(Mark)).status, set(Row.objects.values_list("text", flat=True))) == ("COMPLETED", {"done"})
+
+
 def test_a_query_that_reads_the_clock_and_a_new_chunk_size_are_no_change(rows):
     def recent():
-        return Row.objects.extra(
-            where=["%s > '2000-01-01'::timestamptz"], params=[timezone.now().replace(microsecond=1)]
-        )
+        return Row.objects.extra(where=["%s > '2000-01-01'::timestamptz"], params=[timezone.now()])
 
     run = run_job(row_exporter(recent), stop_after=1)
     row_exporter(recent, size=3)
@@ -338,63 +368,3 @@ def test_a_replay_is_refused_if_the_reader_cannot_revive_records():
 
     assert "Once has no revive() method" in str(refusal_of(replayed, run))
     assert OPERATOR.executions().count() == 1
-
-
-def noting(how, **options):
-    """A job that loads 0 to 5, of which the table refuses 2 and 4, and calls `how` with the job for each skip."""
-
-    class Load(Job):
-        @chunked(size=1, skip=Skip(limit=5), **options)
-        def load(self):
-            records = [{"number": -n if n in (2, 4) else n} for n in range(6) if self.partition in (None, n // 3)]
-            return Pipeline(reader=records, writer=ModelWriter(Row))
-
-        def on_skip(self, step, record):
-            how(self, f"{record.fields['number']}\n")
-
-    return deploy(Load)
-
-
-@pytest.mark.parametrize("stop_after", [None, 3])
-def test_writing_a_file_a_second_time_fails_and_names_append(stop_after):
-    run = run_job(noting(lambda job, line: job.output("bad.txt").write(line)), stop_after=stop_after)
-
-    assert 'call self.output("bad.txt").append(...)' in (run.restart() if stop_after else run).error
-
-
-@pytest.mark.parametrize("partitions", [None, lambda _: [0, 1]])
-@pytest.mark.parametrize("crash_after", range(6))
-def test_what_is_appended_is_in_the_file_once_whenever_the_step_crashes(crash_after, partitions):
-    job = noting(lambda job, line: job.output("bad.txt").append(line), partitions=partitions)
-
-    assert run_job(job, crash_after=crash_after).restart().output("bad.txt") == b"-2\n-4\n"
-
-
-def test_what_a_writer_appended_for_a_record_that_it_refused_is_taken_back():
-    class Load(Job):
-        @chunked(skip=Skip(limit=1), exactly_once=True)
-        def load(self):
-            def write(values):
-                for value in values:
-                    self.output("sent.txt").append(f"{value} ")
-                    Row.objects.create(number=value)
-
-            return Pipeline(reader=[1, 2, -3, 4], writer=write)
-
-    assert run_job(deploy(Load)).output("sent.txt") == b"1 2 4 "
-
-
-def test_a_total_that_is_kept_in_after_write_counts_what_was_written_across_a_restart():
-    class Load(Job):
-        @chunked(size=2, skip=Skip(limit=1))
-        def load(self):
-            return Pipeline(reader=[{"number": number} for number in (9, -700, 8, 12)], writer=ModelWriter(Row))
-
-        def after_write(self, step, records):
-            self.context["total"] = self.context.get("total", 0) + sum(record["number"] for record in records)
-
-        @tasklet()
-        def tell(self):
-            self.output("total.txt").write(str(self.context["total"]))
-
-    assert run_job(deploy(Load), crash_after=1).restart().output("total.txt") == b"29"

@@ -215,7 +215,7 @@ def test_an_error_that_escapes_the_engine_is_logged_without_its_message(on_a_wor
     def refuse(failure, *_):
         raise DataError(f"Failing row contains {failure.message}")
 
-    monkeypatch.setattr("jobs.engine.runner.store_failure", refuse)
+    monkeypatch.setattr("jobs.engine.attempt.store_failure", refuse)
     card = "4111-1111"
 
     class Charge(Job, name="charge"):

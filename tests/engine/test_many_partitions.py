@@ -29,6 +29,8 @@ def test_each_partition_reads_a_few_steps_however_many_others_there_are(cap, lim
     class Load(Job):
         @chunked(partitions=lambda _: range(count), skip=Skip(limit), max_parallel=cap)
         def load(self):
+            if self.partition == 0:  # As autovacuum would, so that no earlier test decides the plans.
+                connection.cursor().execute("ANALYZE batch_stepexecution")
             return Pipeline(reader=[{"number": -1}], writer=ModelWriter(Row))
 
     with connection.cursor() as cursor:

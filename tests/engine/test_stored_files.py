@@ -68,6 +68,21 @@ def test_a_worker_that_takes_a_step_over_reads_the_copy_whatever_the_path_holds(
     assert (run_execution(execution).status, numbers()) == ("COMPLETED", [1, 2, 3, 4])
 
 
+def test_partitions_read_one_copy_of_a_path_that_changes_between_them(csv_file):
+    path = csv_file(["1,a", "2,a", "3,b", "4,b"])
+
+    class Load(Job):
+        @chunked(partitions=lambda _: ["a", "b"])
+        def load(self):
+            def own(line):
+                csv_file(["1,a", "2,b", "3,a", "4,b"])
+                return line if line.text == self.partition else None
+
+            return Pipeline(reader=CsvReader(InputFile.at(path), Line), processor=own, writer=ModelWriter(Row))
+
+    assert (run_job(deploy(Load)).status, numbers()) == ("COMPLETED", [1, 2, 3, 4])
+
+
 def test_a_path_that_no_worker_has_stored_is_named_with_the_cure(tmp_path):
     assert "rows.csv cannot be read on" in run_job(path_loader(tmp_path / "rows.csv")).error
 

@@ -1,11 +1,13 @@
 """An instance keeps the values that it was launched with, whatever the job's parameters become."""
 
+from contextlib import suppress
 from datetime import date
 
 import pytest
 
-from jobs import InputFile, Job, Pipeline, Skip, chunked, param, tasklet
+from jobs import InputFile, InputFolder, Job, Pipeline, Skip, chunked, param, tasklet
 from jobs.models import JobInstance, SkippedRecord
+from jobs.operations.refusals import Refusal
 from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import ModelWriter
@@ -15,9 +17,9 @@ from tests.testapp.models.engine import Row
 pytestmark = pytest.mark.django_db(transaction=True)
 
 
-def loader(default="north", note="old", **gained):
+def loader(default="north", note="old", kind=InputFile, **gained):
     class Load(Job):
-        source: InputFile
+        source: kind
         region: str = default
         remark: str = param(default=note, identifying=False)
 
@@ -62,12 +64,24 @@ def test_a_launch_that_leaves_out_a_value_whose_default_has_changed_is_asked_whi
     )
 
 
-def test_a_corrected_copy_is_recognised_after_a_default_has_changed(csv_file):
+@pytest.mark.parametrize("given", [{}, {"region": "north"}])
+def test_a_corrected_copy_is_recognised_after_a_default_has_changed(csv_file, given):
     run_job(loader("north"), {"source": csv_file([1, 2, 3])})
 
-    refusal = refusal_of(run_job, loader("south"), {"source": csv_file([1, 2, 3, 4], "more.csv"), "region": "north"})
+    refusal = refusal_of(run_job, loader("south"), {"source": csv_file([1, 2, 3, 4], "more.csv"), **given})
 
     assert refusal.code == "already_loaded"
+
+
+def test_a_folders_loaded_files_are_recognised_after_a_default_has_changed(csv_file):
+    folder = csv_file([1, 2], "in/a.csv").parent
+    run_job(loader("north", kind=InputFolder), {"source": folder})
+    csv_file([3, 4], "in/b.csv")
+
+    with suppress(Refusal):
+        run_job(loader("south", kind=InputFolder), {"source": folder})
+
+    assert numbers().count(1) == 1
 
 
 GAINED = [({"day": None}, {"day": "2026-01-01"}), ({"day": param(default=date.today)}, {})]
@@ -117,3 +131,15 @@ def test_a_job_with_no_parameter_whose_last_run_committed_no_record_just_runs_ag
 
     assert [run_job(deploy(Nightly)).status for _ in range(2)] == ["FAILED", "COMPLETED"]
     assert JobInstance.objects.count() == 2
+
+
+def test_a_job_that_ran_with_no_parameter_runs_again_once_it_has_one():
+    class Nightly(Job):
+        @tasklet()
+        def work(self):
+            pass
+
+    class Regional(Nightly):
+        region: str = "north"
+
+    assert [run_job(deploy(job)).status for job in (Nightly, Nightly, Regional)] == ["COMPLETED"] * 3

@@ -192,6 +192,18 @@ def test_runs_from_before_ordered_by_was_declared_take_their_places_by_it(prices
     assert refusal_of(run_job, prices(ordered_by="day"), {"day": 3}).code == "stale"
 
 
+def test_runs_do_not_wait_for_each_other_if_ordered_by_is_declared_while_one_waits(prices):
+    prices()
+    tenth, ninth = start(10), start(9)
+    run_execution(ninth)
+    prices(ordered_by="day")
+
+    for execution in (tenth, ninth, tenth):
+        run_execution(execution)
+
+    assert (list(JobExecution.objects.live()), days()) == ([], [10] * 4)
+
+
 def test_a_step_is_held_as_it_starts_if_nothing_could_tell_before(prices):
     run_job(prices(lambda: ModelWriter(Row, fields=["number"]), ordered_by="day"), {"day": 5})
 
@@ -236,7 +248,7 @@ def test_later_runs_are_not_run_again_if_that_might_double_records(prices, down,
 
     refusal = refusal_of(monday.restart, rerun_later=True)
 
-    assert ("might add its records twice" in str(refusal), remedies(refusal)) == (True, ["waive", "abandon"])
+    assert ("might do its work twice" in str(refusal), remedies(refusal)) == (True, ["waive", "abandon"])
 
 
 @pytest.mark.parametrize("committed", [0, 1])

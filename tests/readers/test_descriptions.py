@@ -1,5 +1,5 @@
 import json
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 
 import pytest
 from django.db.models import Count, Exists, OuterRef, Sum
@@ -28,7 +28,9 @@ def test_a_queryset_is_described_by_its_database_its_key_and_its_conditions():
         "key": "-id",
         "query": 'SELECT "testapp_article"."id" FROM "testapp_article" '
         'WHERE ("testapp_article"."name" IN (%s) AND "testapp_article"."stock" = %s)',
-        "query values": "['a', 'b'], 3",
+        "query values": "3",
+        "query lists": "['a', 'b']",
+        "query times": [],
     }
 
 
@@ -41,7 +43,9 @@ def test_sql_is_described_by_its_text_and_its_values():
         "database": "default",
         "key": "id",
         "query": "SELECT * FROM t WHERE day = %s AND code = ANY(%s) AND at < %s",
-        "query values": "'2026-01-02', ['a', 'b'], '(the current time)'",
+        "query values": "'2026-01-02'",
+        "query lists": "['a', 'b']",
+        "query times": [str(params["now"])],
     }
 
 
@@ -70,7 +74,6 @@ def test_any_query_is_described_in_json_and_with_no_sql(django_assert_num_querie
         (A.filter(name__in=["a", "b"]), A.filter(name__in=["b", "a"])),
         (Seat.objects.filter(pk__in=[(1, 2), (3, 4)]), Seat.objects.filter(pk__in=[(3, 4), (1, 2)])),
         (A.filter(notes__contains={"a": 1, "b": 2}), A.filter(notes__contains={"b": 2, "a": 1})),
-        (A.filter(created__lt=timezone.now()), A.filter(created__lt=timezone.now() + timedelta(seconds=9))),
     ],
     ids=lambda _: "",
 )
@@ -109,7 +112,7 @@ def test_queries_for_other_rows_or_in_another_order_are_described_differently():
     assert len(set(map(json.dumps, descriptions))) == len(queries)
 
 
-def test_a_reading_of_the_clock_is_left_out_on_another_database(mariadb):
+def test_a_reading_of_the_clock_is_set_apart_on_another_database(mariadb):
     description = QueryReader(A.filter(created__lt=timezone.now()), using=mariadb).describe()
 
-    assert description["query values"] == "'(the current time)'"
+    assert (description["query values"], len(description["query times"])) == ("", 1)

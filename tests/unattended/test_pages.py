@@ -149,16 +149,16 @@ def test_a_held_run_says_so_and_an_operator_can_override_it(signed_in):
     assert "Load it as it is" in client.get(f"{url}restart/").text
     client.post(f"{url}restart/", {"_choice": "short_input"})
 
-    assert JobExecution.objects.get(attempt=2).waived == ["load"]
+    assert JobExecution.objects.get(attempt=2).waived == ["short_input"]
 
 
-def test_an_overtaken_held_run_offers_no_restart(signed_in):
+def test_loading_a_held_run_as_it_is_does_not_let_it_overwrite_a_later_one(signed_in):
     held = run_job("sync_prices", {"source": "sample:prices_short.csv"}).execution
     run_job("sync_prices", {"source": "sample"})
 
-    text = signed_in("Operator").get(f"/executions/{held.pk}/restart/").text
+    text = signed_in("Operator").post(f"/executions/{held.pk}/restart/", {"_choice": "short_input"}).text
 
-    assert (f"Open #{held.pk} to abandon it" in text, "Load it as it is" in text) == (True, False)
+    assert ("would bring back older values" in text, held.instance.executions.count()) == (True, 1)
 
 
 def test_the_heading_counts_a_trigger_as_something_that_runs(scheduler, signed_in):

@@ -91,6 +91,20 @@ def test_files_are_loaded_oldest_first_and_one_at_a_time(scheduler, feed, drop):
     assert numbers() == [1, 2]
 
 
+def test_a_waiting_file_whose_mode_changes_keeps_its_place(scheduler, feed, drop):
+    feed()
+    files = []
+    for number in (1, 2, 3):
+        files.append(drop(f"{number}.csv", [number]))
+        scheduler.tick(run=False)
+    files[1].chmod(0o640)
+
+    for _ in range(5):
+        scheduler.tick()
+
+    assert numbers() == [1, 2, 3]
+
+
 def test_files_are_not_loaded_again_when_their_mode_changes_or_their_folder_comes_back(scheduler, feed, drop, inbox):
     feed()
     files = [drop("a.csv", [1]), drop("b.csv", [2])]

@@ -13,7 +13,7 @@ class MemoryOutput:
     def __init__(self, name="out"):
         self.name, self.parts, self.content = name, [], None
 
-    def append(self, data, summary=None):
+    def add_part(self, data, records, summary):
         self.parts.append(Part(lambda: data, json.loads(json.dumps(summary))))
 
     def publish(self, assemble):

@@ -190,7 +190,7 @@ def test_duplicates_are_found_without_a_statement_for_each(monkeypatch):
     from jobs.writers.tables import wire
 
     copies, copy = [], wire.copy
-    monkeypatch.setattr(wire, "copy", lambda *arguments: copies.append(copy(*arguments)))
+    monkeypatch.setattr(wire, "copy", lambda *arguments: copies.append(rows := copy(*arguments)) or rows)
     monkeypatch.setattr("jobs.writers.database_errors.explain", None)
 
     refusals = write(ModelWriter(Vendor), [{"code": str(n - (n % 10 == 9))} for n in range(1000)], size=200)

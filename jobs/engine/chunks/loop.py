@@ -47,7 +47,10 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
                 if batch is None:
                     break
                 faults = retries.chunk = accounts.open_chunk(batch)
-                accounts.close_chunk(work.run(faults))
+                result = work.run(faults)
+                if work.processing and work.processing.used_database and attempt.row.ordered and not step.atomic:
+                    attempt.declare(looks_up=True)
+                accounts.close_chunk(result)
                 refuse_swallowed_error(connection)
                 before_commit()
             retries.chunk = None
@@ -74,6 +77,7 @@ def _open(attempt: Attempt, retries: Retries, stack: ExitStack) -> tuple[OpenPip
         appends=writer.appends or (step.updates is False and writer.may_update and not writer.updates),
         updates=bool(writer.updates or step.updates),
         ordered=may_update(step, writer),
+        looks_up=row.looks_up or step.threads > 1,  # What its threads do with the database is not seen.
     )
     attempt.runtime.outputs.is_under_way = True
     if replays:

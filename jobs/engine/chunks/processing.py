@@ -27,6 +27,7 @@ class Processing:
 
     def __init__(self, processor: Callable[[Any], Any], retry: Retry | None) -> None:
         self.retries: list[Exception] = []
+        self.used_database = False
         self._processor = processor
         self._retry = retry
 
@@ -38,7 +39,7 @@ class Processing:
             closing(CallSavepoint(waiting)) as savepoint,
             connection.execute_wrapper(savepoint),
         ):
-            database = savepoint.database
+            database, sent_before = savepoint.database, waiting.times_sent
             for record in records:
                 try:
                     result = processor(record)
@@ -50,6 +51,7 @@ class Processing:
                         faults.add({indexes[len(results)]: result.error}, Phase.PROCESS)
                         result = None
                 add(result)
+            self.used_database |= waiting.times_sent != sent_before
         return results
 
     def close(self) -> None:

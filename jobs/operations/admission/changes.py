@@ -19,6 +19,7 @@ from jobs.engine.rehearsal import rehearse
 from jobs.engine.resumption import last_attempts
 from jobs.engine.spec import Spec, conflict_over
 from jobs.models import JobExecution, Status, StepExecution
+from jobs.readers.base import TIMES
 from jobs.readers.iterable import IterableReader
 
 
@@ -42,7 +43,9 @@ def of_restart(
     for step in steps.values():
         goes_on = step.spec and step.read and step.status != Status.COMPLETED and not step.superseded
         built = _build(job, steps, step, stored) if goes_on else None
-        if built and (differences := Spec.stored_in(step).differences(built.spec)):
+        differences = Spec.stored_in(step).differences(built.spec) if built else {}
+        differences.pop(TIMES, None)  # The step tells which of them come from the clock.
+        if differences:
             yield conflict_over(differences, step.name, last)
 
 

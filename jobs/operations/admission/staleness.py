@@ -62,14 +62,23 @@ def of_steps(
         yield place.stale_conflict(names, [ANYWAY])
         return
     conflict = place.stale_conflict(names, remedies_of_hold(Code.STALE, own) if own else [ANYWAY])
-    later = list(later_writers(place, names)[: MOST_RERUNS + 1])
+    repeated = steps_to_repeat(place, names)
+    later = list(later_writers(place, repeated)[: MOST_RERUNS + 1])
     facts = {**conflict.facts, "later_instances": [instance.pk for instance in later]}
-    if obstacle := rerun_obstacle(job, later, names):
+    if obstacle := rerun_obstacle(job, later, repeated):
         yield replace(
             conflict, facts=facts, message=f"{conflict.message} The later runs cannot be run again: {obstacle}."
         )
     else:
         yield replace(conflict, facts=facts, remedies=[RERUN, *conflict.remedies])
+
+
+def steps_to_repeat(place: order.Place, stale: Collection[str]) -> list[str]:
+    """A completed run is repeated whole, so the runs after it have to write again in all of their updating steps."""
+    if not later_writers(place, stale).filter(outcome=Status.COMPLETED).exists():
+        return list(stale)
+    ordered = place.later_writes(list(place.job.steps)).filter(ordered=True).values_list("name", flat=True)
+    return sorted({*stale, *ordered.distinct()})
 
 
 def later_writers(place: order.Place, steps: Collection[str]) -> QuerySet[JobInstance]:
@@ -86,19 +95,25 @@ def rerun_obstacle(job: Blueprint, later: list[JobInstance], steps: Collection[s
             return "the history of one has been pruned"
         if live := instance.executions.live().first():
             return f"{live} is still running"
+        if last.status == Status.ABANDONED:
+            return f"{last} was abandoned"
         if last.is_unfinished and any(state.of_restart(job, last)):
             return f"{last} cannot be restarted"
-        if last.status == Status.COMPLETED and (
-            gained := [n for n, p in job.parameters.items() if p.required and n not in last.parameters]
-        ):
+        if gained := [name for name, each in job.parameters.items() if each.required and name not in last.parameters]:
             return f"{last} has no {gained[0]}"
         rows = StepExecution.objects.filter(execution__instance=instance, partition_count=None)
         again = rows.filter(name__in=steps) if last.is_unfinished else rows
-        may_add = Q(appends=True) | Q(ordered=True, updates=False)
-        may_add |= Q(name__in=[name for name, step in job.steps.items() if step.side_effects])
-        if last.status != Status.ABANDONED and (step := again.filter(may_add, written__gt=0).first()):
-            return f"the step {step.name} of {last} might add its records twice"
+        if step := again.filter(_not_repeatable(job)).first():
+            return f"the step {step.name} of {last} might do its work twice"
     return ""
+
+
+def _not_repeatable(job: Blueprint) -> Q:
+    """A step is repeatable if it only sets rows to what its own input says. Version 1 stored no spec to tell by."""
+    may_add = Q(appends=True) | (Q(updates=False) & (Q(ordered=True) | Q(spec__isnull=True)))
+    builds_on_rows = Q(ordered=True, spec__source__has_key="query")
+    with_effects = [name for name, step in job.steps.items() if step.side_effects]
+    return Q(may_add | builds_on_rows, written__gt=0) | Q(name__in=with_effects, started_at__isnull=False)
 
 
 def of_overtaken(original: JobExecution, chosen: SkipQuerySet) -> Iterator[Conflict]:

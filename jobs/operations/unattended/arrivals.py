@@ -96,7 +96,7 @@ class Arrival:
             self._job.name,
             {**self._values, self._parameter: self._path},
             waive=[Code.UNFINISHED_UPDATE],
-            firing=Unattended(self._file.unchanged_since, is_delivery=True),
+            firing=Unattended(self._file.arrived_at, is_delivery=True),
         )
 
     def _has_older_rival(self) -> bool:
@@ -107,7 +107,7 @@ class Arrival:
         older = WatchedFile.objects.filter(
             trigger__in=others.exclude(pk=self._trigger.pk),
             state=WatchedFile.State.WAITING,
-            unchanged_since__lt=self._file.unchanged_since,
+            arrived_at__lt=self._file.arrived_at,
         )
         return older.exists()
 

@@ -34,10 +34,8 @@ def _round(row: QuerySet[StoredTrigger]) -> None:
         if trigger:
             now = database_time()
             _notice(trigger, now)
-            settled = trigger.files.filter(
-                state=State.WAITING, unchanged_since__lte=now - timedelta(seconds=trigger.settle)
-            )
-            if file := settled.order_by("unchanged_since", "modified_ns", "path").first():
+            file = trigger.files.filter(state=State.WAITING).order_by("arrived_at", "modified_ns", "path").first()
+            if file and file.unchanged_since <= now - timedelta(seconds=trigger.settle):
                 arrivals.take(trigger, file, path_of(file))
             deadlines.mind(trigger, now)
             trigger.save(update_fields=["came", "next_at", "last_sha256"])
@@ -55,9 +53,8 @@ def _notice(trigger: StoredTrigger, now: datetime) -> None:
         # Whoever drops files must not reach others by a link that leads out of the input folders.
         if stamp == was or not conf.is_input(path):
             continue
-        if stamp[:2] != was[:2] or not file.sha256:
-            # Otherwise it may only have had its owner or its mode changed.
-            file.sha256 = ""
+        if stamp[:2] != was[:2]:  # Otherwise it may only have had its owner or its mode changed.
+            file.sha256, file.arrived_at = "", now
         vars(file).update(stamp._asdict(), unchanged_since=now, state=State.WAITING)
         file.save()
     trigger.files.filter(pk__in=[file.pk for file in known.values() if file.state == State.WAITING]).delete()
