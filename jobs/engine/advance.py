@@ -123,7 +123,9 @@ def advance_past(ended: StepExecution, execution: JobExecution, status: Status) 
     if not (is_routine and with_others.update(partitions_live=F("partitions_live") - 1)):
         advance(execution)
     elif cap:
-        waiting = StepExecution.objects.filter(parent=ended.parent_id, status=Status.WAITING).order_by("id")
+        waiting = StepExecution.objects.filter(parent=ended.parent_id, status=Status.WAITING).order_by(
+            "partition_number"
+        )
         following = StepExecution.objects.filter(pk__in=list(waiting.values_list("id", flat=True)[:1]))
         requeue(following)
         _hand_on(execution, following)
@@ -176,7 +178,7 @@ def _queue_waiting(partitions: StepQuerySet, cap: int | None) -> None:
     waiting = partitions.filter(status=Status.WAITING)
     if cap:
         free = cap - partitions.filter(status__in=[Status.QUEUED, Status.RUNNING]).count()
-        waiting = StepExecution.objects.filter(pk__in=waiting.order_by("id")[: max(free, 0)])
+        waiting = StepExecution.objects.filter(pk__in=waiting.order_by("partition_number")[: max(free, 0)])
     requeue(waiting)
 
 

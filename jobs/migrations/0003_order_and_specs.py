@@ -178,7 +178,7 @@ class Migration(migrations.Migration):
             model_name="stepexecution",
             index=models.Index(
                 condition=models.Q(("parent__isnull", False)),
-                fields=["parent", "status", "id"],
+                fields=["parent", "status", "partition_number"],
                 name="batch_partitions",
             ),
         ),

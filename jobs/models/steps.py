@@ -136,7 +136,11 @@ class StepExecution(models.Model):
         indexes = (
             models.Index(fields=["status", "id"], condition=Q(status__in=LIVE), name="batch_live_steps"),
             models.Index(fields=["sent_at", "id"], condition=Q(status=Status.QUEUED), name="batch_queued_steps"),
-            models.Index(fields=["parent", "status", "id"], condition=Q(parent__isnull=False), name="batch_partitions"),
+            models.Index(
+                fields=["parent", "status", "partition_number"],
+                condition=Q(parent__isnull=False),
+                name="batch_partitions",
+            ),
             models.Index(fields=["execution"], condition=Q(parent=None), name="batch_whole_steps"),
             models.Index(fields=["waits_for"], condition=Q(waits_for__isnull=False), name="batch_waiting_steps"),
         )
