@@ -123,10 +123,9 @@ def advance_past(ended: StepExecution, execution: JobExecution, status: Status) 
     if not (is_routine and with_others.update(partitions_live=F("partitions_live") - 1)):
         advance(execution)
     elif cap:
-        waiting = StepExecution.objects.filter(parent=ended.parent_id, status=Status.WAITING).order_by(
-            "partition_number"
-        )
-        following = StepExecution.objects.filter(pk__in=list(waiting.values_list("id", flat=True)[:1]))
+        waiting = StepExecution.objects.filter(parent=ended.parent_id, status=Status.WAITING)
+        first = waiting.order_by("partition_number").values_list("id", flat=True).first()
+        following = StepExecution.objects.filter(pk=first or 0)
         requeue(following)
         _hand_on(execution, following)
     else:

@@ -130,15 +130,20 @@ class Held(JobError):
         self.cause = CAUSES[conflict.code]
 
 
+WHEN_TO_WAIVE = {
+    Code.SHORT_INPUT: "If this is really all of the input",
+    Code.STALE: "If the older values are what you want",
+    Code.ALREADY_LOADED: "If both are meant",
+    Code.CODE_CHANGED: "If it still reads the same records and writes to the same place",
+    Code.FILE_CHANGED: "To finish what was begun",
+}
+
+
+def waiver(code: Code) -> Remedy:
+    return Remedy(Action.WAIVE, WHEN_TO_WAIVE[code])
+
+
 def remedies_of_hold(code: Code, execution: JobExecution) -> list[Remedy]:
     """The ways out that are the same whatever the facts."""
     abandon = Remedy(Action.ABANDON, "To give this run up", execution)
-    waive_when = {
-        Code.SHORT_INPUT: "If this is really all of the input",
-        Code.STALE: "If the older values are what you want",
-        Code.ALREADY_LOADED: "If both are meant",
-        Code.CODE_CHANGED: "If it still reads the same records and writes to the same place",
-        Code.FILE_CHANGED: "To finish what was begun",
-    }
-    first = [Remedy(Action.WAIVE, waive_when[code])] if code in waive_when else []
-    return [*first, abandon]
+    return [waiver(code), abandon] if code in WHEN_TO_WAIVE else [abandon]

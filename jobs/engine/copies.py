@@ -11,7 +11,7 @@ from jobs.engine.attempt import Attempt
 from jobs.engine.conflicts import Code, Conflict, Held, remedies_of_hold
 from jobs.engine.errors import StepError
 from jobs.engine.spec import Spec
-from jobs.models import FileCopy, StepExecution
+from jobs.models import FileCopy, JobExecution, StepExecution
 from jobs.readers.base import Reader
 
 Entries = Sequence[Mapping[str, Any]]
@@ -61,22 +61,24 @@ def _copy_of(attempt: Attempt, file: InputFile) -> InputFile:
         "origin": values.digest(file.origin or file.name),
     }
     known = FileCopy.objects.filter(**key).first()
-    is_settled = known and (
-        known.is_final or known.taken_in == row.execution_id or Code.FILE_CHANGED in row.execution.waived
-    )
-    if known and is_settled:
+    if known and _is_settled(known, row.execution):
         entry = known.entry
     else:
         fresh = _store(attempt, file, known)
         with attempt.claim.transaction():
             copy, _ = FileCopy.objects.select_for_update(no_key=True).get_or_create(**key, defaults={"entry": fresh})
             if copy.taken_in != row.execution_id:
-                copy.entry, copy.taken_in = _successor(attempt, copy.entry, fresh), row.execution_id
+                copy.entry, copy.taken_in = _successor(attempt, copy, fresh), row.execution_id
                 copy.save()
         entry = copy.entry
         if fresh not in (entry, known and known.entry):
             storage.delete([fresh["path"]])
     return replace(arguments.input_file(entry, verify=True), options=file.options)
+
+
+def _is_settled(copy: FileCopy, execution: JobExecution) -> bool:
+    follows_older_run = copy.is_repeated and execution.starts_after is not None
+    return follows_older_run or copy.taken_in == execution.pk or Code.FILE_CHANGED in execution.waived
 
 
 def _store(attempt: Attempt, file: InputFile, known: FileCopy | None) -> dict[str, Any]:
@@ -94,17 +96,20 @@ def _store(attempt: Attempt, file: InputFile, known: FileCopy | None) -> dict[st
         return arguments.encode_file(storage.store(folder, file.name, content))
 
 
-def _successor(attempt: Attempt, old: dict[str, Any], fresh: dict[str, Any]) -> dict[str, Any]:
-    """A partition can compare a changed file only with its own checkpoint, and not with those of the others."""
+def _successor(attempt: Attempt, copy: FileCopy, fresh: dict[str, Any]) -> dict[str, Any]:
+    """A changed file is only taken if it can be compared with all that was written from the old one."""
+    row, old = attempt.row, dict(copy.entry)
     if old["sha256"] == fresh["sha256"]:
         return old if old == fresh or storage.is_intact(old) else fresh
-    row = attempt.row
     siblings = StepExecution.objects.filter(parent=row.parent_id or 0, read__gt=0).exclude(pk=row.pk)
-    if siblings.filter(spec__files__contains=[{"sha256": old["sha256"]}]).exists():
-        storage.delete([fresh["path"]])
-        message = f"{old['name']} has changed since other partitions of {row.name} read it. Put it back."
-        raise _held(attempt, message, {"file": old["name"]})
-    return fresh
+    if copy.is_repeated and not row.read:
+        since = f"{row.name} read it, and what that wrote has to be written again"
+    elif siblings.filter(spec__files__contains=[{"sha256": old["sha256"]}]).exists():
+        since = f"other partitions of {row.name} read it"
+    else:
+        return fresh
+    storage.delete([fresh["path"]])
+    raise _held(attempt, f"{old['name']} has changed since {since}. Put it back.", {"file": old["name"]})
 
 
 def _content(entry: Mapping[str, Any]) -> tuple[Any, ...]:

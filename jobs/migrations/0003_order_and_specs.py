@@ -226,8 +226,8 @@ class Migration(migrations.Migration):
                     models.BigIntegerField(blank=True, help_text="The last execution to look at that path.", null=True),
                 ),
                 (
-                    "is_final",
-                    models.BooleanField(default=False, help_text="The step is to be run again on this very copy."),
+                    "is_repeated",
+                    models.BooleanField(default=False, help_text="What was written from it is to be written again."),
                 ),
                 (
                     "instance",

@@ -73,7 +73,7 @@ class FileCopy(models.Model):
     origin = models.CharField(max_length=64, help_text="A hash of the path that it was read from.")
     entry = models.JSONField(help_text="Its name, size, hash and path in storage.")
     taken_in = models.BigIntegerField(null=True, blank=True, help_text="The last execution to look at that path.")
-    is_final = models.BooleanField(default=False, help_text="The step is to be run again on this very copy.")
+    is_repeated = models.BooleanField(default=False, help_text="What was written from it is to be written again.")
 
     class Meta:
         default_permissions = ()

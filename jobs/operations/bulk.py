@@ -79,12 +79,9 @@ def apply(actor: Actor, action: str, executions: QuerySet[JobExecution]) -> Outc
         if outcome.done == MOST_AT_ONCE:
             break
         outcome.left -= 1
+        following = listed[number : number + MOST_AT_ONCE - outcome.done - 1]
         try:
-            ACTIONS[action].carry_out(
-                actor,
-                execution,
-                {each.instance_id for each in listed[number : number + MOST_AT_ONCE - outcome.done - 1]},
-            )
+            ACTIONS[action].carry_out(actor, execution, {each.instance_id for each in following})
         except Refusal as refusal:
             outcome.refused.append((execution, refusal))
         else:

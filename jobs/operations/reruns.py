@@ -27,7 +27,7 @@ def supersede(job: Blueprint, place: order.Place, steps: Collection[str]) -> lis
     written = set(place.later_writes(steps).values_list("execution__instance", "name").distinct())
     for instance_id, name in written:
         StepExecution.objects.filter(execution__instance=instance_id, name=name).update(superseded=True)
-        FileCopy.objects.filter(instance=instance_id, step=name).update(is_final=True)
+        FileCopy.objects.filter(instance=instance_id, step=name).update(is_repeated=True)
     return later
 
 
@@ -45,7 +45,7 @@ def launch_again(actor: Actor, job: Blueprint, completed: JobExecution, after: J
     instance = starting.create_instance(job, completed.parameters, may_reload=earlier.may_reload, due_at=earlier.due_at)
     JobInstance.objects.filter(pk=instance.pk).update(repeats=earlier.pk)
     copies = earlier.file_copies.values("step", "origin", "entry")
-    FileCopy.objects.bulk_create(FileCopy(instance=instance, is_final=True, **each) for each in copies)
+    FileCopy.objects.bulk_create(FileCopy(instance=instance, is_repeated=True, **each) for each in copies)
     execution = starting.create_execution(
         actor,
         instance,

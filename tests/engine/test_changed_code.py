@@ -238,10 +238,10 @@ def test_partitions_may_each_ask_for_the_ids_that_are_still_pending(rows):
         def mark(self):
             pending = Row.objects.exclude(text="done").values_list("id", flat=True)
             own = Row.objects.filter(id__in=[key for key in pending if key % 3 == self.partition])
-            writer = ModelWriter(Row, key="id", fields=["text"])
+            writer = ModelWriter(Row, key="id", fields=["text"], update_only=True)
             return Pipeline(reader=own, processor=lambda row: Row(row.id, row.number, "done"), writer=writer)
 
-    assert (run_job(deploy(Mark)).status, set(Row.objects.values_list("text", flat=True))) == ("COMPLETED", {"done"})
+    assert (run_job(deploy(Mark)).error, set(Row.objects.values_list("text", flat=True))) == ("", {"done"})
 
 
 def test_a_query_that_reads_the_clock_and_a_new_chunk_size_are_no_change(rows):

@@ -123,7 +123,8 @@ class History:
             self.keys[day] = self.stored_keys(last)
 
     def stored_keys(self, execution):
-        (file,) = execution.steps.get(name="load").spec["files"]
+        spec = execution.steps.get(name="load").spec
+        (file,) = spec["files"] if spec else execution.instance.file_copies.values_list("entry", flat=True)
         return [int(line.split(b",")[0]) for line in storage.read_file(file["path"]).split()[1:]]
 
     @contextmanager

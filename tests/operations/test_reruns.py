@@ -9,7 +9,7 @@ from jobs.models import JobExecution
 from jobs.operations import bulk, control
 from jobs.operations.restart import restart
 from jobs.readers import CsvReader
-from jobs.testing import run_execution, run_job
+from jobs.testing import Run, run_execution, run_job
 from jobs.writers import ModelWriter, SqlWriter
 from tests.support.defining import OPERATOR, deploy, numbers, refusal_of, trace, traces
 from tests.testapp.models.engine import Row, Trace
@@ -104,14 +104,31 @@ def test_a_repeated_run_reads_the_file_that_it_had(deliver):
     assert numbers() == IN_ORDER
 
 
-def test_a_run_that_begins_a_step_again_reads_the_file_that_it_had(deliver):
+def test_a_run_that_begins_a_step_again_is_held_if_its_path_has_another_file(deliver):
+    runs = []
     for day in (1, 2, 3):
         deliver(day, range(3 * day - 2, 3 * day + 1))
-        run_job("load", {"day": day}, crash_after=1)
+        runs.append(run_job("load", {"day": day}, crash_after=1))
 
     restart_all()
 
-    assert dict(Row.objects.filter(id__gt=3).values_list("id", "number")) == {4: 2, 5: 2, 6: 2, 7: 3, 8: 3, 9: 3}
+    tuesday = Run(runs[1].execution.instance.executions.latest("id"))
+    assert "prices.csv has changed since prices read it" in tuesday.error
+    assert tuesday.restart(waive=["file_changed", "stale"]).status == "COMPLETED"
+    assert Row.objects.filter(number=2).count() == 3
+
+
+def test_a_run_that_has_begun_a_step_again_takes_a_corrected_file(deliver):
+    deliver(1, [1, 2, 3])
+    monday = run_job("load", {"day": 1}, crash_after=1)
+    deliver(2, [1, 2, "x"])
+    tuesday = run_job("load", {"day": 2})
+    monday.restart(rerun_later=True, waive=["file_changed"])
+    deliver(2, [1, 2, 3])
+
+    Run(tuesday.execution.instance.executions.latest("id")).restart()
+
+    assert numbers() == [2, 2, 2]
 
 
 def test_an_abandoned_run_is_not_run_again_and_its_values_stay():

@@ -12,7 +12,7 @@ from django.db.models import Q
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import BadRecord
 from jobs.engine import arguments, values
-from jobs.engine.conflicts import Action, Code, Conflict, Held, Remedy
+from jobs.engine.conflicts import Action, Code, Conflict, Held, Remedy, waiver
 from jobs.models import JobExecution, JobInstance, LoadedFile, RecordLayout, StepExecution
 from jobs.models.text import storable
 from jobs.readers.base import Batch
@@ -23,7 +23,7 @@ RECORDS_LOCKED = 10
 MOST_LAYOUTS = 20
 FIELDS_GAINED = 3
 """Version 1 did not note which fields it hashed, so a record is also tried without its last few."""
-WAIVE = Remedy(Action.WAIVE, "If both are meant")
+WAIVE = waiver(Code.ALREADY_LOADED)
 
 
 class FirstRecords:

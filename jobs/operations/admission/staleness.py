@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 
 from jobs.definition.blueprint import Blueprint
 from jobs.engine import order
-from jobs.engine.conflicts import Action, Code, Conflict, Remedy, remedies_of_hold
+from jobs.engine.conflicts import Action, Code, Conflict, Remedy, remedies_of_hold, waiver
 from jobs.engine.replay import OVERTAKEN
 from jobs.models import JobExecution, JobInstance, SkipCause, Status, StepExecution
 from jobs.models.schedules import database_time
@@ -18,7 +18,7 @@ from jobs.operations.admission import state
 from jobs.operations.reports import records
 
 MOST_RERUNS = 200
-ANYWAY = Remedy(Action.WAIVE, "If the older values are what you want")
+ANYWAY = waiver(Code.STALE)
 RERUN = Remedy(Action.RERUN_LATER, "To end with the newest values")
 
 
