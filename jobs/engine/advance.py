@@ -99,11 +99,13 @@ def advance(execution: JobExecution, *, halt: bool = False) -> None:
 
 def wake(among: Q | None = None) -> None:
     """Queue the waiting steps whose earlier run has ended or, for a step that found it ahead, got past that step."""
+    waiting = StepExecution.objects.filter(among or Q(), waits_for__isnull=False)
+    if not waiting.exists():
+        return
     ahead = JobExecution.objects.live().filter(pk=OuterRef("waits_for"))
     passed = StepExecution.objects.filter(
         execution=OuterRef("waits_for"), name=OuterRef("name"), parent=None, ended_at__isnull=False
     )
-    waiting = StepExecution.objects.filter(among or Q(), waits_for__isnull=False)
     requeue_waiting(waiting.filter(~Exists(ahead) | Q(Exists(passed), started_at__isnull=False)))
 
 

@@ -69,10 +69,11 @@ def _open(attempt: Attempt, retries: Retries, stack: ExitStack) -> tuple[OpenPip
     replays = row.kind == StepKind.REPLAY
     attempt.runtime.outputs.forget_names()
     pipeline = stack.enter_context(build_pipeline(attempt.job, step))
-    attempt.declare(spec=continuity.bind(attempt, pipeline))
+    spec = continuity.bind(attempt, pipeline)
     start(pipeline, step, setting, attempt.redact.unsealed(original_checkpoint(row) if replays else row.checkpoint))
     writer = pipeline.writer
     attempt.declare(
+        spec=spec,
         exactly_once=step.exactly_once or (writer.transactional and not step.side_effects),
         appends=writer.appends or (step.updates is False and writer.may_update and not writer.updates),
         updates=bool(writer.updates or step.updates),
