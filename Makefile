@@ -8,9 +8,10 @@ run: .venv/runtime.installed
 	@exec $(BIN)/batchadmin up $(if $(PORT),--port $(PORT))
 
 # make test ARGS="tests/engine -x"
+# CI=true make test also runs the tests that are marked long.
 test: .venv/dev.installed
 	$(BIN)/python -m tests.support.browser
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(if $(CI),,-m "not long") $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -28,7 +28,7 @@ from tests.support.repairing import member, replayed
 from tests.testapp.models.engine import Row
 from tests.testapp.models.writers import Article, Entry
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.long]
 
 BATCH = 400_000
 RECORD = 250_000

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support.processes import wait_for
+
+pytestmark = pytest.mark.long
 
 
 def limit(outside, connections):

@@ -10,7 +10,7 @@ from tests.support.processes import wait_for
 SITE = {"apps": ["tests.crashes.app"], "BATCHADMIN_LEASE_SECONDS": 3}
 
 
-@pytest.mark.parametrize("broker", ["built-in", "redis"])
+@pytest.mark.parametrize("broker", ["built-in", pytest.param("redis", marks=pytest.mark.long)])
 def test_no_record_is_lost_or_doubled_whatever_is_killed(install, request, broker):
     if broker == "redis":
         url = request.getfixturevalue("redis_url")

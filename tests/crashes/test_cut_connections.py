@@ -1,7 +1,11 @@
 """A connection that is cut at a COMMIT leaves its process in doubt: the transaction may or may not have landed."""
 
+import pytest
+
 from tests.crashes.ordeal import Ordeal
 from tests.support.processes import wait_for
+
+pytestmark = pytest.mark.long
 
 
 def log(outside):

@@ -5,9 +5,13 @@ import secrets
 import shutil
 from urllib.request import Request, urlopen
 
+import pytest
+
 from tests.crashes.ordeal import Ordeal
 from tests.support.processes import wait_for
 from tests.support.servers import OutsidePostgres
+
+pytestmark = pytest.mark.long
 
 
 def test_when_one_machines_worker_is_killed_another_finishes_its_partition(install, redis_url, s3):

@@ -13,6 +13,8 @@ from tests.support.installation import CHECKOUT
 from tests.support.probe import APP, numbers
 from tests.support.processes import is_alive, wait_for
 
+pytestmark = pytest.mark.long
+
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="Only root can show this.")
 
 

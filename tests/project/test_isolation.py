@@ -5,6 +5,8 @@ import pytest
 from tests.support.probe import APP, numbers
 from tests.support.processes import wait_for
 
+pytestmark = pytest.mark.long
+
 SETTINGS = """
 from batchadmin.settings import *
 from psycopg import IsolationLevel

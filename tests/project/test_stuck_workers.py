@@ -5,6 +5,8 @@ import pytest
 from tests.support.probe import APP, numbers
 from tests.support.processes import is_alive, wait_for
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(params=["built-in", "redis"])
 def site(request, install):

@@ -4,6 +4,8 @@ from tests.support.probe import APP, numbers
 from tests.support.processes import free_port, wait_for
 from tests.support.servers import redis_on
 
+pytestmark = pytest.mark.long
+
 
 def touch(site, job="touch"):
     """With no scheduler running, this ends only if its own message reaches a worker."""
