@@ -41,15 +41,15 @@ def settle(attempt: Attempt, reader: Reader, was: Spec) -> list[dict[str, Any]]:
     has_begun = bool(was.files) and (row.read > 0 or correction.may_have_sent_more(row))
     if has_begun and (was.execution == row.execution_id or Code.FILE_CHANGED in row.execution.waived):
         use_stored(reader, was.files)
-    elif reader.input_files or has_begun:
-        if has_begun:
-            _hold_if_list_differs(attempt, was.files, reader.input_files)
+        return list(map(arguments.entry_of, reader.input_files))
+    if has_begun:
+        _hold_if_list_differs(attempt, was.files, reader.input_files)
+    if reader.input_files:
         reader.input_files = [file if file.stored_at else _copy_of(attempt, file) for file in reader.input_files]
-        if has_begun and list(map(_content, was.files)) != [
-            _content(arguments.entry_of(file)) for file in reader.input_files
-        ]:
-            _rebase(attempt, was.files, reader.input_files)
-    return list(map(arguments.entry_of, reader.input_files))
+    entries = list(map(arguments.entry_of, reader.input_files))
+    if has_begun and list(map(_content, was.files)) != list(map(_content, entries)):
+        _rebase(attempt, was.files, reader.input_files)
+    return entries
 
 
 def _copy_of(attempt: Attempt, file: InputFile) -> InputFile:

@@ -86,8 +86,7 @@ def is_intact(entry: Mapping[str, Any]) -> bool:
 
 
 def read_verified(entry: Mapping[str, Any]) -> bytes:
-    with open_file(entry["path"], entry["name"]) as file:
-        content = file.read()
+    content = read_file(entry["path"], entry["name"])
     _check(entry, _describe(entry["name"], entry["path"], io.BytesIO(content)))
     return content
 
@@ -108,8 +107,8 @@ def scratch_file() -> BinaryIO:
     return cast("BinaryIO", tempfile.TemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR))
 
 
-def read_file(path: str) -> bytes:
-    with open_file(path) as file:
+def read_file(path: str, name: str = "") -> bytes:
+    with open_file(path, name) as file:
         return file.read()
 
 

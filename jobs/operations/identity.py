@@ -62,11 +62,10 @@ def differences(job: Blueprint, instance: JobInstance, stored: Mapping[str, Any]
 
 
 def has_other_files(job: Blueprint, old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
-    contents = (
-        [values.comparable(job.parameters[name], stored.get(name)) for name in input_parameters(job)]
-        for stored in (old, new)
+    return any(
+        values.comparable(job.parameters[name], old.get(name)) != values.comparable(job.parameters[name], new.get(name))
+        for name in input_parameters(job)
     )
-    return next(contents) != next(contents)
 
 
 def alike(job: Blueprint, stored: Mapping[str, Any]) -> QuerySet[JobInstance]:

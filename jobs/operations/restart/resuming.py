@@ -144,8 +144,8 @@ def _update_instance(job: Blueprint, last: JobExecution, stored: Mapping[str, An
 
 def _waived_expectations(job: Blueprint, last: JobExecution, stored: Mapping[str, Any], waived: set[Code]) -> list[str]:
     """Accepting a short input holds for that input only."""
-    hashes = ([file["sha256"] for file in arguments.all_files(each)] for each in (stored, last.parameters))
-    kept = last.waived_expectations if next(hashes) == next(hashes) else []
+    old, new = ([file["sha256"] for file in arguments.all_files(each)] for each in (last.parameters, stored))
+    kept = last.waived_expectations if old == new else []
     held = expectations.held_step(last, job.steps) if Code.SHORT_INPUT in waived else None
     return [*kept, *([held] if held else [])]
 
