@@ -1,7 +1,8 @@
 """Fixtures for all tests. pytest-django's `db` and `transactional_db` use the PostgreSQL of tests/settings.py.
 
 - `browser`, `page`: Chromium, driven by Playwright (tests/support/browser.py).
-- `mariadb`, `mariadb_url`, `redis_url`: throw-away servers (tests/support/servers.py).
+- `database`, `other_database`: aliases on PostgreSQL, MariaDB and MySQL (tests/support/databases.py).
+- `redis_url`, `s3`: throw-away servers (tests/support/servers.py).
 - `install`: makes installations, to run real batchadmin processes in (tests/support/installation.py).
 """
 
@@ -16,6 +17,7 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.installation",
     "tests.support.servers",
+    "tests.support.databases",
 ]
 
 

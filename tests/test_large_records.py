@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 import pytest
-from django.db import connections
 from django.test import Client
 from django.urls import reverse
 
@@ -23,6 +22,7 @@ from jobs.testing import run_job
 from jobs.writers import ModelWriter
 from tests.console.support import document, signed_in
 from tests.readers.support import batches
+from tests.support.databases import create_tables
 from tests.support.defining import OPERATOR, Line
 from tests.support.repairing import member, replayed
 from tests.testapp.models.engine import Row
@@ -222,12 +222,10 @@ QUERIES = {
 }
 
 
-@pytest.fixture(params=["default", "mariadb"])
-def using(request):
-    if request.param == "mariadb":
-        with connections[request.getfixturevalue("mariadb")].schema_editor() as editor:
-            editor.create_model(Entry)
-    return request.param
+@pytest.fixture
+def using(database):
+    create_tables(database, Entry)
+    return database
 
 
 @pytest.mark.parametrize("make", QUERIES.values(), ids=QUERIES)

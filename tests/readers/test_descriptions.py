@@ -112,7 +112,7 @@ def test_queries_for_other_rows_or_in_another_order_are_described_differently():
     assert len(set(map(json.dumps, descriptions))) == len(queries)
 
 
-def test_a_reading_of_the_clock_is_set_apart_on_another_database(mariadb):
-    description = QueryReader(A.filter(created__lt=timezone.now()), using=mariadb).describe()
+def test_a_reading_of_the_clock_is_set_apart_on_another_database(other_database):
+    description = QueryReader(A.filter(created__lt=timezone.now()), using=other_database).describe()
 
     assert (description["query values"], len(description["query times"])) == ("", 1)

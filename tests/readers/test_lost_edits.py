@@ -8,6 +8,7 @@ from jobs import BadRecord, Job, Pipeline, Skip, chunked
 from jobs.readers import QueryReader, SqlReader
 from jobs.testing import run_job
 from jobs.writers import CompositeWriter, ModelWriter, SqlWriter
+from tests.support.databases import create_tables
 from tests.support.defining import at_once
 from tests.testapp.models.writers import Article, Vendor
 
@@ -157,18 +158,16 @@ def test_any_statement_that_may_update_has_rows_locked(statement, kind):
     assert (run(reader, SqlWriter(statement), trying_edits(outcomes)).status, outcomes) == ("COMPLETED", [False] * 4)
 
 
-def test_locks_on_another_database_last_until_the_last_writer_is_done(mariadb):
-    with connections[mariadb].schema_editor() as editor:
-        editor.create_model(Vendor)
-        editor.create_model(Article)
-    fill(mariadb)
+def test_locks_on_another_database_last_until_the_last_writer_is_done(other_database):
+    create_tables(other_database, Vendor, Article)
+    fill(other_database)
     outcomes = []
     writer = CompositeWriter(
-        SqlWriter("UPDATE testapp_vendor SET name = 'new' WHERE code = :code", using=mariadb),
-        lambda rows: outcomes.append(edit(rows[0].code, using=mariadb)),
-        ModelWriter(Article, update_only=True, fields=["name"], using=mariadb),
+        SqlWriter("UPDATE testapp_vendor SET name = 'new' WHERE code = :code", using=other_database),
+        lambda rows: outcomes.append(edit(rows[0].code, using=other_database)),
+        ModelWriter(Article, update_only=True, fields=["name"], using=other_database),
     )
 
-    assert (run(QueryReader(A.all(), using=mariadb), writer).status, outcomes) == ("COMPLETED", [False, False])
-    assert edit("d", using=mariadb)
-    assert set(V.using(mariadb).values_list("name", flat=True)) == {"new"}
+    assert (run(QueryReader(A.all(), using=other_database), writer).status, outcomes) == ("COMPLETED", [False, False])
+    assert edit("d", using=other_database)
+    assert set(V.using(other_database).values_list("name", flat=True)) == {"new"}

@@ -15,6 +15,7 @@ from jobs.definition.runtime import Setting, Skipped, Update
 from jobs.readers import QueryReader, SqlReader
 from jobs.records import fields_of
 from jobs.writers import Chunk, ModelWriter
+from tests.support.databases import create_tables
 from tests.support.defining import at_once
 from tests.testapp.models.writers import Article, Entry, Seat, Specimen, Vendor
 from tests.writers.support import sql
@@ -31,14 +32,11 @@ def fill(using="default"):
     Seat.objects.using(using).bulk_create(Seat(row=n % 3, place=n // 3) for n in range(8))
 
 
-@pytest.fixture(params=["default", "mariadb"])
-def using(request):
-    if request.param == "mariadb":
-        with connections[request.getfixturevalue("mariadb")].schema_editor() as editor:
-            for model in (Vendor, Article, Seat):
-                editor.create_model(model)
-    fill(request.param)
-    return request.param
+@pytest.fixture
+def using(database):
+    create_tables(database, Vendor, Article, Seat)
+    fill(database)
+    return database
 
 
 def batches(reader, size, checkpoint=None, **setting):
@@ -345,15 +343,14 @@ def test_a_step_that_updates_what_its_order_or_its_groups_are_computed_from_is_r
         reader.open(None, Setting(updates=[Update("default", "testapp_specimen", frozenset({"number"}))]))
 
 
-def test_sql_on_another_database_refuses_a_moving_alias_and_rows_that_it_cannot_lock(mariadb):
-    with connections[mariadb].schema_editor() as editor:
-        editor.create_model(Entry)
-    setting = Setting(updates=[Update(mariadb, "testapp_entry", frozenset({"number"}))])
+def test_sql_on_another_database_refuses_a_moving_alias_and_rows_that_it_cannot_lock(other_database):
+    create_tables(other_database, Entry)
+    setting = Setting(updates=[Update(other_database, "testapp_entry", frozenset({"number"}))])
 
     with pytest.raises(DefinitionError, match="may update number"):
-        SqlReader("SELECT `number` + 1 n FROM testapp_entry", key="n", using=mariadb).open(None, setting)
+        SqlReader("SELECT `number` + 1 n FROM testapp_entry", key="n", using=other_database).open(None, setting)
     with pytest.raises(DefinitionError, match="cannot lock"):
-        SqlReader("SELECT * FROM (SELECT * FROM testapp_entry) e", key="id", using=mariadb).open(None, setting)
+        SqlReader("SELECT * FROM (SELECT * FROM testapp_entry) e", key="id", using=other_database).open(None, setting)
 
 
 @pytest.mark.django_db(transaction=True)

@@ -120,13 +120,13 @@ def test_a_key_that_is_made_from_an_updated_column_is_refused(ids, query):
         SqlReader(query, key=["cost", "id"]).open(None, PRICE)
 
 
-def test_on_mariadb_an_updated_table_behind_views_is_refused(mariadb):
-    with connections[mariadb].cursor() as cursor:
+def test_on_mysql_an_updated_table_behind_views_is_refused(other_database):
+    with connections[other_database].cursor() as cursor:
         cursor.execute("CREATE TABLE goods (id int PRIMARY KEY, price int)")
         cursor.execute("CREATE VIEW priced AS SELECT g.id, g.price FROM goods g")
         cursor.execute("CREATE VIEW offer AS SELECT * FROM priced")
-    reader = SqlReader("SELECT id, price FROM offer", key="id", using=mariadb)
+    reader = SqlReader("SELECT id, price FROM offer", key="id", using=other_database)
 
-    reader.open(None, Setting(updates=[Update(mariadb, "other", frozenset({"price"}))]))
+    reader.open(None, Setting(updates=[Update(other_database, "other", frozenset({"price"}))]))
     with pytest.raises(DefinitionError, match="cannot lock"):
-        reader.open(None, Setting(updates=[Update(mariadb, "goods", frozenset({"price"}))]))
+        reader.open(None, Setting(updates=[Update(other_database, "goods", frozenset({"price"}))]))

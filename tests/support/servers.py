@@ -1,6 +1,5 @@
 """Throw-away servers on 127.0.0.1. A test is skipped without their programs, but not in CI."""
 
-import getpass
 import os
 import secrets
 import shutil
@@ -9,10 +8,8 @@ import sys
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-import environ
 import psycopg
 import pytest
-from django.db import connections
 from psycopg.pq import PGconn, Ping
 
 from batchadmin.local.cluster import Cluster
@@ -121,45 +118,3 @@ def s3(s3_port, monkeypatch):
     }.items():
         monkeypatch.setenv(name, value)
     return boto3.Session().resource("s3").create_bucket(Bucket=f"test-{secrets.token_hex(4)}")
-
-
-@pytest.fixture(scope="session")
-def mariadb_port(tmp_path_factory):
-    require(find_spec("MySQLdb"), "batchadmin's [mysql] extra")
-    folder = tmp_path_factory.mktemp("mariadb")
-    options = ["--no-defaults", f"--datadir={folder / 'data'}", "--innodb-log-file-size=8M"]
-    installer = Background([program("mariadb-install-db"), *options, "--auth-root-authentication-method=normal"])
-    code, output = installer.wait(), installer.end()
-    assert code == 0, output
-    port = free_port()
-    options += [f"--user={getpass.getuser()}", "--bind-address=127.0.0.1", f"--port={port}", "--socket=mariadb.sock"]
-    with serving([program("mariadbd"), *options], port):
-        yield port
-    shutil.rmtree(folder)
-
-
-@pytest.fixture
-def mariadb_url(mariadb_port):
-    """The URL of a new, empty database. For real processes, pass it to `install` as DATABASE_URL_MARIADB."""
-    import MySQLdb
-
-    name = f"test_{secrets.token_hex(4)}"
-    with MySQLdb.connect(host="127.0.0.1", port=mariadb_port, user="root") as connection:
-        connection.query(f"CREATE DATABASE {name} CHARACTER SET utf8mb4")
-    return f"mysql://root@127.0.0.1:{mariadb_port}/{name}"
-
-
-@pytest.fixture
-def mariadb(mariadb_url, transactional_db, django_db_blocker):
-    """The alias, "mariadb", of a new, empty database. Make tables with SQL or `connections[mariadb].schema_editor()`.
-
-    It brings `transactional_db` with it.
-    """
-    alias = "mariadb"
-    config = environ.Env.db_url_config(mariadb_url)
-    connections.settings[alias] = connections.configure_settings({"default": config})["default"]
-    with django_db_blocker.unblock():  # Django's test case refuses aliases that it was not told of beforehand.
-        yield alias
-        connections[alias].close()
-    del connections[alias]
-    del connections.settings[alias]

@@ -1,4 +1,4 @@
-"""TableWriter and SqlWriter, on PostgreSQL and on MariaDB."""
+"""TableWriter and SqlWriter, on PostgreSQL, MariaDB and MySQL."""
 
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
@@ -13,27 +13,26 @@ from jobs.definition.runtime import Setting
 from jobs.writers import Chunk, ModelWriter, SqlWriter, TableWriter
 from jobs.writers.database_errors import explain
 from jobs.writers.statements import effect_of, parse
+from tests.support.databases import create_tables
 from tests.testapp.models.writers import Article, Vendor
 from tests.writers.support import fields, messages, sql, write
 
 INSERT = "INSERT INTO goods (id, code, price, shelf) VALUES (:id, :code, :price, :shelf)"
 
 
-@pytest.fixture(params=["default", "mariadb"])
-def using(request):
-    alias = request.param
-    request.getfixturevalue("db" if alias == "default" else alias)
-    sql("CREATE TABLE shelves (id int PRIMARY KEY)", alias)
-    sql("INSERT INTO shelves VALUES (1)", alias)
-    deferred = "DEFERRABLE INITIALLY DEFERRED" if alias == "default" else ""
+@pytest.fixture
+def using(database):
+    sql("CREATE TABLE shelves (id int PRIMARY KEY)", database)
+    sql("INSERT INTO shelves VALUES (1)", database)
+    deferred = "DEFERRABLE INITIALLY DEFERRED" if database == "default" else ""
     sql(
         f"""CREATE TABLE goods (
             id int PRIMARY KEY, code varchar(3) NOT NULL UNIQUE, price decimal(5, 2) DEFAULT 9 CHECK (price >= 0),
             shelf int, FOREIGN KEY (shelf) REFERENCES shelves (id) {deferred}
         )""",
-        alias,
+        database,
     )
-    return alias
+    return database
 
 
 def goods(using):
@@ -108,25 +107,23 @@ def test_a_mistake_in_a_statement_is_raised_and_not_skipped(using):
         write(SqlWriter(INSERT, using=using), [{"id": 1}])
 
 
-def test_a_dry_run_leaves_nothing_in_another_database(mariadb):
-    sql("CREATE TABLE t (id int)", mariadb)
+def test_a_dry_run_leaves_nothing_in_another_database(other_database):
+    sql("CREATE TABLE t (id int)", other_database)
 
-    write(TableWriter("t", using=mariadb), [{"id": 1}], dry_run=True)
+    write(TableWriter("t", using=other_database), [{"id": 1}], dry_run=True)
 
-    assert sql("SELECT * FROM t", mariadb) == []
+    assert sql("SELECT * FROM t", other_database) == []
 
 
-def test_a_model_is_written_to_another_database(mariadb):
-    with connections[mariadb].schema_editor() as editor:
-        editor.create_model(Vendor)
-        editor.create_model(Article)
-    Vendor.objects.using(mariadb).create(code="v")
+def test_a_model_is_written_to_another_database(other_database):
+    create_tables(other_database, Vendor, Article)
+    Vendor.objects.using(other_database).create(code="v")
     records = [{"code": code, "vendor": vendor, "notes": {"é": [1]}} for code, vendor in ("av", "bw", "av", "cv")]
 
-    refusals = write(ModelWriter(Article, key="code", lookups={"vendor": "code"}, using=mariadb), records)
+    refusals = write(ModelWriter(Article, key="code", lookups={"vendor": "code"}, using=other_database), records)
 
     assert fields(refusals) == {1: "vendor"}
-    stored = Article.objects.using(mariadb).order_by("code")
+    stored = Article.objects.using(other_database).order_by("code")
     assert list(stored.values_list("code", "vendor__code", "notes")) == [(code, "v", {"é": [1]}) for code in "ac"]
     assert not Article.objects.exists()
 
@@ -226,7 +223,7 @@ def test_the_engine_may_read_ahead_while_the_server_works(db):
         ("2, 'b', 1, 5", "shelf is 5, which does not exist.", "shelf", "shelf does not exist"),
     ],
 )
-@pytest.mark.parametrize("using", ["default"], indirect=True)
+@pytest.mark.parametrize("database", ["default"], indirect=True)
 def test_a_database_error_is_explained_with_a_cause_that_quotes_no_value(using, values, message, field, cause):
     sql("INSERT INTO goods VALUES (1, '(a)', 1, 1); SET CONSTRAINTS ALL IMMEDIATE")
     with pytest.raises(DatabaseError) as raised, transaction.atomic():
