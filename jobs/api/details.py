@@ -40,6 +40,7 @@ class Step(Counts):
     read_seconds: float
     process_seconds: float
     write_seconds: float
+    write_method: str
     source: str
     next_line: int | None
     queue: str

@@ -21,6 +21,7 @@ CONSEQUENCES = {
     Code.SHORT_INPUT: "It has fewer records than expected, and later runs are measured against it.",
     Code.CODE_CHANGED: "It goes on from a checkpoint that the earlier code made.",
     Code.FILE_CHANGED: "The files as they are now are not read.",
+    Code.TABLE_EMPTIED: "The records before the checkpoint are not written again.",
 }
 RERUN = "Completed runs start again at their first step, and unfinished ones at the step that updates rows."
 

@@ -98,6 +98,7 @@ class ByRange(Partitioner[Any]):
             rows = self.rows._default_manager.all()
         else:
             rows = self.rows.all() if isinstance(self.rows, QuerySet) else self.rows(job)
+        rows = rows.using(rows.select_for_update().db)  # A replica may lack the last rows.
         if rows.filter(**{f"{self.field}__isnull": True}).exists():
             raise DefinitionError(
                 f"Some rows have no {self.field}, so no range would hold them. Filter them out, or use another field."
@@ -109,8 +110,11 @@ class ByRange(Partitioner[Any]):
         while step and (last := next(iter(remaining[step - 1 : step]), None)) is not None:
             found.append(last)
             remaining = keys.filter(**{f"{self.field}__gt": last})
-        if (last := remaining.last()) is not None:
-            found.append(last)
+        # On MySQL, the last in the order need not be the greatest, as in an ENUM.
+        whole = len(found)
+        while (last := remaining.last()) is not None:
+            found[whole:] = [last]
+            remaining = keys.filter(**{f"{self.field}__gt": last})
         bounds = [key if isinstance(key, int) else str(key) for key in found]
         return [[after, last] for after, last in zip([None, *bounds], bounds, strict=False)] or [[None, None]]
 

@@ -1,7 +1,7 @@
 """What the engine supplies to a running job, and to its readers and writers."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from typing import Any, BinaryIO, Protocol, runtime_checkable
@@ -105,6 +105,16 @@ class Receipts(Protocol):
     def add(self, key: str, refusal: BadRecord | None = None) -> None: ...
 
 
+class KeyLists(Protocol):
+    """Where a reader keeps the keys that it has still to read. A list commits, or rolls back, with the chunk."""
+
+    def save(self, keys: Iterable[str], start: int) -> str:
+        """Return the list's name. The keys hold no line breaks, and are numbered from `start`."""
+
+    def load(self, name: str, start: int) -> Iterator[str]:
+        """The keys from that number on."""
+
+
 @dataclass(frozen=True, slots=True)
 class Update:
     """A writer changes these columns of rows that already exist."""
@@ -128,6 +138,7 @@ class Setting:
     """All will be rolled back, so do nothing that survives a rollback, and wait for no lock."""
     log: logging.Logger = field(default_factory=lambda: logging.getLogger("jobs.run"))
     receipts: Receipts | None = None
+    key_lists: KeyLists | None = None
     may_skip: Callable[[Exception], bool] = lambda _: False
     """For a writer: whether this error, met in writing one record, makes that a bad record."""
 

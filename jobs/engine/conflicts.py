@@ -27,6 +27,7 @@ class Code(enum.StrEnum):
     CODE_CHANGED = enum.auto()
     FILE_CHANGED = enum.auto()
     FORMAT_CHANGED = enum.auto()
+    TABLE_EMPTIED = enum.auto()
 
 
 WAIVERS: dict[Code, str] = {
@@ -39,6 +40,7 @@ WAIVERS: dict[Code, str] = {
     Code.SHORT_INPUT: "load it as it is",
     Code.CODE_CHANGED: "go on with the new code",
     Code.FILE_CHANGED: "go on with the stored copy",
+    Code.TABLE_EMPTIED: "go on from the checkpoint",
 }
 """The conflicts that can be waived, and what waiving each does."""
 
@@ -117,6 +119,7 @@ CAUSES = {
     Code.CODE_CHANGED: "Held: the step's source or target has changed",
     Code.FORMAT_CHANGED: "Held: the step's format has changed",
     Code.FILE_CHANGED: "Held: the step's files have changed",
+    Code.TABLE_EMPTIED: "Held: a crash has emptied the unlogged table",
 }
 """For the conflicts that a step can meet as it starts."""
 
@@ -136,6 +139,7 @@ WHEN_TO_WAIVE = {
     Code.ALREADY_LOADED: "If both are meant",
     Code.CODE_CHANGED: "If it still reads the same records and writes to the same place",
     Code.FILE_CHANGED: "To finish what was begun",
+    Code.TABLE_EMPTIED: "If the table still has the rows that were written",
 }
 
 

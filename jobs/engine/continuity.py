@@ -10,10 +10,10 @@ from jobs.definition.steps import StepKind
 from jobs.engine import copies
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.pipeline import OpenPipeline
-from jobs.engine.conflicts import Code, Held
+from jobs.engine.conflicts import Held
 from jobs.engine.errors import StepError
 from jobs.engine.replay import originals
-from jobs.engine.spec import Spec, conflict_over
+from jobs.engine.spec import Spec, conflicts_over
 from jobs.models import StepExecution
 from jobs.readers.base import LISTS
 
@@ -60,10 +60,9 @@ def bind_plan(attempt: Attempt, first: StepExecution) -> dict[str, Any]:
 
 def _hold_if_any(attempt: Attempt, was: Spec, differences: Mapping[str, list[Any]]) -> None:
     """A waiver covers the code that its execution first meets, and no later deploy."""
-    if differences:
-        row = attempt.row
-        conflict = conflict_over(differences, row.name, row.execution)
-        is_waived = conflict.code == Code.CODE_CHANGED and conflict.code in row.execution.waived
+    row = attempt.row
+    for conflict in conflicts_over(differences, row.name, row.execution):
+        is_waived = conflict.can_be_waived and conflict.code in row.execution.waived
         if not is_waived or was.execution == row.execution_id:
             raise Held(conflict)
 

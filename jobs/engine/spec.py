@@ -1,7 +1,7 @@
 """What a step's checkpoint is a checkpoint of. Whatever goes on from a checkpoint compares this first."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from itertools import zip_longest
 from typing import Any, Self
@@ -15,6 +15,7 @@ from jobs.engine.secrets import Redactor
 from jobs.models import JobExecution, StepExecution
 from jobs.readers.base import LISTS, TIMES
 from jobs.readers.stable import CLOCK
+from jobs.writers.base import UNLOGGED_SINCE
 
 LONGEST_STORED = 2_000
 LONGEST_SHOWN = 300
@@ -68,7 +69,21 @@ class Spec:
         return {name: sides for name, sides in found.items() if only is None or name in only}
 
 
-def conflict_over(differences: Mapping[str, list[Any]], step: str, execution: JobExecution) -> Conflict:
+def conflicts_over(differences: Mapping[str, list[Any]], step: str, execution: JobExecution) -> Iterator[Conflict]:
+    crashes = {name: sides for name, sides in differences.items() if name.startswith(UNLOGGED_SINCE)}
+    if any(all(sides) for sides in crashes.values()):
+        message = (
+            f"The step {step} writes to an unlogged table, and PostgreSQL has recovered from a crash since it began. "
+            "That empties the table, so the rows that were written are gone. Abandon this run, and launch it anew."
+        )
+        yield Conflict(
+            Code.TABLE_EMPTIED, message, remedies_of_hold(Code.TABLE_EMPTIED, execution), facts={"step": step}
+        )
+    if changes := {name: sides for name, sides in differences.items() if name not in crashes}:
+        yield _conflict_over(changes, step, execution)
+
+
+def _conflict_over(differences: Mapping[str, list[Any]], step: str, execution: JobExecution) -> Conflict:
     may_be_harmless = all(name.partition(" of writer ")[0] in MAY_BE_HARMLESS for name in differences)
     code = Code.CODE_CHANGED if may_be_harmless else Code.FORMAT_CHANGED
     changes = " ".join(

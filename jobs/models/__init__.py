@@ -10,7 +10,7 @@ from jobs.models.processes import Process
 from jobs.models.schedules import Firing, StoredSchedule, StoredTrigger, WatchedFile
 from jobs.models.skips import SkipCause, SkippedRecord
 from jobs.models.status import Phase, Status
-from jobs.models.steps import ChunkEntry, Receipt, StepExecution
+from jobs.models.steps import ChunkEntry, KeyPage, Receipt, StepExecution
 
 __all__ = [
     "Alert",
@@ -24,6 +24,7 @@ __all__ = [
     "Firing",
     "JobExecution",
     "JobInstance",
+    "KeyPage",
     "LoadedFile",
     "LogLine",
     "Output",

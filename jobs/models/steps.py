@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import models
-from django.db.models import Avg, Count, F, Q, Sum
+from django.db.models import Avg, Count, F, Max, Q, Sum
 from django.db.models.functions import Coalesce, Now
 from django.utils import timezone
 
@@ -36,7 +36,7 @@ class StepQuerySet(StatusQuerySet["StepExecution"]):
             sums: Iterable[Any] = partitions.values("parent").annotate(**partition_totals())
             for totals in sums:
                 step = split[totals["parent"]]
-                for name in (*TOTALS, "progress", "partitions_done", "read_before"):
+                for name in (*TOTALS, "progress", "partitions_done", "read_before", "write_method"):
                     setattr(step, name, totals[f"all_{name}"])
         return steps
 
@@ -45,6 +45,7 @@ def partition_totals() -> dict[str, models.Aggregate]:
     """Aggregates over a step's partitions, each named for the step's field with `all_` before it."""
     return {
         **{f"all_{name}": Sum(name, default=0) for name in (*TOTALS, "read_before")},
+        "all_write_method": Max("write_method", default=""),
         "all_progress": Avg(Coalesce("progress", 0.0)),
         "all_partitions_done": Count("id", filter=Q(status=Status.COMPLETED)),
     }
@@ -85,6 +86,7 @@ class StepExecution(models.Model):
     request = models.CharField(max_length=5, choices=Request, blank=True, help_text="Heeded at the end of a chunk.")
     exactly_once = models.BooleanField(default=True, help_text="Cleared before anything is done that may repeat.")
     appends = models.BooleanField(default=False)
+    write_method = AnyTextField(blank=True, db_default="", help_text="How its writer writes, and why.")
     updates = models.BooleanField(default=False, help_text="Its writer changes existing rows.")
     ordered = models.BooleanField(default=False, help_text="It may change existing rows, so runs take it in order.")
     looks_up = models.BooleanField(default=False, help_text="Its processor has used the database.")
@@ -218,3 +220,21 @@ class Receipt(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class KeyPage(models.Model):
+    """Some of the keys that a reader listed when its step began. They are kept until the step completes."""
+
+    # No constraint, as for a receipt: checking one would lock the instance for as long as the chunk takes.
+    instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="+", db_constraint=False, db_index=False)
+    step = models.TextField(help_text="With its partition's number.")
+    list_id = models.UUIDField()
+    end = models.BigIntegerField(help_text="The position after its last key.")
+    keys = models.TextField(help_text="One on each line.")
+
+    class Meta:
+        default_permissions = ()
+        constraints = (models.UniqueConstraint(fields=["instance", "list_id", "end"], name="batch_key_pages"),)
+
+    def __str__(self) -> str:
+        return f"{self.step}, keys before {self.end}"

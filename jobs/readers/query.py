@@ -1,61 +1,75 @@
 """Reads a Django queryset."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from itertools import groupby, repeat
+from itertools import repeat
 from operator import attrgetter
 from typing import Any
+from uuid import UUID
 
-from django.core.exceptions import EmptyResultSet, FieldError, ValidationError
-from django.db import DEFAULT_DB_ALIAS
-from django.db.models import Manager, Q, QuerySet
-from django.db.models.query import FlatValuesListIterable, NamedValuesListIterable, ValuesIterable, ValuesListIterable
-from django.db.models.utils import create_namedtuple_class
+from django.core.exceptions import FieldError, ValidationError
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.models import F, Manager, QuerySet
 
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import Setting, Skipped, Update
-from jobs.readers.query_description import describe_query, sql_of_rows
-from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_part, key_text, to_json
-from jobs.readers.query_locks import Joins, Watch, among, can_lock, lock
-from jobs.readers.query_order import Order, columns_in
+from jobs.readers import querysets
+from jobs.readers.query_description import describe_query, with_lists
+from jobs.readers.query_joins import Joins, prefetching_from
+from jobs.readers.query_keys import (
+    Key,
+    RecordKeys,
+    Row,
+    RowsOfKey,
+    from_json,
+    gone,
+    key_from,
+    key_part,
+    key_text,
+    to_json,
+)
+from jobs.readers.query_locks import Watch, among, can_lock, lock
+from jobs.readers.query_order import Order
 from jobs.readers.query_pages import PagedReader, refuse_moving_key
 from jobs.readers.query_sizes import RowSizes, Sql
+from jobs.readers.query_spool import Spool
 from jobs.records import parse_value
 from jobs.writers import changes
 from jobs.writers.faults import bad_value
 from jobs.writers.shapes import as_dicts
 from jobs.writers.tables.columns import TYPES
 
+KEYS_AT_ONCE = 5_000
+
 
 class QueryReader(PagedReader):
-    """Gives what the queryset gives, in its order or else by primary key, and resumes by key."""
+    """Gives what the queryset gives, in its order or else by primary key."""
 
     _watch: Watch | None = None
 
     def __init__(self, queryset: QuerySet[Any, Any] | Manager[Any], *, using: str | None = None) -> None:
         if not isinstance(queryset, QuerySet | Manager):
             raise DefinitionError("QueryReader reads a queryset, such as Person.objects.all().")
-        self.using = using or queryset.db
+        # Where the routers send writes, unless the queryset names a database. A replica may lag, and locks nothing.
+        self.using = using or queryset.select_for_update().db
         self.queryset: Any = queryset.using(self.using)
 
     def describe(self) -> dict[str, Any]:
         order = Order(self.queryset)
-        return describe_query(self, self.using, order.description, sql_of_rows(order))
+        sql = querysets.sql_of_keys(self.queryset, [term.order.expression for term in order.terms])
+        return describe_query(self, self.using, order.description, with_lists(sql))
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
         self._order = order = Order(self.queryset)
+        self._shape = querysets.shape(self.queryset)
         self._time_zone = setting.time_zone
         updated = {(u.table, column) for u in setting.updates if u.using == self.using for column in u.columns}
         self._refuse_unsafe(updated)
         self._select()
         self._guard({table for table, _ in updated}, setting)
-        # Rows that wait in a window grow stale, so only their keys wait, and each page is fetched when its turn comes.
-        self._keys_first = order.has_table_rows and (self._locks or not order.by_primary_key)
-        self._keys = order.rows.prefetch_related(None).values_list(*order.aliases)
-        self._start(checkpoint, order.description)
-        self._bounded: Any = None
-        self._sizes = RowSizes(self._sql(self._rows.order_by()), self.using)
+        self._start(checkpoint, order.description, setting)
+        self._sizes = RowSizes(querysets.sql(self._rows.order_by()), self.using)
 
     def close(self) -> None:
         super().close()
@@ -65,14 +79,14 @@ class QueryReader(PagedReader):
     def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
         self._hold()
         keys = dict.fromkeys(key_part(record.key) for record in skipped)
-        rows = self._with_identities([from_json(json.loads(key)) for key in keys])
+        with self._fetching.values():
+            rows = self._rows_again(list(keys))
         self._begin_watch(rows)
-        found = {key_text(key): RowsOfKey(list(alike), self._values) for key, alike in groupby(rows, self._identity)}
-        return [self._revived(record, found.get(key_part(record.key))) for record in skipped]
-
-    @property
-    def _page_by_page(self) -> bool:
-        return self._order.by_primary_key
+        found: dict[str, list[Row]] = {key: [] for key in keys}
+        for row in rows:
+            found.get(self._key_text(row), []).append(row)
+        alike = {key: RowsOfKey(rows, self._values) for key, rows in found.items()}
+        return [self._revived(record, alike[key_part(record.key)]) for record in skipped]
 
     def _guard(self, updated: set[str], setting: Setting) -> None:
         """Lock where the step is known to update what is read, and watch where its own code might."""
@@ -82,30 +96,33 @@ class QueryReader(PagedReader):
         self._locks, self._locks_own, self._watch = False, False, None
         if setting.dry_run or not has_rows:
             return
-        self._joins = Joins(self._rows, updated)
-        may_matter = bool(self._joins.models) or Update(self.using) in setting.updates
+        self._joins = Joins(self.queryset, updated)
+        may_matter = bool(self._joins.ways) or Update(self.using) in setting.updates
         self._locks_own = self._updated or (may_matter and can_lock(model, self.using))
-        self._locks = self._locks_own or bool(self._joins.models)
+        self._locks = self._locks_own or bool(self._joins.ways)
         if setting.own_code and not self._locks and self.using == DEFAULT_DB_ALIAS:
             self._watch = Watch(self.queryset, self._names)
 
     def _begin_watch(self, rows: list[Row]) -> None:
         if self._watch:
-            self._watch.begin(rows, self._identity)
+            self._watch.begin(rows, self._key)
 
     def _hold(self) -> None:
         if self._watch and self._watch.saw_update:
             self._watch.end()
-            self._watch = self._bounded = None
-            self._locks = self._locks_own = self._keys_first = True
+            self._watch = None
+            self._locks = self._locks_own = True
         super()._hold()
 
     def _refuse_unsafe(self, updated: set[tuple[str, str]]) -> None:
-        if moving := sorted(updated & self._order.columns()):
+        keys = {column for term in self._order.identity for column in querysets.columns_in(term.resolved)}
+        if moving := sorted(updated & keys):
             raise refuse_moving_key(moving[0][1])
         if self._order.has_table_rows:
             return
-        used = {column for each in self.queryset.query.annotation_select.values() for column in columns_in(each)}
+        used = {
+            column for each in querysets.annotations(self.queryset).values() for column in querysets.columns_in(each)
+        }
         if unlocked := sorted(updated & used):
             raise DefinitionError(
                 f"The step may update {unlocked[0][1]}, which its query aggregates. Grouped rows cannot be locked, so "
@@ -114,122 +131,128 @@ class QueryReader(PagedReader):
             )
 
     def _select(self) -> None:
-        """Prepare the query for whole rows. Each holds a record's values, or its instance, and then the key."""
-        order, query = self._order, self.queryset.query
-        wanted = order.identity if order.has_table_rows else range(len(order.terms))
-        if self.queryset._fields is None:
-            self._names = ["instance"]
-            self._rows = order.rows.all()
-            self._rows.query.set_annotation_mask(query.annotation_select)
-            self._places = {place: number for number, place in enumerate(wanted, 1)}
-            return
-        self._names = list(query.selected or [*query.values_select, *query.annotation_select])
-        sources = {place: order.selected_as(place, self._names) or order.aliases[place] for place in wanted}
-        selected = list(dict.fromkeys([*self._names, *sources.values()]))
-        self._rows = order.rows.values_list(*selected)
-        self._places = {place: selected.index(name) for place, name in sources.items()}
+        """Prepare the query for whole rows. Each holds a record's values, or its instance, and its key."""
+        self._key_names = [field.attname for field in self.queryset.model._meta.pk_fields]
+        if not self._order.has_table_rows:
+            self._key_names = [term.alias for term in self._order.identity]
+        self._names = ["instance"] if self._shape == "instance" else querysets.names(self.queryset)
+        self._selected = list(dict.fromkeys([*self._names, *self._key_names]))
+        self._places = list(map(self._selected.index, self._key_names))
+        self._rows = prefetching_from(self._order.rows())
+        if self._shape != "instance":
+            self._rows = self._rows.values_list(*self._selected)
+
+    def _pages_by_key(self) -> bool:
+        """A primary key of text may sort in one way and compare in another, but not on PostgreSQL."""
+        if not self._order.has_table_rows or len(self._order.terms) > 1:
+            return False
+        field = self.queryset.model._meta.pk
+        while field.is_relation:
+            field = field.target_field
+        kind = TYPES.get(field.get_internal_type())
+        return kind is int or (kind in (str, UUID) and connections[self.using].vendor == "postgresql")
 
     def _survey(self) -> dict[str, Any]:
-        last = self._keys.reverse()[:1]
-        bounds = {"total": self._keys.count(), "last": next(map(to_json, last), None)}
-        if bounds["last"] is None:
-            return {"total": 0}
-        if self._order.has_table_rows and not self._order.by_primary_key and len(self._order.identity) == 1:
-            # New rows may sort anywhere, and a step that adds them itself would never end.
-            bounds["highest"] = to_json(self._table().order_by("-pk").values_list("pk")[0])
-        return bounds
+        keys = self._keys_of(self._rows)
+        last = next(map(to_json, keys.reverse()[:1]), None)
+        return {"total": keys.count(), "last": last} if last else {"total": 0}
+
+    def _after(self, after: Key | None) -> Any:
+        beyond, up_to = ("pk__lt", "pk__gte") if self._order.terms[0].order.descending else ("pk__gt", "pk__lte")
+        bounds = {up_to: from_json(self._state["last"])[0]} | ({beyond: after[0]} if after else {})
+        return self._rows.filter(**bounds)
+
+    def _rows_after(self, after: Key | None, limit: int) -> list[Row]:
+        rows = self._after(after)
+        if not self._locks:
+            return self._whole(rows[:limit])
+        # A short page means the end, so look again if rows have left the query while their locks were awaited.
+        while keys := list(self._keys_of(rows)[:limit]):
+            if len(found := self._rows_with(keys)) >= len(keys) or list(self._keys_of(rows)[:limit]) == keys:
+                return found
+        return []
 
     def _sql_after(self, after: Key | None, limit: int) -> Sql:
-        rows = self._within_bounds(self._rows)
-        return self._sql((rows.filter(self._order.after(after)) if after else rows)[:limit])
+        return querysets.sql(self._after(after)[:limit])
 
-    def _sql_for(self, keys: list[Row], limit: int) -> Sql:
-        return self._sql(self._rows.filter(among(self._identities(keys[:limit]), self.using)).order_by())
+    @property
+    def _fetches_by_key(self) -> bool:
+        return self._order.has_table_rows
 
-    def _sql(self, rows: Any) -> Sql:
-        query = rows.query.chain()
-        query.select_for_update = False
-        try:
-            sql: Sql = query.get_compiler(self.using).as_sql(with_col_aliases=True)
-        except EmptyResultSet:
-            return "SELECT 1 AS nothing", ()
-        return sql
+    def _spool_all(self, spool: Spool, size: int) -> None:
+        rows, state = self._order.rows(), self._state
+        if "last" in state:
+            rows = self._order.between(state["after"] and from_json(state["after"]), from_json(state["last"]))
+            rows = rows.filter(pk__lte=from_json(state["highest"])[0]) if "highest" in state else rows
+        self._spool_rows(spool, rows, size)
 
-    def _within_bounds(self, rows: Any) -> Any:
-        wanted = self._order.up_to(from_json(self._state["last"]))
-        if "highest" in self._state:
-            wanted &= Q(pk__lte=from_json(self._state["highest"])[0])
-        return rows.filter(wanted)
+    def _spool_rows(self, spool: Spool, rows: Any, size: int) -> None:
+        if self._fetches_by_key:
+            with self._fetching.streaming():
+                spool.add_rows(self._keys_of(rows).iterator(KEYS_AT_ONCE), key_text, keys_only=True)
+            return
+        whole, at_once = rows.prefetch_related(None).values_list(*self._selected), self._sure_to_fit(size)
+        with self._fetching.streaming():
+            spool.add_rows(whole.iterator(at_once), self._key_text, keys_only=False)
 
-    def _window(self, after: Key | None, limit: int) -> Iterable[Row]:
-        if self._bounded is None:
-            self._bounded = self._within_bounds(self._keys if self._keys_first else self._rows)
-        rows = (self._bounded.filter(self._order.after(after)) if after else self._bounded)[:limit]
-        if not self._page_by_page:
-            # iterator() would heed DISABLE_SERVER_SIDE_CURSORS, which a cursor inside a transaction need not.
-            return ValuesListIterable(rows, chunked_fetch=True, chunk_size=self._fetch_size())
-        return _tuples(rows) if self._keys_first else self._whole(rows)
+    def _keys_of(self, rows: Any) -> Any:
+        return rows.prefetch_related(None).values_list(*self._key_names)
+
+    def _rows_with(self, keys: Sequence[Key]) -> list[Row]:
+        if self._locks_own:
+            lock(self.queryset.model, keys, self.using)
+        if self._locks:
+            self._joins.lock(keys)
+        rows = self._rows.filter(among(self.queryset.model, keys, self.using))
+        return self._whole(rows if len(self._order.terms) == 1 else rows.order_by())
+
+    def _sql_with(self, keys: Sequence[Key]) -> Sql:
+        return querysets.sql(self._rows.filter(among(self.queryset.model, keys, self.using)).order_by())
+
+    def _rows_again(self, keys: Sequence[str]) -> list[Row]:
+        if self._fetches_by_key:
+            return self._rows_with(list(map(key_from, keys)))
+        if self._spool is None:
+            self._spool = Spool()
+            self._spool_rows(self._spool, self._order.rows(), KEYS_AT_ONCE)
+        return [row for key in keys for row in self._spool.rows_of(key)]
 
     def _key(self, row: Row) -> Key:
-        return row if self._keys_first else [row[self._places[place]] for place in range(len(self._places))]
+        return [row[place] for place in self._places]
 
     def _records(self, rows: list[Row]) -> tuple[list[Any], Callable[[int], str]]:
-        if self._keys_first:
-            rows = self._with_identities(self._identities(rows))
         self._begin_watch(rows)
-        return self._shaped(rows), RecordKeys(rows, self._identity, self._same_identity, self._values)
-
-    def _identities(self, keys: list[Row]) -> list[Key]:
-        return [[key[place] for place in self._order.identity] for key in keys]
-
-    def _with_identities(self, identities: Sequence[Key]) -> list[Row]:
-        if not self._order.has_table_rows:
-            return self._whole(self._rows.filter(Q(*map(self._order.identified_by, identities), _connector=Q.OR)))
-        if self._locks_own:
-            lock(self.queryset.model, identities, self.using)
-        if self._locks:
-            self._joins.lock(identities)
-        return self._whole(self._rows.filter(among(identities, self.using)))
+        return self._shaped(rows), RecordKeys(rows, self._key, self._ties, self._values)
 
     def _whole(self, rows: Any) -> list[Row]:
-        if self.queryset._fields is not None:
-            return _tuples(rows)
-        instances = list(rows)
+        found = list(rows)
+        if self._shape != "instance":
+            return found
         if self._updated:
-            changes.remember(instances)
-        keys = (map(attrgetter(field.attname), instances) for field in rows.model._meta.pk_fields)
-        return list(zip(instances, *keys, strict=True))
+            changes.remember(found)
+        return list(zip(found, *(map(attrgetter(name), found) for name in self._key_names), strict=True))
 
     def _shaped(self, rows: list[Row]) -> list[Any]:
         """The records, as the queryset itself would give them."""
-        shape, width = self.queryset._iterable_class, len(self._names)
-        if self.queryset._fields is None or shape is FlatValuesListIterable:
+        if self._shape in ("instance", "flat"):
             return [row[0] for row in rows]
-        if shape is ValuesIterable:
+        if self._shape == "dict":
             return as_dicts(self._names, rows)
-        values = [row[:width] for row in rows] if rows and len(rows[0]) > width else rows
-        if shape is NamedValuesListIterable:
-            return list(map(tuple.__new__, repeat(create_namedtuple_class(*self._names)), values))
+        width = len(self._names)
+        values = [row[:width] for row in rows] if len(self._selected) > width else rows
+        if self._shape == "named":
+            return list(map(tuple.__new__, repeat(querysets.row_class(self._names)), values))
         return values
-
-    def _identity(self, row: Row) -> Key:
-        return [row[self._places[place]] for place in self._order.identity]
-
-    def _same_identity(self, row: Row, other: Row) -> bool:
-        return self._identity(row) == self._identity(other)
 
     def _values(self, row: Row) -> Row:
         """What may differ among the rows that a relation with many rows makes of one."""
-        if self.queryset._fields is None:
-            return tuple(getattr(row[0], name) for name in self.queryset.query.annotation_select)
+        if self._shape == "instance":
+            return tuple(getattr(row[0], name) for name in querysets.annotations(self.queryset))
         return row[: len(self._names)]
 
-    def _table(self) -> Any:
-        return self.queryset.model._base_manager.using(self.using)
-
-    def _revived(self, skipped: Skipped, alike: RowsOfKey | None) -> Any:
-        row = alike.find(skipped.key) if alike else None
-        return self._edited(row, skipped.edits or {}) if row else gone()
+    def _revived(self, skipped: Skipped, alike: RowsOfKey) -> Any:
+        row = alike.find(skipped.key)
+        return self._fetching.checked(self._edited(row, skipped.edits or {})) if row else gone()
 
     def _edited(self, row: Row, edits: Mapping[str, str]) -> Any:
         # Equal records are revived from one row, and each has its own corrections.
@@ -239,7 +262,7 @@ class QueryReader(PagedReader):
         known |= {name: place for place, name in enumerate(self._names)}
         try:
             for name, text in edits.items():
-                if self.queryset._fields is None:
+                if self._shape == "instance":
                     setattr(values[0], name, self._parse(name, text))
                 else:
                     values[known[name]] = self._parse(self._names[known[name]], text)
@@ -250,7 +273,7 @@ class QueryReader(PagedReader):
         return self._shaped([tuple(values)])[0]
 
     def _parse(self, name: str, text: str) -> Any:
-        field = self.queryset.query.clone().resolve_ref(name).output_field
+        field = querysets.resolved(self.queryset, F(name)).output_field
         kind = TYPES.get(field.get_internal_type())
         if not text:
             return "" if kind is str and not field.null else None
@@ -260,8 +283,3 @@ class QueryReader(PagedReader):
             return json.loads(text) if field.get_internal_type() == "JSONField" else field.to_python(text)
         except (ValueError, ValidationError):
             raise bad_value(name, text, "is not valid") from None
-
-
-def _tuples(rows: Any) -> list[Row]:
-    """The rows of a `values_list()`, in one fetch. The queryset itself would take them a hundred at a time."""
-    return list(ValuesListIterable(rows, chunk_size=2**31 - 1))

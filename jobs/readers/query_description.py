@@ -1,19 +1,15 @@
 """Which rows a query reads, as text that an operator can compare between attempts."""
 
 import re
-from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from django.core.exceptions import EmptyResultSet, FullResultSet
 from psycopg.types.json import Json, Jsonb
 
 from jobs.readers.base import LISTS, TIMES
-from jobs.readers.query_order import Order
 from jobs.readers.query_sizes import Sql
 from jobs.readers.stable import stable
 
-PLACEHOLDERS = re.compile(r"%%|%s|\bIN \(%s(?:, %s)*\)|\bIN \((\(%s(?:, %s)*\))(?:, \1)*\)")
 MOMENT_AS_TEXT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{6})?")
 
 
@@ -35,52 +31,28 @@ def _is_moment(param: Any) -> bool:
     return isinstance(param, datetime) or (isinstance(param, str) and bool(MOMENT_AS_TEXT.fullmatch(param)))
 
 
-def sql_of_rows(order: Order) -> Sql:
-    """A query for the keys alone, with only the joins that decide which rows there are. It is never run."""
-    query = order.rows.query
-    compiler = query.get_compiler(order.rows.db)
-    keys = _joined(", ", [_compiled(compiler, query.annotations[alias]) for alias in order.aliases])
-    where = _compiled(compiler, query.where)
-    tables: list[Sql] = []
-    for alias, table in reversed(query.alias_map.items()):
-        name = f"{compiler.quote_name_unless_alias(alias)}."
-        is_used = any(name in text for text, _ in (keys, where, *tables))
-        repeats_rows = table.parent_alias and table.join_field.one_to_many and not order.grouped
-        if not table.parent_alias or (query.alias_refcount[alias] and (is_used or repeats_rows)):
-            tables.insert(0, _compiled(compiler, table))
-    select = "SELECT DISTINCT" if query.distinct or not order.has_table_rows else "SELECT"
-    parts = [(select, ()), keys, ("FROM", ()), *tables]
-    text, params = _joined(" ", parts if where[0] == "true" else [*parts, ("WHERE", ()), where])
-    return _with_lists(text, iter(params))
+def with_lists(sql: Sql) -> Sql:
+    """Make one parameter, a list, of each `IN (…)` that Django wrote."""
+    text, params = sql
+    first, *rest = text.split("IN (")
+    pieces, taken = [first], _count(first)
+    values = list(params[:taken])
+    for piece in rest:
+        marks = piece[: len(piece) - len(piece.lstrip("(%s, )"))]
+        end = marks.find("))") + 1 if marks.startswith("(%s") else marks.find(")")
+        count = _count(piece[: max(end, 0)])
+        if count:
+            width, items = _count(piece[: piece.index(")")]), params[taken : taken + count]
+            values.append(list(zip(*[iter(items)] * width, strict=False) if piece[0] == "(" else items))
+            pieces.append("%s" + piece[end:])
+        else:
+            pieces.append(piece)
+        values += params[taken + count : (taken := taken + _count(piece))]
+    return "IN (".join(pieces), values
 
 
-def _compiled(compiler: Any, node: Any) -> Sql:
-    try:
-        text, params = compiler.compile(node)
-    except EmptyResultSet:
-        return "false", ()
-    except FullResultSet:
-        return "true", ()
-    return text, params
-
-
-def _joined(separator: str, parts: Sequence[Sql]) -> Sql:
-    return separator.join(text for text, _ in parts), [each for _, params in parts for each in params]
-
-
-def _with_lists(text: str, params: Iterator[Any]) -> Sql:
-    """Make one parameter, a list, of each `IN (…)`."""
-    values: list[Any] = []
-
-    def gather(found: re.Match[str]) -> str:
-        taken = [next(params) for _ in range(found[0].count("%s"))]
-        if not found[0].startswith("IN"):
-            values.extend(taken)
-            return found[0]
-        values.append(list(zip(*[iter(taken)] * found[1].count("%s"), strict=True)) if found[1] else taken)
-        return "IN (%s)"
-
-    return PLACEHOLDERS.sub(gather, text), values
+def _count(text: str) -> int:
+    return text.replace("%%", "").count("%s")
 
 
 def _value(param: Any) -> Any:

@@ -76,7 +76,11 @@ def gone() -> BadRecord:
 
 
 def key_text(key: Key) -> str:
-    return json.dumps(to_json(key))
+    return f"[{key[0]}]" if len(key) == 1 and type(key[0]) is int else json.dumps(to_json(key))
+
+
+def key_from(text: str) -> Key:
+    return from_json(json.loads(text))
 
 
 def key_part(record_key: str) -> str:

@@ -6,15 +6,14 @@ from copy import deepcopy
 from operator import itemgetter
 from typing import Any
 
-from django.apps import apps
 from django.db import DatabaseError, connection, connections, transaction
 from django.db.models import F, Lookup, Q
-from django.db.models.sql.where import WhereNode
 
 from jobs.definition.errors import DefinitionError
+from jobs.readers import querysets
 from jobs.readers.query_keys import Key, Row
 from jobs.writers.changes import IMMUTABLE
-from jobs.writers.statements import Statement, effect_of
+from jobs.writers.statements import Statement
 from jobs.writers.tables.columns import TYPES
 
 
@@ -25,23 +24,26 @@ class AmongKeys(Lookup):
 
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
         columns, params = compiler.compile(self.lhs)
-        fields = compiler.query.get_meta().pk_fields
+        fields, keys = self.rhs
         arrays = [f"%s::{field.cast_db_type(connection)}[]" for field in fields]
-        values = [[field.get_db_prep_value(key[n], connection) for key in self.rhs] for n, field in enumerate(fields)]
+        values = [[field.get_db_prep_value(key[n], connection) for key in keys] for n, field in enumerate(fields)]
         among = f"= ANY({arrays[0]})" if len(fields) == 1 else f"IN (SELECT * FROM unnest({', '.join(arrays)}))"  # noqa: S608
         return f"({columns}) {among}", [*params, *values]
 
 
-def among(primary_keys: Sequence[Key], using: str) -> Q:
+def among(model: Any, primary_keys: Sequence[Key], using: str) -> Q:
     if connections[using].vendor == "postgresql":
-        return Q(AmongKeys(F("pk"), primary_keys))
+        return Q(AmongKeys(F("pk"), (model._meta.pk_fields, primary_keys)))
     return Q(pk__in=[key[0] if len(key) == 1 else tuple(key) for key in primary_keys])
 
 
 def lock(model: Any, primary_keys: Sequence[Key], using: str) -> None:
     """A query of its own, since one with outer joins or aggregates cannot lock."""
-    no_key = connections[using].features.has_select_for_no_key_update
-    rows = model._base_manager.using(using).filter(among(primary_keys, using))
+    lock_all(model._base_manager.using(using).filter(among(model, primary_keys, using)))
+
+
+def lock_all(rows: Any) -> None:
+    no_key = connections[rows.db].features.has_select_for_no_key_update
     list(rows.order_by("pk").select_for_update(no_key=no_key).values_list("pk"))
 
 
@@ -55,49 +57,6 @@ def can_lock(model: Any, using: str) -> bool:
     return True
 
 
-class Joins:
-    """The tables that a queryset joins or prefetches, as far as they are among `tables`."""
-
-    def __init__(self, queryset: Any, tables: Collection[str]) -> None:
-        self._using = queryset.db
-        self._query = query = queryset.query.clone()
-        query.get_compiler(self._using).pre_sql_setup()  # Only now does select_related() join.
-        for lookup in queryset._prefetch_related_lookups:
-            if path := _query_path(queryset.model, getattr(lookup, "prefetch_through", lookup)):
-                query.setup_joins(path, query.get_meta(), query.get_initial_alias())
-        models = {model._meta.db_table: model for model in apps.get_models(include_auto_created=True)}
-        self.models = {
-            alias: models[join.table_name]
-            for alias, join in query.alias_map.items()
-            if join.parent_alias and query.alias_refcount[alias] and join.table_name in tables
-        }
-        query.clear_select_clause()
-        query.clear_ordering(force=True)
-        query.select_related, query.group_by, query.where = False, None, WhereNode()
-
-    def lock(self, primary_keys: Sequence[Key]) -> None:
-        """Lock the rows that are joined to these rows of the queryset's own table."""
-        for alias, model in self.models.items():
-            query = self._query.clone()
-            query.set_select([field.get_col(alias) for field in model._meta.pk_fields])
-            query.add_q(among(primary_keys, self._using))
-            keys = set(map(tuple, query.get_compiler(self._using).results_iter()))
-            lock(model, [key for key in keys if None not in key], self._using)
-
-
-def _query_path(model: Any, prefetched: str) -> list[str]:
-    """A prefetch says `order_set` where a query says `order`."""
-    path = []
-    for part in prefetched.split("__"):
-        relations = (field for field in model._meta.get_fields() if field.related_model)
-        field = next((each for each in relations if part == getattr(each, "accessor_name", each.name)), None)
-        if field is None:
-            break
-        path.append(field.name)
-        model = field.related_model
-    return path
-
-
 class Watch:
     """An execute wrapper for a chunk that was read with no locks, since the job's code might never update it.
 
@@ -109,7 +68,7 @@ class Watch:
         self._model = model = queryset.model
         tables = [connection.ops.quote_name(each._meta.db_table) for each in (model, *model._meta.get_parent_list())]
         self._starts = tuple(f"{verb} {table} " for verb in ("UPDATE", "DELETE FROM") for table in tables)
-        self._has_instances = queryset._fields is None
+        self._has_instances = querysets.shape(queryset) == "instance"
         own = {name: field.column for field in model._meta.concrete_fields for name in (field.name, field.attname)}
         if self._has_instances:
             names = [field.attname for field in model._meta.concrete_fields]
@@ -151,7 +110,7 @@ class Watch:
     def _compare(self, keys: Sequence[Key]) -> set[str]:
         """The columns that differ now in any row. In a deleted row they all do."""
         as_read = self._values(self._places.keys() - self._changeable) | self._copies
-        rows = self._model._base_manager.using(connection.alias).filter(among(keys, connection.alias))
+        rows = self._model._base_manager.using(connection.alias).filter(among(self._model, keys, connection.alias))
         key_names = [field.attname for field in self._model._meta.pk_fields]
         current = map(vars, rows) if self._has_instances else rows.values(*{*key_names, *as_read})
         now: Mapping[Key, Any] = {tuple(row[name] for name in key_names): row for row in current}
@@ -163,12 +122,16 @@ class Watch:
         }
 
     def _refuse_overwriting(self, sql: str) -> None:
-        effect = effect_of(Statement(sql, ()))
-        if columns := sorted(self._edited & (effect.changed - effect.added_to)):
+        from jobs.writers.effects import effects_of
+
+        pieces = tuple(piece.replace("\0", "%") for piece in sql.replace("%%", "\0").split("%s"))
+        effects = effects_of(Statement(pieces, ("",) * (len(pieces) - 1)), "postgres")
+        overwritten = effects[0].changed - effects[0].added_to if effects else self._edited
+        if columns := sorted(self._edited & overwritten):
             raise DefinitionError(
-                f"Someone changed {columns[0]} in a row of {effect.table} after the step read it, and the step's code "
-                "was about to overwrite that. Restart, and it reads the row afresh. To have rows locked as they are "
-                "read, write them with ModelWriter, or declare exactly_once=True."
+                f"Someone changed {columns[0]} in a row of {self._model._meta.db_table} after the step read it, and "
+                "the step's code was about to overwrite that. Restart, and it reads the row afresh. To have rows "
+                "locked as they are read, write them with ModelWriter, or declare exactly_once=True."
             )
 
 

@@ -1,37 +1,29 @@
-"""Paging by key, as QueryReader and SqlReader both do it."""
+"""Goes through a query a page at a time, as QueryReader and SqlReader both do."""
 
-import pickle
-import tempfile
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any
 
-import psycopg
-from django.db import connections, transaction
-
 from jobs.definition.errors import DefinitionError, JobError
+from jobs.definition.runtime import Setting
 from jobs.readers import limits
 from jobs.readers.base import Batch, Reader
-from jobs.readers.query_keys import Key, Row, from_json, to_json
+from jobs.readers.query_keys import Key, Row, from_json, key_from, key_text, to_json
 from jobs.readers.query_sizes import RowSizes, Sql
-from jobs.readers.sizes import in_batches
+from jobs.readers.query_spool import Spool
+from jobs.readers.query_values import Fetching
+from jobs.records import fields_of
 from jobs.writers import aliases
 
 GROWTH = 8
-SPOOL_BATCH = 1000
-BATCHES_IN_A_WINDOW = 4
-"""Where the driver holds a whole window in memory."""
-TIMESTAMPTZ = psycopg.postgres.types["timestamptz"].oid
 
 
 class PagedReader(Reader):
-    """Reads rows in the order of a key, up to the last key that there was at the first attempt.
+    """Reads the rows that there were at the first attempt. No cursor stays open between chunks.
 
-    Where no index gives that order, each query costs as much as the whole result. So rows are fetched in windows
-    that grow eightfold, and wait in a temporary file. No cursor stays open between chunks.
+    Where `>` is known to agree with the order, and is quick, each page asks for the rows after the last key.
+    Otherwise the keys are listed once, in order, and the checkpoint is a position in that list.
 
     Only if a page of the largest row would not fit in a batch are pages measured before they are fetched.
     """
@@ -39,30 +31,37 @@ class PagedReader(Reader):
     using: str
     _sizes: RowSizes
     _locks = False
-    _keys_first = False
-    """True if a window holds only keys, and `_records` fetches their rows."""
-    _batches: Iterator[list[Row]] | None = None
+    _spool: Spool | None = None
 
-    @property
     @abstractmethod
-    def _page_by_page(self) -> bool:
-        """True for a query per chunk, in place of windows."""
+    def _pages_by_key(self) -> bool: ...
 
     @abstractmethod
     def _survey(self) -> dict[str, Any]:
-        """The bounds of the read, as JSON: `total`, and whatever `_window` needs."""
+        """For paging by key: the `total` and, unless that is 0, the `last` key."""
 
     @abstractmethod
-    def _window(self, after: Key | None, limit: int) -> Iterable[Row]:
-        """The first rows after a key, in order."""
+    def _rows_after(self, after: Key | None, limit: int) -> list[Row]: ...
 
     @abstractmethod
     def _sql_after(self, after: Key | None, limit: int) -> Sql:
-        """A query for the whole rows of that window, to be measured."""
+        """A query for the same rows, to be measured."""
 
-    def _sql_for(self, keys: list[Row], limit: int) -> Sql:
-        """The same for the first of these keys, where keys come first."""
-        raise NotImplementedError
+    @property
+    @abstractmethod
+    def _fetches_by_key(self) -> bool:
+        """For a list: true if each page's rows are fetched in their turn, and false if all wait in the spool."""
+
+    @abstractmethod
+    def _spool_all(self, spool: Spool, size: int) -> None:
+        """Add the rows in order, or only their keys: those that are left, if the checkpoint was made by key."""
+
+    @abstractmethod
+    def _rows_with(self, keys: Sequence[Key]) -> list[Row]: ...
+
+    @abstractmethod
+    def _sql_with(self, keys: Sequence[Key]) -> Sql:
+        """A query for the same rows, to be measured."""
 
     @abstractmethod
     def _key(self, row: Row) -> Key: ...
@@ -74,7 +73,10 @@ class PagedReader(Reader):
     def _ties(self, row: Row, other: Row) -> bool:
         return self._key(row) == self._key(other)
 
-    def _start(self, checkpoint: Any, order: str) -> None:
+    def _key_text(self, row: Row) -> str:
+        return key_text(self._key(row))
+
+    def _start(self, checkpoint: Any, order: str, setting: Setting) -> None:
         if checkpoint and checkpoint["order"] != order:
             raise JobError(
                 "The query's order has changed since this step began, so it cannot go on from its checkpoint. "
@@ -82,26 +84,32 @@ class PagedReader(Reader):
             )
         self.close()
         self._state: dict[str, Any] = checkpoint or {"order": order, "after": None, "done": 0}
+        self._key_lists = setting.key_lists
+        self._fetching = Fetching(self.using)
+        self._has_begun = False
         self._last_fit: int | None = None
-        self._unspooled = 0
 
     def read(self, size: int) -> Batch | None:
-        if "total" not in self._state:
-            self._state = self._state | self._survey()
-        self._hold()
-        self._spool_batch = min(size, SPOOL_BATCH)
-        with _quick_date_times(self.using):
-            while self._state["total"] and (rows := self._page(size)):
-                done = self._state["done"] + len(rows)
-                self._state = self._state | {"after": to_json(self._key(rows[-1])), "done": done}
-                records, keys = self._records(rows)
-                if records:
-                    return Batch(records, self._state, min(done / self._state["total"], 1.0), keys=keys)
-        self.close()
-        return None
+        with self._fetching.values():
+            if not self._has_begun:
+                self._begin(size)
+            self._hold()
+            rows = self._listed_page(self._spool, size) if self._spool else self._page_by_key(size)
+        if not rows:
+            self.close()
+            return None
+        records, keys = self._records(rows)
+        progress = min(self._state["done"] / self._state["total"], 1.0)
+        if not self._fetching.saw_invalid_date:
+            return Batch(records, self._state, progress, keys=keys)
+        checked = list(map(self._fetching.checked, records))
+        return Batch(checked, self._state, progress, keys=keys, fields=lambda index: fields_of(records[index]))
 
     def close(self) -> None:
-        self._batches = None
+        self._has_begun = False
+        if self._spool:
+            self._spool.close()
+            self._spool = None
         if self._locks:
             aliases.release(self.using)
 
@@ -109,118 +117,86 @@ class PagedReader(Reader):
         if self._locks:
             aliases.hold(self.using)
 
-    def _page(self, size: int) -> list[Row]:
-        """The next rows. Those that share a key stay together, since a checkpoint cannot fall between them."""
-        if self._page_by_page:
-            size = self._fitting(size, partial(self._sql_after, self._after()))
-            return self._cut(self._queried(size + 1), size)
-        if self._batches is None:
-            self._batches = self._whole_keys(size + 1)
-            self._ahead: list[Row] = []
-        full = self._unspooled + limits.BATCH_SIZE
-        while len(self._ahead) < size and self._unspooled < full and (batch := next(self._batches, None)):
-            self._ahead += batch
-        if self._keys_first and self._ahead:
-            size = self._fitting(size, partial(self._sql_for, self._ahead))
-        rows = self._cut(self._ahead, size)
-        self._ahead = self._ahead[len(rows) :]
+    def _begin(self, size: int) -> None:
+        if "list" in self._state:
+            self._resume_list(size)
+        elif not self._pages_by_key():
+            self._make_list(size)
+        elif "total" not in self._state:
+            self._state = self._state | self._survey()
+        self._has_begun = True
+
+    def _make_list(self, size: int) -> None:
+        done, spool = self._state["done"], self._filled_spool(size)
+        total = spool.list_keys(spool.distinct_keys(), done)
+        name = None if self._key_lists is None else self._key_lists.save(spool.keys(done), done)
+        self._state = {"order": self._state["order"], "list": name, "done": done, "total": total}
+
+    def _resume_list(self, size: int) -> None:
+        name, done = self._state["list"], self._state["done"]
+        self._spool = spool = Spool() if self._fetches_by_key else self._filled_spool(size)
+        keys: Iterable[str] = () if self._key_lists is None or not name else self._key_lists.load(name, done)
+        if spool.list_keys(keys, done) != self._state["total"]:
+            raise JobError("The list of the rows that this step has still to read is gone. Launch a new instance.")
+
+    def _filled_spool(self, size: int) -> Spool:
+        self._spool = Spool()
+        self._spool_all(self._spool, size)
+        return self._spool
+
+    def _listed_page(self, spool: Spool, size: int) -> list[Row]:
+        """The rows of some keys may be gone by now."""
+        rows: list[Row] = []
+        while not rows and (done := self._state["done"]) < self._state["total"]:
+            rows, done = self._fetched(spool, done, size) if self._fetches_by_key else spool.page(done, size)
+            self._state = self._state | {"done": done}
         return rows
 
-    def _sure_to_fit(self, most: int, batches: int = 1) -> int:
-        """How many rows fit even if each is as large as the largest."""
-        return max(min(most, batches * limits.BATCH_SIZE // max(self._sizes.largest(), 1)), 1)
+    def _fetched(self, spool: Spool, done: int, size: int) -> tuple[list[Row], int]:
+        texts = list(spool.keys(done, size))
+        keys = list(map(key_from, texts))
+        count = self._fitting(len(keys), lambda count: self._sql_with(keys[:count]))
+        found: dict[str, list[Row]] = {text: [] for text in texts[:count]}
+        for row in self._rows_with(keys[:count]):
+            # The database may call two texts equal that are listed apart.
+            found.get(self._key_text(row), []).append(row)
+        return [row for alike in found.values() for row in alike], done + count
 
-    def _fitting(self, most: int, sql: Callable[[int], Sql], batches: int = 1) -> int:
+    def _page_by_key(self, size: int) -> list[Row]:
+        """Rows that share a key stay together, since a checkpoint cannot fall between them."""
+        if not self._state["total"]:
+            return []
+        after = from_json(self._state["after"]) if self._state["after"] else None
+        size = self._fitting(size, partial(self._sql_after, after))
+        limit = size + 1
+        while len(rows := self._rows_after(after, limit)) >= limit and self._ties(rows[0], rows[-1]):
+            limit *= GROWTH
+        if len(rows) > size:
+            while size > 0 and self._ties(rows[size - 1], rows[size]):
+                size -= 1
+            rows = rows[: size or sum(self._ties(rows[0], row) for row in rows)]
+        if rows:
+            self._state = self._state | {"after": to_json(self._key(rows[-1])), "done": self._state["done"] + len(rows)}
+        return rows
+
+    def _sure_to_fit(self, most: int) -> int:
+        """How many rows fit even if each is as large as the largest."""
+        return max(min(most, limits.BATCH_SIZE // max(self._sizes.largest(), 1)), 1)
+
+    def _fitting(self, most: int, sql: Callable[[int], Sql]) -> int:
         """How many of the next rows fit. `sql` gives the query for a number of them."""
-        sure = self._sure_to_fit(most, batches)
+        sure = self._sure_to_fit(most)
         # Among large rows, it would be slow to measure many each time.
         count = min(most, self._last_fit * GROWTH) if self._last_fit else most
-        while count > sure and self._sizes.total(sql(count)) > batches * limits.BATCH_SIZE:
+        while count > sure and self._sizes.total(sql(count)) > limits.BATCH_SIZE:
             count //= 2
         count = max(count, sure)
         self._last_fit = count if count < most else None
         return count
 
-    def _fetch_size(self) -> int:
-        return self._spool_batch if self._keys_first else self._sure_to_fit(self._spool_batch)
-
-    def _cut(self, rows: list[Row], size: int) -> list[Row]:
-        if len(rows) <= size:
-            return rows
-        return rows[: self._start_of_key(rows, size) or sum(self._ties(rows[0], row) for row in rows)]
-
-    def _queried(self, limit: int) -> list[Row]:
-        """The first of the remaining rows: enough to hold all that have the first key."""
-        while len(rows := list(self._window(self._after(), limit))) >= limit and self._ties(rows[0], rows[-1]):
-            limit *= GROWTH
-        return rows
-
-    def _after(self) -> Key | None:
-        return from_json(self._state["after"]) if self._state["after"] else None
-
-    def _whole_keys(self, limit: int) -> Iterator[list[Row]]:
-        """All the remaining rows, in batches that never end among the rows of one key."""
-        after = self._after()
-        streams = connections[self.using].vendor == "postgresql"
-        least = 2
-        while True:
-            if not streams and not self._keys_first:
-                limit = max(self._fitting(limit, partial(self._sql_after, after), BATCHES_IN_A_WINDOW), least)
-            held: list[Row] = []
-            count = 0
-            for batch in self._fetch(after, limit):
-                count += len(batch)
-                held += batch
-                if not self._ties(held[0], held[-1]):
-                    end = self._start_of_key(held, len(held) - 1)
-                    after = self._key(held[end - 1])
-                    yield held[:end]
-                    held = held[end:]
-            if count < limit:
-                yield held
-                return
-            # The last key's rows may go on past the window, so the next window starts with them.
-            # A driver that does not stream holds a whole window in memory.
-            if len(held) == count or streams or self._window_bytes < limits.BATCH_SIZE:
-                limit *= GROWTH
-            least = limit if len(held) == count else 2
-
-    def _start_of_key(self, rows: list[Row], index: int) -> int:
-        while index > 0 and self._ties(rows[index - 1], rows[index]):
-            index -= 1
-        return index
-
-    def _fetch(self, after: Key | None, limit: int) -> Iterator[list[Row]]:
-        with tempfile.TemporaryFile() as spool:
-            with transaction.atomic(self.using, savepoint=False):
-                batches = self._in_spool_batches(iter(self._window(after, limit)))
-                lengths = [spool.write(pickle.dumps(batch)) for batch in batches]
-            self._window_bytes = spool.tell()
-            spool.seek(0)
-            for length in lengths:
-                self._unspooled += length
-                yield pickle.load(spool)  # noqa: S301 - this process wrote it, and the file has no name
-
-    def _in_spool_batches(self, rows: Iterator[Row]) -> Iterator[list[Row]]:
-        if self._fetch_size() < self._spool_batch:
-            return in_batches(rows, self._spool_batch)
-        return iter(lambda: list(islice(rows, self._spool_batch)), [])
-
 
 def refuse_moving_key(column: str) -> DefinitionError:
     return DefinitionError(
-        f"The step may update {column}, which its query is ordered by, so rows would be read twice or not at all. "
-        "Order the query by its primary key, or name the columns that change in the writer's fields=[…]."
+        f"The step may update {column}, by which its reader finds rows, so rows would be read twice or not at all. "
+        "Read by the primary key, or name the columns that change in the writer's fields=[…]."
     )
-
-
-def _quick_date_times(using: str) -> AbstractContextManager[None]:
-    """Django loads date-times in Python. psycopg's loader, in C, gives the same ones: in the connection's zone."""
-
-    def load_in_c(execute: Callable[..., Any], sql: str, params: Any, many: bool, context: dict[str, Any]) -> Any:
-        loader = psycopg.adapters.get_loader(TIMESTAMPTZ, psycopg.pq.Format.TEXT)
-        context["cursor"].adapters.register_loader(TIMESTAMPTZ, loader)
-        return execute(sql, params, many, context)
-
-    connection = connections[using]
-    return connection.execute_wrapper(load_in_c) if connection.vendor == "postgresql" else nullcontext()

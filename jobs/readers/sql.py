@@ -1,11 +1,8 @@
 """Reads the rows of an SQL query."""
 
-import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from itertools import chain, repeat
-from json import loads
-from operator import itemgetter
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from datetime import date, datetime
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -13,22 +10,21 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import Setting, Skipped, Update
 from jobs.readers.query_description import describe_query
-from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_part, to_json
-from jobs.readers.query_pages import SPOOL_BATCH, PagedReader, refuse_moving_key
+from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_from, key_part, to_json
+from jobs.readers.query_pages import PagedReader, refuse_moving_key
 from jobs.readers.query_sizes import RowSizes, Sql
-from jobs.readers.sizes import in_batches
+from jobs.readers.query_spool import Spool
+from jobs.readers.query_values import InvalidDate, load_date_times_in_c
+from jobs.readers.sql_columns import MysqlColumns, load_json_as_text
+from jobs.readers.sql_keys import Condition, SqlKey
 from jobs.readers.sql_query import KeyLock, Subquery
 from jobs.records import parse_value
 from jobs.records.fields import build
 from jobs.writers import statements
-from jobs.writers.aliases import check_alias
 from jobs.writers.shapes import as_dicts, as_names, listed
+from jobs.writers.tables.columns import JsonText
 
-Condition = tuple[str, list[Any]]
-
-UNINDEXED_STEP = re.compile(r"->  (?!Index |Nested Loop|Memoize)")
-FEW_ROWS = 100
-"""To fetch fewer at a time costs more than to ask for each row's size."""
+EVERY_ROW: Condition = ("1 = 1", [])
 
 
 class SqlReader(PagedReader):
@@ -43,7 +39,7 @@ class SqlReader(PagedReader):
         record: Callable[..., Any] = dict,
         using: str = DEFAULT_DB_ALIAS,
     ) -> None:
-        self.statement = statements.parse(sql)
+        self.statement = statements.parse(sql, statements.dialect_of(using))
         self.key = as_names(key) or ()
         self.record = record
         self.using = using
@@ -57,118 +53,126 @@ class SqlReader(PagedReader):
         return describe_query(self, self.using, listed(self.key), (self.statement.text, self.params))
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
-        check_alias(self.using)
         self._time_zone = setting.time_zone
-        given = Subquery(self.statement.text, self.params, self.using)
-        self._from = given.from_clause
+        self._given = given = Subquery(self.statement, self.params, self.using)
+        self._names = given.names
+        if repeated := [name for name in self._names if self._names.count(name) > 1]:
+            raise DefinitionError(f"The query has two columns named {repeated[0]}. Rename one with AS.")
+        self._by = SqlKey(self.key, given, nulls_large=connections[self.using].features.nulls_order_largest)
+        self._mysql = MysqlColumns(given, self.using, len(self._names) + len(self._by.texts))
+        more = (f", {each} AS page_value_{n}" for n, each in enumerate([*self._by.texts, *self._mysql.seconds]))
+        self._columns = "page.*" + "".join(more)
         self._sizes = RowSizes((self.statement.text, self.params), self.using)
-        self._describe(given)
-        updates = list(filter(given.reads, setting.updates))
-        self._refuse_moving_key(given, updates)
-        self._lock_clause = given.lock_clause(updates) if updates or Update(self.using) in setting.updates else ""
-        self._key_locks: list[KeyLock] = []
-        if not self._lock_clause:
-            self._key_locks = [lock for update in updates for lock in given.key_locks(update)]
-        if setting.dry_run:
-            self._lock_clause, self._key_locks = "", []
-        self._locks = bool(self._lock_clause or self._key_locks)
-        self._indexed = self._follows_index(given)
-        self._windows = 0
-        self._locking_from = self._from
-        if connections[self.using].vendor == "mysql":
-            # There, a lock on the outer query does not reach the tables of the inner one.
-            self._locking_from = f"FROM ({self.statement.text}\n{self._lock_clause}) given"
-        self._start(checkpoint, listed(self.key))
+        self._guard(setting)
+        self._start(checkpoint, listed(self.key), setting)
 
     def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
         self._hold()
-        keys = dict.fromkeys(key_part(record.key) for record in skipped)
-        found = {key: RowsOfKey(self._with_key(from_json(loads(key))), self._values) for key in keys}
+        with self._fetching.values():
+            keys = dict.fromkeys(key_part(record.key) for record in skipped)
+            found = {key: RowsOfKey(self._rows_again(key), self._values) for key in keys}
         return [self._revived(record, found[key_part(record.key)]) for record in skipped]
 
-    @property
-    def _page_by_page(self) -> bool:
-        # Without a last value, a page has no range at which an index scan could start.
-        return self._locks or (self._indexed and self._state["last"][0] is not None)
+    def _guard(self, setting: Setting) -> None:
+        """Lock where the step updates what is read, or may."""
+        given, updates = self._given, list(filter(self._given.reads, setting.updates))
+        self._may_change_anything = Update(self.using) in setting.updates
+        sources = set().union(*map(given.made_from, self._by.sources)) if updates else set()
+        if moving := sorted(name for update in updates for name in update.columns if name.lower() in sources):
+            raise refuse_moving_key(moving[0])
+        self._lock_clause = given.lock_clause(updates) if updates or self._may_change_anything else ""
+        self._key_locks: list[KeyLock] = []
+        if not self._lock_clause:
+            self._key_locks = [lock for update in updates for lock in given.key_locks(update)]
+        if self._lock_clause and not self._by.finds_rows:
+            raise DefinitionError(
+                "The step updates what it reads, so its key has to find each row again, which a floating-point "
+                "number or JSON may not. Use the primary key."
+            )
+        if setting.dry_run:
+            self._lock_clause, self._key_locks = "", []
+        self._locks = bool(self._lock_clause or self._key_locks)
 
-    def _describe(self, given: Subquery) -> None:
-        self._names, self._quoted = given.names, given.quoted
-        if repeated := [name for name in self._names if self._names.count(name) > 1]:
-            raise DefinitionError(f"The query has two columns named {repeated[0]}. Rename one with AS.")
-        names = [name.removeprefix("-") for name in self.key]
-        if missing := [name for name in names if name not in self._names]:
-            raise DefinitionError(f"The key {missing[0]} is not among the query's columns: {listed(self._names)}.")
-        self._places = list(map(self._names.index, names))
-        self._columns = [given.quoted[place] for place in self._places]
-        self._descending = [name.startswith("-") for name in self.key]
+    def _pages_by_key(self) -> bool:
+        """A key that the step may change could move ahead of the checkpoint."""
+        if not self._by.is_comparable or self._may_change_anything:
+            return False
+        if self._locks:
+            return True
+        # With a null as its last value, a page has no range at which an index scan could start.
+        return len(self.key) == 1 and self._given.follows_index(self._by.order()) and self._last_key() != [None]
 
-    def _refuse_moving_key(self, given: Subquery, updates: Sequence[Update]) -> None:
-        if updates:
-            sources = set().union(*map(given.made_from, self._places))
-            if moving := sorted(name for update in updates for name in update.columns if name.lower() in sources):
-                raise refuse_moving_key(moving[0])
-
-    def _follows_index(self, given: Subquery) -> bool:
-        """Whether a page costs no more than its own rows, wherever it starts."""
-        plan = given.plan(rest=f"ORDER BY {self._order(backwards=False)} LIMIT {SPOOL_BATCH}")
-        return len(self.key) == 1 and bool(plan) and not UNINDEXED_STEP.search(plan)
+    def _last_key(self) -> Key | None:
+        last = f"SELECT * {self._given.from_clause} ORDER BY {self._by.order(backwards=True)} LIMIT 1"
+        return next(map(self._key, self._query(f"SELECT {self._columns} FROM ({last}) page")), None)
 
     def _survey(self) -> dict[str, Any]:
-        last = self._query(f"SELECT * {self._from} ORDER BY {self._order(backwards=True)} LIMIT 1")
-        if not last:
-            return {"total": 0}
-        return {"total": self._sizes.count(), "last": to_json(self._key(last[0]))}
+        last = self._last_key()
+        return {"total": self._sizes.count(), "last": to_json(last)} if last else {"total": 0}
 
-    def _remaining(self, after: Key | None) -> Condition:
-        last = from_json(self._state["last"])
-        where, values = _joined("OR", [self._beyond(last, backwards=True), self._at(last)])
-        if after:
-            where, values = _joined("AND", [(where, values), self._beyond(after, backwards=False)])
-        if after and after[0] is not None and last[0] is not None:
-            # It follows from the rest, but only a plain range lets an index scan start in the middle.
-            ends = [last[0], after[0]] if self._descending[0] else [after[0], last[0]]
-            where, values = _joined("AND", [(where, values), (f"{self._columns[0]} BETWEEN %s AND %s", ends)])
-        return where, values
-
-    def _sql_after(self, after: Key | None, limit: int, columns: str = "*") -> Sql:
-        where, values = self._remaining(after)
-        order = self._order(backwards=False)
-        return f"SELECT {columns} {self._from} WHERE {where} ORDER BY {order} LIMIT {limit}", [*self.params, *values]
-
-    def _window(self, after: Key | None, limit: int) -> Iterable[Row]:
-        where, values = self._remaining(after)
-        order = self._order(backwards=False)
-        page = f"SELECT * {self._locking_from} WHERE {where} ORDER BY {order} LIMIT {limit} {self._lock_clause}"
-        # The database numbers the keys, since it may call two texts equal that Python does not.
-        self._windows += 1
-        rank = f"dense_rank() OVER (ORDER BY {order}), {self._windows}"
-        ranked = f"SELECT page.*, {rank} FROM ({page}) page ORDER BY {order}"
-        if not self._page_by_page:
-            return self._in_fetches((ranked, [*self.params, *values]), after, limit)
+    def _rows_after(self, after: Key | None, limit: int) -> list[Row]:
+        where, values = self._by.between(after, from_json(self._state["last"]))
+        order = self._by.order()
+        page = self._locking(f"{where} ORDER BY {order} LIMIT {limit}")
+        # The database numbers the keys, since it may call two values equal that Python does not.
+        ranked = f"SELECT {self._columns}, dense_rank() OVER (ORDER BY {order}) FROM ({page}) page ORDER BY {order}"
         return self._locked(ranked, values, page)
 
-    def _in_fetches(self, window: Sql, after: Key | None, limit: int) -> Iterator[Row]:
-        sure = self._fetch_size()
-        if sure >= min(FEW_ROWS, self._spool_batch) or connections[self.using].vendor != "postgresql":
-            yield from self._streamed(window, repeat(sure))
-            return
-        # A second cursor gives each row's size ahead of it, so that one large row does not slow down all the others.
-        ahead = self._sql_after(after, limit, f"{self._sizes.expression} AS page_row_size")
-        with closing(self._streamed(ahead, repeat(SPOOL_BATCH))) as sizes:
-            fetch_sizes = map(len, in_batches(sizes, self._spool_batch, itemgetter(0)))
-            yield from self._streamed(window, chain(fetch_sizes, repeat(sure)))
+    def _sql_after(self, after: Key | None, limit: int) -> Sql:
+        where, values = self._by.between(after, from_json(self._state["last"]))
+        return self._sql((f"{where} ORDER BY {self._by.order()} LIMIT {limit}", values))
 
-    def _with_key(self, key: Key) -> list[Row]:
-        where, values = self._at(key)
-        page = f"SELECT * {self._locking_from} WHERE {where} {self._lock_clause}"
-        return self._locked(page, values, page)
+    @property
+    def _fetches_by_key(self) -> bool:
+        return self._locks
+
+    def _spool_all(self, spool: Spool, size: int) -> None:
+        state, rest = self._state, EVERY_ROW
+        if "last" in state:
+            rest = self._by.between(state["after"] and from_json(state["after"]), from_json(state["last"]))
+        self._spool_rows(spool, rest)
+
+    def _spool_rows(self, spool: Spool, condition: Condition) -> None:
+        where, values = condition
+        sql = f"SELECT {self._columns} FROM ({self.statement.text}\n) page WHERE {where} ORDER BY {self._by.order()}"
+        with (
+            self._fetching.streaming(),
+            self._cursor() as cursor,
+            closing(_streamed(cursor, sql, [*self.params, *values])) as rows,
+        ):
+            spool.add_rows(rows, self._key_text, keys_only=self._fetches_by_key)
+
+    def _rows_with(self, keys: Sequence[Key]) -> list[Row]:
+        where, values = self._by.among(keys)
+        page = self._locking(where)
+        return self._locked(f"SELECT {self._columns} FROM ({page}) page", values, page)
+
+    def _sql_with(self, keys: Sequence[Key]) -> Sql:
+        return self._sql(self._by.among(keys))
+
+    def _sql(self, condition: Condition) -> Sql:
+        return f"SELECT * {self._given.from_clause} WHERE {condition[0]}", [*self.params, *condition[1]]
+
+    def _rows_again(self, key: str) -> list[Row]:
+        if self._by.finds_rows:
+            rows = self._rows_with([key_from(key)])
+            return [row for row in rows if self._key_text(row) == key] or rows
+        if self._spool is None:
+            self._spool = Spool()
+            self._spool_rows(self._spool, EVERY_ROW)
+        return self._spool.rows_of(key)
+
+    def _locking(self, condition: str) -> str:
+        # On MySQL, a lock on the outer query does not reach the tables of the inner one.
+        inner = self._lock_clause if self._given.vendor == "mysql" else ""
+        return f"SELECT * FROM ({self.statement.text}\n{inner}) given WHERE {condition} {self._lock_clause}"
 
     def _locked(self, sql: str, values: Sequence[Any], page: str) -> list[Row]:
         """The rows of `sql`, read once those of its `page` are locked by any keys that they need."""
         if not self._key_locks:
             return self._query(sql, values)
         places = [place for lock in self._key_locks for place in lock.places]
-        columns = [self._quoted[place] for place in places] + [lock.subquery for lock in self._key_locks]
+        columns = [self._given.quoted[place] for place in places] + [lock.subquery for lock in self._key_locks]
         locked: set[str] = set()
         while True:
             keys = self._query(f"SELECT {', '.join(columns)} FROM ({page}) page", values)
@@ -179,19 +183,21 @@ class SqlReader(PagedReader):
                 return rows
 
     def _key(self, row: Row) -> Key:
-        key = [row[place] for place in self._places]
-        if any(isinstance(value, float | list | dict) for value in key):
-            raise DefinitionError("A key cannot be a floating-point number or a list. Cast it, or use another column.")
-        return key
+        return self._by.of(row)
 
     def _ties(self, row: Row, other: Row) -> bool:
-        return row[-2:] == other[-2:]
+        return self._key_text(row) == self._key_text(other) if "list" in self._state else row[-1] == other[-1]
 
     def _records(self, rows: list[Row]) -> tuple[list[Any], Callable[[int], str]]:
-        records: list[Any] = as_dicts(self._names, rows)
+        records: list[Any] = self._dicts(rows)
         if self.record is not dict:
             records = list(map(self._record, records))
         return records, RecordKeys(rows, self._key, self._ties, self._values)
+
+    def _dicts(self, rows: list[Row]) -> list[dict[str, Any]]:
+        records = as_dicts(self._names, rows)
+        self._mysql.mend(records, rows)
+        return records
 
     def _values(self, row: Row) -> Row:
         return row[: len(self._names)]
@@ -199,51 +205,43 @@ class SqlReader(PagedReader):
     def _revived(self, skipped: Skipped, alike: RowsOfKey) -> Any:
         if not (row := alike.find(skipped.key)):
             return gone()
-        fields = dict(zip(self._names, row, strict=True))
+        (fields,) = self._dicts([row])
         try:
             for name, text in (skipped.edits or {}).items():
-                kind = str if fields.get(name) is None else type(fields[name])
-                fields[name] = parse_value(text, kind, time_zone=self._time_zone, name=name) if text else None
+                fields[name] = self._parse(name, text, fields.get(name)) if text else None
         except BadRecord as error:
             return error
-        return self._record(fields)
+        return self._fetching.checked(self._record(fields))
+
+    def _parse(self, name: str, text: str, old: Any) -> Any:
+        if isinstance(old, JsonText):
+            return JsonText(text)
+        kind: type = str if old is None else type(old)
+        if isinstance(old, InvalidDate):
+            kind = datetime if ":" in old else date
+        return parse_value(text, kind, time_zone=self._time_zone, name=name)
 
     def _record(self, fields: dict[str, Any]) -> Any:
         return build(lambda: self.record(**fields), ())
 
-    def _order(self, *, backwards: bool) -> str:
-        directions = ("DESC" if descending != backwards else "ASC" for descending in self._descending)
-        return ", ".join(map(" ".join, zip(self._columns, directions, strict=True)))
-
-    def _at(self, key: Key) -> Condition:
-        """The rows whose key starts with these values."""
-        pairs = zip(self._columns, key, strict=False)
-        return _joined("AND", [(f"{c} IS NULL", []) if value is None else (f"{c} = %s", [value]) for c, value in pairs])
-
-    def _beyond(self, key: Key, *, backwards: bool) -> Condition:
-        nulls_large = connections[self.using].features.nulls_order_largest
-        steps = []
-        for place, (column, value) in enumerate(zip(self._columns, key, strict=True)):
-            upwards = self._descending[place] == backwards
-            nulls_beyond = nulls_large == upwards
-            step: Condition = ("1 = 0" if nulls_beyond else f"{column} IS NOT NULL", [])
-            if value is not None:
-                step = (f"{column} {'>' if upwards else '<'} %s" + nulls_beyond * f" OR {column} IS NULL", [value])
-            steps.append(_joined("AND", [self._at(key[:place]), step]))
-        return _joined("OR", steps)
-
     def _query(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        with connections[self.using].cursor() as cursor:
+        with self._cursor() as cursor:
             cursor.execute(sql, [*self.params, *values])
             return list(cursor.fetchall())
 
-    def _streamed(self, query: Sql, fetch_sizes: Iterator[int]) -> Generator[Row, None, None]:
-        with connections[self.using].chunked_cursor() as cursor:
-            cursor.execute(*query)
-            while rows := cursor.fetchmany(next(fetch_sizes)):
-                yield from rows
+    @contextmanager
+    def _cursor(self) -> Iterator[Any]:
+        with connections[self.using].cursor() as cursor, connections[self.using].wrap_database_errors:
+            if self._given.vendor == "postgresql":
+                load_date_times_in_c(cursor)
+                load_json_as_text(cursor.cursor)
+            yield cursor
 
 
-def _joined(operator: str, conditions: Sequence[Condition]) -> Condition:
-    text = f" {operator} ".join(f"({sql})" for sql, _ in conditions if sql)
-    return text, [value for _, values in conditions for value in values]
+def _streamed(cursor: Any, sql: str, params: Sequence[Any]) -> Generator[Row, None, None]:
+    """A row at a time, so that none of them has to be measured."""
+    if cursor.db.vendor == "postgresql":
+        yield from cursor.stream(sql, params)
+    else:
+        cursor.execute(sql, params)
+        yield from iter(cursor.fetchone, None)

@@ -1,31 +1,29 @@
 """What SqlReader learns about its query: its columns, where they come from, and how its rows can be locked."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.db import NotSupportedError, ProgrammingError, connections, transaction
 
 from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import Update
-from jobs.writers.statements import TOKEN
+from jobs.writers.statements import Statement, dialect_of
+from jobs.writers.tables.portable import field_type
+from jobs.writers.views import tables_behind
 
-# Not a type, an alias, a table or a function.
-COLUMN = re.compile(r"(?<!::)(?<!\bas )\b\w+\b(?![.(])")
-EVERY_COLUMN = re.compile(r"(?:select|distinct|[,.]) ?\*|\btable\b")
-WITH = re.compile(r"\bwith\b(?! time zone| ordinality)")
-ITEM_MARKS = re.compile(r"[(),]|\bselect\b|(?<!distinct )\bfrom\b")
-DERIVED_TABLE = re.compile(r"(?:\bfrom|\bjoin) ?\( ?select\b")
-ALIASED = re.compile(r"(.*[^\s.])(?: |(?<=\)))(\w+)")
+if TYPE_CHECKING:
+    from jobs.readers.sql_outline import Outline
+
+INDEXED_STEPS = {"Limit", "Index Scan", "Index Only Scan", "Nested Loop", "Memoize"}
 GENERATED_FROM = """
     SELECT pg_get_expr(adbin, adrelid)
     FROM pg_attrdef
     JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
     WHERE adrelid = %s AND adnum = %s AND attgenerated <> ''
 """
-VIEWS = "SELECT table_name, view_definition FROM information_schema.views WHERE table_schema = database()"
 UNIQUE_KEYS = """
     SELECT indrelid, indrelid::regclass::text, array_agg(attnum), array_agg(quote_ident(attname))
     FROM pg_index
@@ -48,52 +46,69 @@ class KeyLock:
 class Subquery:
     """The job's query, as the database understands it."""
 
-    def __init__(self, text: str, params: Sequence[Any], using: str) -> None:
-        self.from_clause = f"FROM ({text}\n) given"
+    def __init__(self, statement: Statement, params: Sequence[Any], using: str) -> None:
+        self.from_clause = f"FROM ({statement.text}\n) given"
+        self._statement = statement
         self._params = params
         self._using = using
-        self._on_postgresql = connections[using].vendor == "postgresql"
-        self._outline = _outline(text)
+        self.vendor = connections[using].vendor
         with connections[using].cursor() as cursor:
             cursor.execute(f"SELECT * {self.from_clause} LIMIT 0", params)
             self.names: list[str] = [column[0] for column in cursor.description]
-            self.quoted = [connections[using].ops.quote_name(name).replace("%", "%%") for name in self.names]
+            self.types: list[Any] = [column[1] for column in cursor.description]
+            self.quoted = [self._quote(name).replace("%", "%%") for name in self.names]
             self._origins = []
-            if self._on_postgresql:
+            if self.vendor == "postgresql":
                 result = cursor.pgresult
                 self._origins = [(result.ftable(place), result.ftablecol(place)) for place in range(result.nfields)]
 
-    def plan(self, columns: str = "*", rest: str = "") -> str:
-        """PostgreSQL's plan, which sees through views. Empty on other databases."""
-        if not self._on_postgresql:
-            return ""
-        lines = self._query(f"EXPLAIN (VERBOSE, COSTS OFF) SELECT {columns} {self.from_clause} {rest}", self._params)
-        return "\n".join(line for (line,) in lines)
+    @cached_property
+    def _outline(self) -> "Outline":
+        return self._outline_of(self._statement.numbered)
+
+    @cached_property
+    def _behind_views(self) -> set[str]:
+        """The tables that it reads, through views too."""
+        if self.vendor == "mysql":
+            return {name.lower() for name in tables_behind(self._outline.tables, self._using)}
+        return self._outline.tables | {step.get("Relation Name", "").lower() for step in self._plan()}
+
+    def follows_index(self, order: str) -> bool:
+        """Whether a page in this order costs no more than its own rows, wherever it starts."""
+        rest = f"ORDER BY {order} LIMIT 1000"
+        if self.vendor != "mysql":
+            steps = {step["Node Type"] for step in self._plan(rest=rest)}
+            return bool(steps) and steps <= INDEXED_STEPS
+        plan = self._query(f"EXPLAIN FORMAT=TRADITIONAL SELECT * {self.from_clause} {rest}", self._params)
+        return all(step[1] == "SIMPLE" and "filesort" not in (step[-1] or "") for step in plan)
 
     def reads(self, update: Update) -> bool:
-        if update.using != self._using or not update.table:
-            return False
-        scanned = re.findall(r" on \w+\.(\w+)", _outline(self.plan()))
-        return _has_word(self._outline, _table(update)) or _table(update).lower() in scanned or self._in_view(update)
+        return update.using == self._using and bool(update.table) and _table(update).lower() in self._behind_views
 
     def made_from(self, place: int) -> set[str]:
         """The names, in lower case, of the columns from which a column of the result may be computed."""
-        aliased = [found.groups() for item in _selected(self._outline) if (found := ALIASED.fullmatch(item))]
-        names = {self.names[place].lower()}
-        while more := {name for text, alias in aliased if alias in names for name in COLUMN.findall(text)} - names:
-            names |= more
-        if self._on_postgresql:
-            planned = re.findall("Output: (.*)", self.plan(self.quoted[place]))[:1]
+        names = self._outline.made_from(self.names[place])
+        if self.vendor == "postgresql":
+            planned = next(self._plan(self.quoted[place])).get("Output", [])
             generated = [text for (text,) in self._query(GENERATED_FROM, self._origins[place])]
-            names.update(COLUMN.findall(_outline(", ".join(planned + generated))))
+            names = names.union(*(self._outline_of(f"SELECT {text}").columns for text in planned + generated))
         return names
+
+    def json_places(self) -> list[int]:
+        """For MariaDB, which sends JSON as any other text: the columns that are a table's JSON column."""
+        introspection = connections[self._using].introspection
+        with connections[self._using].cursor() as cursor:
+            tables = [name for name in introspection.table_names(cursor) if name.lower() in self._behind_views]
+            described = [info for name in tables for info in introspection.get_table_description(cursor, name)]
+        names = {info.name.lower() for info in described if field_type(introspection, info) == "JSONField"}
+        return [place for place, name in enumerate(self.names) if self._outline.copied_from(name) in names]
 
     def lock_clause(self, updates: Sequence[Update]) -> str:
         """Empty where the database refuses one, as for grouping or an outer join, or would silently lock too little."""
-        subqueries = " ".join(item for item in _selected(self._outline) if _has_word(item, "select"))
-        if WITH.search(self._outline) or any(_has_word(subqueries, _table(update)) for update in updates):
+        tables, on_postgresql = {_table(update).lower() for update in updates}, self.vendor == "postgresql"
+        if not self._outline.locks_reach(tables, through_subqueries=on_postgresql):
             return ""
-        if not self._on_postgresql and (DERIVED_TABLE.search(self._outline) or any(map(self._in_view, updates))):
+        if not on_postgresql and not tables <= self._outline.tables:
             return ""
         no_key = connections[self._using].features.has_select_for_no_key_update
         clause = "FOR NO KEY UPDATE" if no_key else "FOR UPDATE"
@@ -106,25 +121,18 @@ class Subquery:
 
     def key_locks(self, update: Update) -> list[KeyLock]:
         """For a query that takes no lock clause. It needs none if it leaves out every column that is updated."""
-        locks = list(self._key_locks(_table(update))) if self._on_postgresql else []
-        through_view = not _has_word(self._outline, _table(update))
-        named = any(_has_word(self._outline, column) for column in update.columns)
-        if not locks and (named or through_view or EVERY_COLUMN.search(self._outline)):
-            cure = "Add its primary key to the columns" if self._on_postgresql else "Read it in the outermost FROM"
+        locks = list(self._key_locks(_table(update))) if self.vendor == "postgresql" else []
+        through_view = _table(update).lower() not in self._outline.tables
+        named = any(column.lower() in self._outline.columns for column in update.columns)
+        if not locks and (named or through_view or self._outline.has_every_column):
+            cure = (
+                "Add its primary key to the columns" if self.vendor == "postgresql" else "Read it in the outermost FROM"
+            )
             raise DefinitionError(
                 f"The step updates {update.table}, but its query cannot lock the rows that it reads there, so someone "
                 f"else's edit could be overwritten. {cure}, or store the query's result in an earlier step."
             )
         return locks
-
-    def _in_view(self, update: Update) -> bool:
-        """On MariaDB, whose plan shows only the aliases of a view's tables."""
-        if connections[self._using].vendor != "mysql":
-            return False
-        views, text = dict(self._query(VIEWS, [])), ""
-        while used := [name for name in views if _has_word(f"{self._outline} {text}", name)]:
-            text += " " + _outline(" ".join(map(views.pop, used)))
-        return _has_word(text, _table(update))
 
     def _key_locks(self, table: str) -> Iterator[KeyLock]:
         for oid, name, numbers, columns in self._query(UNIQUE_KEYS, [table]):
@@ -135,6 +143,23 @@ class Subquery:
                 start = f"SELECT 1 FROM {name} own WHERE ({own})".replace("%", "%%")
                 yield KeyLock(places, f"({start} = ({given}) FOR NO KEY UPDATE)")
 
+    def _plan(self, columns: str = "*", rest: str = "") -> Iterator[dict[str, Any]]:
+        """The steps of PostgreSQL's plan, which sees through views. There are none on other databases."""
+        query = f"EXPLAIN (VERBOSE, COSTS OFF, FORMAT JSON) SELECT {columns} {self.from_clause} {rest}"
+        waiting = [self._query(query, self._params)[0][0][0]["Plan"]] if self.vendor == "postgresql" else []
+        while waiting:
+            yield (step := waiting.pop())
+            waiting += step.get("Plans", [])
+
+    def _outline_of(self, sql: str) -> "Outline":
+        from jobs.readers.sql_outline import Outline
+
+        return Outline(sql, dialect_of(self._using))
+
+    def _quote(self, name: str) -> str:
+        quote = "`" if self.vendor == "mysql" else '"'
+        return quote + name.replace(quote, quote * 2) + quote
+
     def _query(self, sql: str, params: Sequence[Any]) -> list[Any]:
         with connections[self._using].cursor() as cursor:
             cursor.execute(sql, params)
@@ -143,28 +168,3 @@ class Subquery:
 
 def _table(update: Update) -> str:
     return update.table.rpartition(".")[2]
-
-
-def _has_word(outline: str, word: str) -> bool:
-    return bool(re.search(rf"\b{re.escape(word.lower())}\b", outline))
-
-
-def _outline(sql: str) -> str:
-    """In lower case, with single spaces, and without comments, strings or the quotes around names."""
-    bare = TOKEN.sub(lambda token: token[0][1:-1] if token[0][0] in '"`' else " ", sql)
-    return " ".join(bare.lower().split())
-
-
-def _selected(outline: str) -> Iterator[str]:
-    """The items of every SELECT in a query, such as `price * 2 as doubled`."""
-    starts: list[int | None] = [None]  # For each open parenthesis, where its current item began.
-    for mark in ITEM_MARKS.finditer(outline):
-        if mark[0] == "(":
-            starts.append(None)
-            continue
-        if (start := starts[-1]) is not None:
-            yield outline[start : mark.start()].strip()
-        if mark[0] == ")" and len(starts) > 1:
-            starts.pop()
-        else:
-            starts[-1] = mark.end() if mark[0] == "select" or (mark[0] == "," and start is not None) else None

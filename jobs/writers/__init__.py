@@ -1,6 +1,6 @@
 """Where a step's records go."""
 
-from jobs.writers.base import Chunk, Refusals, Writer
+from jobs.writers.base import Chunk, Filtered, Refusals, Writer
 from jobs.writers.delimited import CsvWriter
 from jobs.writers.excel import ExcelWriter
 from jobs.writers.files import Summary
@@ -19,6 +19,7 @@ __all__ = [
     "CompositeWriter",
     "CsvWriter",
     "ExcelWriter",
+    "Filtered",
     "FixedWidthWriter",
     "JsonLinesWriter",
     "JsonWriter",

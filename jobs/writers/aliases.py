@@ -1,9 +1,9 @@
 """The transaction of a chunk on a database other than the repository's."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
-from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, Error, connections, transaction
 
 from jobs.definition.errors import DefinitionError
 
@@ -49,8 +49,23 @@ def chunk_transaction(using: str, *, dry_run: bool) -> Iterator[None]:
         yield
         return
     try:
-        with transaction.atomic(using):
+        with _strict(using), transaction.atomic(using):
             yield
             transaction.set_rollback(dry_run, using)
     finally:
         release(using)
+
+
+@contextmanager
+def _strict(using: str) -> Iterator[None]:
+    """Outside its strict mode, MySQL cuts a value that does not fit. The session is left as it was found."""
+    if connections[using].vendor != "mysql":
+        yield
+        return
+    with connections[using].cursor() as cursor:
+        cursor.execute("SET @batchadmin_mode = @@sql_mode, sql_mode = concat(@@sql_mode, ',STRICT_ALL_TABLES')")
+        try:
+            yield
+        finally:
+            with suppress(Error):  # The session is gone, and the first error is the one to report.
+                cursor.execute("SET sql_mode = @batchadmin_mode")

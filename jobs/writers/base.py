@@ -11,6 +11,12 @@ from jobs.definition.runtime import Setting, Update
 
 Refusals = Mapping[int, Exception]
 """The records that were not written, by their index in the chunk, each with its reason."""
+UNLOGGED_SINCE = "unlogged since"
+"""In a description: when the server last emptied its unlogged tables, if the target is one."""
+
+
+class Filtered(Exception):
+    """Among refusals: the target took the record without an error, and stored nothing. It counts as filtered."""
 
 
 class Chunk(list[Any]):
@@ -62,6 +68,9 @@ class Writer(ABC):
 
     updates: Sequence[Update] = ()
     """The existing rows that it changes. It is read after `open`."""
+
+    method = ""
+    """How it writes, and why, for the step's page. It is read after each chunk."""
 
     @property
     def may_update(self) -> bool:

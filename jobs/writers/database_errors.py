@@ -1,20 +1,21 @@
 """Tells the errors that a row causes from the rest, finds that row, and says what is wrong with it."""
 
 import re
-from collections.abc import Callable, Sequence
 
 import psycopg
 from django.db import DatabaseError, DataError, IntegrityError
 
 from jobs.definition.errors import BadRecord
-from jobs.writers.faults import Faults, broken_rule, empty
+from jobs.writers.faults import broken_rule, empty
 
 DUPLICATE = "already exists"
 UNKNOWN = "does not exist"
 
-# Beside the classes for data (22) and constraints (23): one row upserted twice, a value too big for its index, and a
-# trigger's plain RAISE EXCEPTION.
-ROW_STATES = ("22", "23", "21000", "54000", "P0001")
+# Beside the classes for data (22) and constraints (23): one row upserted twice, a view's check option, a value too big
+# for its index, and a trigger's plain RAISE EXCEPTION.
+ROW_STATES = ("22", "23", "21000", "44000", "54000", "P0001")
+# Row security refuses a row with the same state as a missing privilege, but from this function of the server's.
+ROW_SECURITY = "ExecWithCheckOptions"
 # An exhausted sequence and a malformed COPY stream are in class 22, but no record is to blame.
 NOT_ROW_STATES = ("2200H", "22P04")
 KEY_PROBLEMS = {"23505": DUPLICATE, "23503": UNKNOWN, "23P01": "conflicts with another row"}
@@ -36,8 +37,11 @@ MYSQL_PROBLEMS = {
     1265: "is not valid for its column",
     1292: "is not valid for its column",
     1366: "is not valid for its column",
+    1369: "breaks a rule of the view",
     1406: "is too long",
     1452: UNKNOWN,
+    1644: "is refused by a trigger",
+    3140: "is not valid JSON",
     3819: "breaks a rule of the table",
     4025: "breaks a rule of the table",
 }
@@ -49,7 +53,8 @@ def is_row_fault(error: BaseException) -> bool:
     if not isinstance(error, DatabaseError):
         return False
     if isinstance(cause := error.__cause__, psycopg.Error) and cause.sqlstate:
-        return cause.sqlstate.startswith(ROW_STATES) and cause.sqlstate not in NOT_ROW_STATES
+        is_row_state = cause.sqlstate.startswith(ROW_STATES) and cause.sqlstate not in NOT_ROW_STATES
+        return is_row_state or cause.diag.source_function == ROW_SECURITY
     return isinstance(error, IntegrityError | DataError) or _mysql_code(error) in MYSQL_PROBLEMS
 
 
@@ -67,19 +72,6 @@ def explain(error: BaseException) -> BadRecord:
         fault = _in_its_words("", "is refused by the database", str(error))
     fault.__cause__ = error
     return fault
-
-
-def isolate(positions: Sequence[int], attempt: Callable[[Sequence[int]], Faults]) -> Faults:
-    """Write by halves until each row that the database refuses is alone. `attempt` rolls itself back if it fails."""
-    try:
-        return attempt(positions)
-    except DatabaseError as error:
-        if not is_row_fault(error):
-            raise
-        if len(positions) == 1:
-            return {positions[0]: explain(error)}
-    middle = len(positions) // 2
-    return isolate(positions[:middle], attempt) | isolate(positions[middle:], attempt)
 
 
 def _explain_postgres(state: str, diag: psycopg.errors.Diagnostic) -> BadRecord:

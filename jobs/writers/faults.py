@@ -5,8 +5,11 @@ from typing import Any
 
 from jobs.definition.errors import BadRecord
 from jobs.records.text import quoted
+from jobs.writers.base import Filtered
 
 Faults = dict[int, BadRecord]
+Outcomes = dict[int, BadRecord | Filtered]
+"""For the records that were not written."""
 
 
 def bad_value(field: str, value: Any, problem: str) -> BadRecord:

@@ -1,7 +1,6 @@
 """Writes records to a Django model's table, without making model instances."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -46,17 +45,17 @@ class ModelWriter(TableWriter):
         self.model = model
         self.lookups = lookups or {}
         self.validate = validate
-        self._fields: dict[str, Any] = {str(f.column): f for f in model._meta.concrete_fields if not f.generated}
 
     def _columns_by_field(self) -> Mapping[str, Column]:
+        fields = (field for field in self.model._meta.concrete_fields if not field.generated)
+        self._fields: dict[str, Any] = {self._target.stored_name(str(field.column)): field for field in fields}
         if missing := [name for name in self._fields if name not in self._target.columns]:
             raise DefinitionError(f"The table {self.table} has no column {missing[0]}. Run its migrations.")
         self._lookups = {name: self._lookup(name, by) for name, by in self.lookups.items()}
         columns = {}
-        for field in self._fields.values():
-            column = column_of(field, self.using, validate=self.validate)
-            inner = self._target.columns[column.name].inner
-            columns[field.name] = columns[field.attname] = replace(column, inner=inner)
+        for name, field in self._fields.items():
+            column = column_of(field, self.using, validate=self.validate, stored_as=self._target.columns[name])
+            columns[field.name] = columns[field.attname] = column
             if field.primary_key:
                 columns["pk"] = columns[field.name]
         return columns
@@ -103,18 +102,20 @@ class ModelWriter(TableWriter):
     def _pre_saved(self, group: Group, values: dict[str, list[Any]]) -> dict[str, list[Any]]:
         """A field with a `pre_save` of its own, such as a file or an automatic slug, does need instances."""
         updating = self.mode is Mode.UPDATE
-        special = [
-            field
+        special = {
+            name: field
             for name, field in self._fields.items()
             if not is_stock(field, "pre_save") and (name in values or not updating)
-        ]
+        }
         if not special:
             return values
         instances = group.records
         if not isinstance(instances[0], self.model):
             names = [self._fields[name].attname for name in values]
             instances = [self.model(**dict(zip(names, row, strict=True))) for row in zip(*values.values(), strict=True)]
-        return values | {field.column: [field.pre_save(each, not updating) for each in instances] for field in special}
+        return values | {
+            name: [field.pre_save(each, not updating) for each in instances] for name, field in special.items()
+        }
 
 
 def _has_python_default(field: Any) -> bool:

@@ -17,7 +17,6 @@ from jobs.writers.sql import SqlWriter
 from jobs.writers.statements import Effect
 from jobs.writers.table import TableWriter, open_target
 from jobs.writers.tables.columns import Column
-from jobs.writers.tables.rows import Mode
 from jobs.writers.tables.target import Plan, Target
 
 ANY_ROW = "any row"
@@ -77,11 +76,11 @@ def _routed(writer: RoutingWriter, parts: Mapping[int, KeysOf], records: Sequenc
 
 def _keys_in(writer: Writer) -> Iterator[Key]:
     if isinstance(writer, SqlWriter):
-        for effect in writer.effect.parts:
+        for effect in writer.effects:
             yield from _statement_keys(writer, effect)
     elif isinstance(writer, TableWriter) and writer.updates:
         target = _target(writer.using, writer.table)
-        spellings = _spellings(writer.model) if isinstance(writer, ModelWriter) else {}
+        spellings = _spellings(writer.model, target) if isinstance(writer, ModelWriter) else {}
         columns = {field: column for column, fields in spellings.items() for field in fields}
         names = [columns.get(field, field) for field in writer.key] or target.primary_key
         yield _key(writer.using, writer.table, target, {name: spellings.get(name, (name,)) for name in names})
@@ -99,21 +98,24 @@ def _statement_keys(writer: SqlWriter, effect: Effect) -> Iterator[Key]:
         yield UNKNOWN
         return
     if effect.verb == "insert":
-        given = {column: (fields[number],) for number, column in effect.stored.items()}
+        given = {target.stored_name(column): (fields[number],) for number, column in effect.stored.items()}
         found = [{name: given[name] for name in key} for key in target.unique_keys if given.keys() >= set(key)]
     else:
-        found = [{column: (fields[number],) for column, number in effect.compared.items()}]
+        compared = {target.stored_name(column): (fields[number],) for column, number in effect.compared.items()}
+        found = [{column: field for column, field in compared.items() if column in target.columns}]
     for columns in found or [{}]:
         yield _key(writer.using, effect.table, target, columns)
 
 
-def _spellings(model: Any) -> dict[str, Names]:
+def _spellings(model: Any, target: Target) -> dict[str, Names]:
     fields = model._meta.concrete_fields
-    return {field.column: (field.attname, field.name, *["pk"] * field.primary_key) for field in fields}
+    return {
+        target.stored_name(field.column): (field.attname, field.name, *["pk"] * field.primary_key) for field in fields
+    }
 
 
 def _target(using: str, table: str) -> Target:
-    return open_target(Plan(using, table, Mode.INSERT, dry_run=True))
+    return open_target(Plan(using, table, dry_run=True))
 
 
 def _key(using: str, table: str, target: Target, fields: Mapping[str, Names]) -> Key:

@@ -12,7 +12,7 @@ from django.db import transaction
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import Receipts, Setting
 from jobs.writers.aliases import holding_on
-from jobs.writers.base import Chunk, Refusals, Writer
+from jobs.writers.base import Chunk, Filtered, Refusals, Writer
 from jobs.writers.faults import shown
 from jobs.writers.files import FileWriter
 from jobs.writers.function import as_writer
@@ -47,7 +47,7 @@ class WriterOfWriters(Writer):
             receipts = None if setting.receipts is None else OwnReceipts(setting.receipts, f"{number}:")
             writer.open(replace(setting, receipts=receipts))
         self.updates = [update for writer in self.writers for update in writer.updates]
-        self._note_appending()
+        self._gather_facts()
 
     def finish(self) -> None:
         for writer in self.writers:
@@ -58,8 +58,9 @@ class WriterOfWriters(Writer):
             for writer in self.writers:
                 stack.callback(writer.close)
 
-    def _note_appending(self) -> None:
+    def _gather_facts(self) -> None:
         self.appends = any(writer.appends for writer in self.writers)
+        self.method = "\n".join(dict.fromkeys(writer.method for writer in self.writers if writer.method))
 
 
 class CompositeWriter(WriterOfWriters):
@@ -73,14 +74,23 @@ class CompositeWriter(WriterOfWriters):
 
     def write(self, chunk: Chunk) -> Refusals:
         outcomes: list[dict[int, Exception | None]] = [{} for _ in self.writers]
+        self._filtered: list[set[int]] = [set() for _ in self.writers]
         with holding_on():
             refused = self._write_from(0, chunk, range(len(chunk)), outcomes)
         for writer, known in zip(self.writers, outcomes, strict=True):
             for index in refused.keys() & known.keys():
                 if known[index] is None:
                     refused[index] = _already_sent(refused[index], writer)
-        self._note_appending()
-        return refused
+        self._gather_facts()
+        by_all = set.intersection(*self._filtered)
+        return {index: Filtered() for index in by_all} | refused
+
+    def _write_with(self, number: int, chunk: Chunk, indexes: Sequence[int]) -> Refused:
+        """A record that one writer filters out still goes to the others."""
+        refused = _write(self.writers[number], chunk, indexes)
+        filtered = {index for index, error in refused.items() if isinstance(error, Filtered)}
+        self._filtered[number] = (self._filtered[number] - set(indexes)) | filtered
+        return {index: error for index, error in refused.items() if index not in filtered}
 
     def _write_from(
         self, number: int, chunk: Chunk, indexes: Sequence[int], outcomes: list[dict[int, Exception | None]]
@@ -91,7 +101,7 @@ class CompositeWriter(WriterOfWriters):
         writer, known = self.writers[number], outcomes[number]
         if not writer.transactional:
             new = [index for index in indexes if index not in known]
-            known |= dict.fromkeys(new) | _write(writer, chunk, new)
+            known |= dict.fromkeys(new) | self._write_with(number, chunk, new)
             own = {index: error for index in indexes if (error := known[index])}
             return own | self._write_from(number + 1, chunk, [i for i in indexes if i not in own], outcomes)
         excluded: Refused = {}
@@ -99,7 +109,7 @@ class CompositeWriter(WriterOfWriters):
             # Its own refusals are found afresh each time: a duplicate of a record that is now left out is sound.
             with transaction.atomic():
                 wanted = [index for index in indexes if index not in excluded]
-                own = _write(writer, chunk, wanted)
+                own = self._write_with(number, chunk, wanted)
                 later = self._write_from(number + 1, chunk, [i for i in wanted if i not in own], outcomes)
                 if not later:
                     return excluded | own
@@ -131,7 +141,7 @@ class RoutingWriter(WriterOfWriters):
         with holding_on():
             for writer in self.writers:
                 refused |= _write(writer, chunk, shares[id(writer)])
-        self._note_appending()
+        self._gather_facts()
         return refused
 
     def _writer_for(self, record: Any) -> Writer:

@@ -1,25 +1,31 @@
 """Runs an SQL statement for each record."""
 
 import enum
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
+from functools import partial
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
-from jobs.definition.errors import BadRecord, DefinitionError, JobError
+from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import Setting, Update
 from jobs.records.text import json_of
 from jobs.writers import statements
-from jobs.writers.aliases import check_alias, chunk_transaction
-from jobs.writers.base import Chunk, Refusals, Writer
-from jobs.writers.database_errors import isolate
-from jobs.writers.faults import Faults
+from jobs.writers.aliases import chunk_transaction
+from jobs.writers.base import Chunk, Filtered, Refusals, Writer
+from jobs.writers.faults import Faults, Outcomes
+from jobs.writers.halving import isolate
 from jobs.writers.shapes import by_shape
 from jobs.writers.table import open_target
+from jobs.writers.tables.catalog import describe_unlogged
 from jobs.writers.tables.columns import Column
-from jobs.writers.tables.rows import Mode
-from jobs.writers.tables.target import Plan
+from jobs.writers.tables.one_by_one import run_each
+from jobs.writers.tables.target import NoTable, Plan, Target
+
+COUNTED = ("insert", "update", "delete", "merge")
 
 
 class SqlWriter(Writer):
@@ -28,61 +34,71 @@ class SqlWriter(Writer):
     A record for which an UPDATE or DELETE finds no row is a bad record, unless `missing_ok`.
     """
 
+    method = "The job's own statement is run for each record."
+
     def __init__(self, sql: str, *, missing_ok: bool = False, using: str = DEFAULT_DB_ALIAS) -> None:
-        self.statement = statements.parse(sql)
+        from jobs.writers import effects
+
+        self._dialect = dialect = statements.dialect_of(using)
+        self.statement = statements.parse(sql, dialect)
         if not self.statement.names:
             raise DefinitionError("The statement uses none of the record's fields. Name them as :name or %(name)s.")
-        self.effect = statements.effect_of(self.statement)
+        self.effects = effects.effects_of(self.statement, dialect)
+        self._verb = effects.verb_of(self.statement, dialect)
+        self._joined = dialect == "mysql" and effects.only_inserts_parameters(self.statement, dialect)
+        self._search = effects.search_of(self.statement, dialect)
         self.missing_ok = missing_ok
         self.using = using
         self.transactional = using == DEFAULT_DB_ALIAS
 
     @property
     def may_update(self) -> bool:
-        parts = self.effect.parts
-        return not parts or any(part.changed or part.verb != "insert" for part in parts)
+        return not self.effects or any(effect.changed or effect.verb != "insert" for effect in self.effects)
 
     def describe(self) -> dict[str, Any]:
-        return {**super().describe(), "database": self.using, "table": self.effect.table, "statement": self.effect.verb}
+        tables = [effect.table for effect in self.effects]
+        target = {"database": self.using, "table": ", ".join(tables), "statement": self._verb}
+        return {**super().describe(), **target, **describe_unlogged(self.using, tables)}
 
     def open(self, setting: Setting) -> None:
-        check_alias(self.using)
         self._setting = setting
-        effect = self.effect
         self._columns: dict[int, Column] = {}
-        keyed = False
-        if effect.table:
-            try:
-                target = open_target(Plan(self.using, effect.table, Mode.INSERT, setting.dry_run))
-            except JobError:
-                pass  # The database's own error, at the first write, says whether the table is really missing.
-            else:
-                known = {number: target.columns.get(name) for number, name in effect.stored.items()}
-                self._columns = {number: replace(column, null=True) for number, column in known.items() if column}
-                given = {column.name for column in known.values() if column and not column.null}
-                keyed = any(given >= set(key) for key in target.unique_keys)
-        repeatable = keyed or (effect.changed and effect.verb != "merge") or effect.verb == "delete"
-        adds_inside = any(part.accumulates or part.verb in ("insert", "merge") for part in effect.inner)
-        self.appends = effect.accumulates or adds_inside or not repeatable
-        known_updates = [Update(self.using, part.table, part.changed) for part in effect.parts if part.changed]
-        self.updates = known_updates if effect.parts else [Update(self.using)]
+        self._targets: list[Target] = []
+        repeatable = [self._look_at(effect) for effect in self.effects]
+        self.appends = not (repeatable and all(repeatable))
+        known = [Update(self.using, effect.table, effect.changed) for effect in self.effects if effect.changed]
+        self.updates = known if self.effects else [Update(self.using)]
 
     def write(self, chunk: Chunk) -> Refusals:
         faults: Faults = {}
         columns = [
-            self._columns.get(number, Column(name=name, adapt=_plain)).clean(
+            self._columns.get(number, Column(name=name, adapt=self._plain)).clean(
                 name, values, self._setting.time_zone, faults
             )
             for number, (name, values) in enumerate(self._values(chunk))
         ]
         rows = list(zip(*columns, strict=True))
         sound = [index for index in range(len(chunk)) if index not in faults]
+        largest_group = max((target.largest_group for target in self._targets), default=0)
         with chunk_transaction(self.using, dry_run=self._setting.dry_run):
-            refused = isolate(sound, lambda indexes: self._run(rows, indexes)) if sound else {}
+            refused = isolate(sound, partial(self._run, rows), largest_group) if sound else {}
         fields = {column.name: self.statement.names[number] for number, column in self._columns.items()}
         for fault in refused.values():
-            fault.field = fields.get(fault.field, fault.field)
-        return faults | refused
+            if isinstance(fault, BadRecord):
+                fault.field = fields.get(fault.field, fault.field)
+        return {**faults, **refused}
+
+    def _look_at(self, effect: statements.Effect) -> bool:
+        """Learn the columns that parameters go into. Return whether to run it twice is the same as once."""
+        keyed = False
+        with suppress(NoTable):  # The database's own error, at the first write, says whether it is really missing.
+            self._targets.append(target := open_target(Plan(self.using, effect.table, dry_run=self._setting.dry_run)))
+            named = {number: target.columns.get(target.stored_name(name)) for number, name in effect.stored.items()}
+            self._columns |= {number: replace(column, null=True) for number, column in named.items() if column}
+            given = {column.name for column in named.values() if column and not column.null}
+            keyed = any(given >= set(key) for key in target.unique_keys)
+        adds_rows = effect.verb == "merge" or (effect.verb == "insert" and not (keyed or effect.changed))
+        return not (adds_rows or effect.accumulates)
 
     def _values(self, chunk: Chunk) -> list[tuple[str, list[Any]]]:
         names = tuple(dict.fromkeys(self.statement.names))
@@ -95,38 +111,30 @@ class SqlWriter(Writer):
                     columns[name][index] = value
         return [(name, columns[name]) for name in self.statement.names]
 
-    def _run(self, rows: Sequence[Sequence[Any]], indexes: Sequence[int]) -> Faults:
-        connection, faults = connections[self.using], {}
-        with transaction.atomic(self.using), connection.cursor() as cursor:
-            if self.missing_ok or self.effect.verb not in ("update", "delete"):
-                cursor.executemany(self.statement.text, [rows[index] for index in indexes])
-            else:
-                counts = _row_counts(cursor, self.statement.text, [rows[index] for index in indexes])
-                faults = {index: self._no_row() for index, count in zip(indexes, counts, strict=True) if not count}
+    def _run(self, rows: Sequence[Sequence[Any]], indexes: Sequence[int]) -> Outcomes:
+        connection = connections[self.using]
+        with transaction.atomic(self.using):
+            counts = run_each(self.using, self.statement, [rows[index] for index in indexes], joined=self._joined)
             if connection.vendor == "postgresql":
                 connection.check_constraints()
-        return faults
+        idle = [index for index, count in zip(indexes, counts, strict=True) if count == 0 and self._verb in COUNTED]
+        outcomes: Outcomes = {index: Filtered() for index in idle}
+        if self._verb in ("update", "delete") and not self.missing_ok:
+            message, cause = f"The statement finds no row to {self._verb}.", f"No row to {self._verb}"
+            outcomes |= {index: BadRecord(message, cause=cause) for index in self._without_row(rows, idle)}
+        return outcomes
 
-    def _no_row(self) -> BadRecord:
-        verb = self.effect.verb
-        return BadRecord(f"The statement finds no row to {verb}.", cause=f"No row to {verb}")
+    def _without_row(self, rows: Sequence[Sequence[Any]], idle: list[int]) -> list[int]:
+        """On PostgreSQL, a trigger or a rule may drop the change to a row that is there."""
+        if not (idle and self._search and self._dialect == "postgres") or all(each.is_plain for each in self._targets):
+            return idle
+        places = list(map(self.statement.names.index, self._search.names))
+        counts = run_each(self.using, self._search, [[rows[index][place] for place in places] for index in idle])
+        return [index for index, count in zip(idle, counts, strict=True) if not count]
 
-
-def _row_counts(cursor: Any, statement: str, rows: Sequence[Sequence[Any]]) -> Iterator[int]:
-    """Run the statement for each row. psycopg can send them all before it waits for an answer."""
-    if cursor.db.vendor != "postgresql":
-        for row in rows:
-            cursor.execute(statement, row)
-            yield cursor.rowcount
-        return
-    with cursor.db.wrap_database_errors:
-        cursor.cursor.executemany(statement, rows, returning=True)
-    for _ in rows:
-        yield cursor.rowcount
-        cursor.nextset()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, enum.Enum):
-        return value.value
-    return json_of(value) if isinstance(value, Mapping) else value
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, enum.Enum):
+            return value.value
+        if isinstance(value, datetime) and value.tzinfo and not connections[self.using].features.supports_timezones:
+            return value.astimezone(self._setting.time_zone).replace(tzinfo=None)
+        return json_of(value) if isinstance(value, Mapping) else value

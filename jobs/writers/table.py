@@ -14,9 +14,10 @@ from jobs.definition.runtime import Setting, Update
 from jobs.writers.aliases import check_alias, chunk_transaction
 from jobs.writers.base import Chunk, Refusals, Writer
 from jobs.writers.changes import changed
-from jobs.writers.faults import Faults, empty
+from jobs.writers.faults import Faults, Outcomes, empty
 from jobs.writers.shapes import Group, Names, as_names, by_shape, listed, names_of
-from jobs.writers.tables.columns import Column
+from jobs.writers.tables.catalog import describe_unlogged
+from jobs.writers.tables.columns import Column, Fragment
 from jobs.writers.tables.portable import PortableTable
 from jobs.writers.tables.postgres import PostgresTable
 from jobs.writers.tables.rows import Mode, Rows, in_waves
@@ -51,7 +52,8 @@ class TableWriter(Writer):
         return self.mode is not Mode.INSERT
 
     def describe(self) -> dict[str, Any]:
-        return {"writer": self.mode.name.lower(), "database": self.using, "table": self.table, "key": list(self.key)}
+        target = {"database": self.using, "table": self.table, "key": list(self.key)}
+        return {"writer": self.mode.name.lower(), **target, **describe_unlogged(self.using, [self.table])}
 
     def open(self, setting: Setting) -> None:
         check_alias(self.using)
@@ -70,7 +72,7 @@ class TableWriter(Writer):
             self.updates = [Update(self.using, self.table, frozenset(self._changes(list(written))))]
 
     def write(self, chunk: Chunk) -> Refusals:
-        faults: Faults = {}
+        faults: Outcomes = {}
         shapes = by_shape(
             chunk, self.fields, self._names_of, each_instance=self.mode is Mode.UPDATE and not self.fields
         )
@@ -83,6 +85,8 @@ class TableWriter(Writer):
         with chunk_transaction(self.using, dry_run=self._dry_run):
             for rows in groups:
                 faults |= rows.by_index(self._target.write(rows, chunk.meanwhile))
+        if groups:
+            self.method = self._target.method
         return faults
 
     def _columns_by_field(self) -> Mapping[str, Column]:
@@ -99,14 +103,14 @@ class TableWriter(Writer):
 
     def _in_order(self, groups: list[Rows]) -> list[Rows]:
         """Arrange rows into statements whose result is that of writing the records one at a time."""
-        unique = self._target.unique_keys
+        unique, is_plain = self._target.unique_keys, self._target.is_plain
         if self.mode is Mode.INSERT:
-            return in_waves(groups, unique, overtaking=True) if len(groups) > 1 else groups
+            return in_waves(groups, unique, overtaking=is_plain) if len(groups) > 1 else groups
         # One row may free a unique value that a later one takes.
         changes = {name for rows in groups for name in rows.changes}
-        return in_waves(groups, [self._key], overtaking=all(map(changes.isdisjoint, unique)))
+        return in_waves(groups, [self._key], overtaking=is_plain and all(map(changes.isdisjoint, unique)))
 
-    def _rows(self, group: Group, refusals: Faults) -> Iterator[Rows]:
+    def _rows(self, group: Group, refusals: Outcomes) -> Iterator[Rows]:
         fields = self._match(group.names)
         faults: Faults = {}
         values = self._completed(group, {name: group.column(field) for name, field in fields.items()}, faults)
@@ -122,6 +126,8 @@ class TableWriter(Writer):
                 if name in self._key and columns[name].null:
                     nulls = (position for position, value in enumerate(rows.values[name]) if value is None)
                     faults = {position: empty(fields.get(name, name)) for position in nulls} | faults
+            adapted = (name for name in rows.values if columns[name].adapt)
+            rows.with_sql = tuple(name for name in adapted if Fragment in map(type, rows.values[name]))
             refusals |= rows.by_index(faults)
             yield rows.without(faults)
 
@@ -174,8 +180,8 @@ class TableWriter(Writer):
         return matched
 
     def _column(self, field: str) -> Column:
-        if field in self._columns:
-            return self._columns[field]
+        if column := self._columns.get(field) or self._columns.get(self._target.stored_name(str(field))):
+            return column
         close = get_close_matches(str(field), self._columns, 1)
         hint = f"Did you mean {close[0]}?" if close else f"It has {listed(tuple(self._columns))}."
         raise DefinitionError(

@@ -1,4 +1,3 @@
-import json
 import random
 import tracemalloc
 from decimal import Decimal
@@ -15,6 +14,7 @@ from jobs.definition.runtime import Setting, Skipped, Update
 from jobs.readers import QueryReader, SqlReader
 from jobs.records import fields_of
 from jobs.writers import Chunk, ModelWriter
+from tests.readers.queries import batches, records, restarting
 from tests.support.databases import create_tables
 from tests.support.defining import at_once
 from tests.testapp.models.writers import Article, Entry, Seat, Specimen, Vendor
@@ -37,25 +37,6 @@ def using(database):
     create_tables(database, Vendor, Article, Seat)
     fill(database)
     return database
-
-
-def batches(reader, size, checkpoint=None, **setting):
-    reader.open(json.loads(json.dumps(checkpoint)), Setting(**setting))
-    while batch := reader.read(size):
-        yield batch
-    reader.close()
-
-
-def records(reader, size, checkpoint=None):
-    return [record for batch in batches(reader, size, checkpoint) for record in batch.records]
-
-
-def restarting(make, size):
-    """What a new reader for each chunk gives."""
-    found, checkpoint = [], None
-    while batch := next(batches(make(), size, checkpoint), None):
-        found, checkpoint = found + batch.records, batch.checkpoint
-    return found
 
 
 A = Article.objects
@@ -113,11 +94,10 @@ def test_any_query_gives_its_rows_once_and_in_order_with_or_without_restarts(usi
     ("queryset", "words"),
     [
         (A.all()[:5], "sliced"),
-        (A.order_by("?"), "random"),
+        (A.values("name").distinct().order_by("?"), "random"),
         (A.union(A.all()), "union"),
         (A.order_by("name").distinct("name"), "distinct"),
         (A.annotate(rank=Window(Rank(), order_by="price")), "window"),
-        (A.order_by("notes__a"), "JSON"),
         (Vendor.objects.order_by("article__name"), "many rows"),
         (Vendor.objects.values("id", "article__name").annotate(n=Count("article")).order_by("n"), "an aggregate"),
     ],
@@ -323,9 +303,10 @@ def test_a_restart_with_another_order_is_refused():
 
 
 @pytest.mark.parametrize(
-    "reader", [QueryReader(A.order_by(Lower("name"))), SqlReader("SELECT * FROM testapp_article", key="name")]
+    "reader",
+    [QueryReader(A.values(low=Lower("name")).distinct()), SqlReader("SELECT * FROM testapp_article", key="name")],
 )
-def test_a_step_that_updates_the_column_it_orders_by_is_refused(reader):
+def test_a_step_that_updates_the_column_by_which_it_finds_rows_is_refused(reader):
     with pytest.raises(DefinitionError, match="may update name"):
         reader.open(None, Setting(updates=[Update("default", "testapp_article", frozenset({"name"}))]))
 
@@ -333,8 +314,8 @@ def test_a_step_that_updates_the_column_it_orders_by_is_refused(reader):
 @pytest.mark.parametrize(
     ("reader", "words"),
     [
-        (QueryReader(Specimen.objects.order_by("double")), "ordered by"),
-        (SqlReader("SELECT * FROM testapp_specimen", key="double"), "ordered by"),
+        (QueryReader(Specimen.objects.values("double").distinct()), "finds rows"),
+        (SqlReader("SELECT * FROM testapp_specimen", key="double"), "finds rows"),
         (QueryReader(Specimen.objects.values("text").annotate(top=Max("number"))), "aggregates"),
     ],
 )
@@ -415,7 +396,7 @@ def test_sql_gives_each_row_once_when_keys_tie_or_are_null(using, key):
 
 @pytest.mark.parametrize(
     ("query", "key", "words"),
-    [("SELECT 1 AS a", "b", "not among"), ("SELECT 1 AS a, 2 AS a", "a", "two"), ("SELECT 0.1::real a", "a", "float")],
+    [("SELECT 1 AS a", "b", "not among"), ("SELECT 1 AS a, 2 AS a", "a", "two")],
 )
 def test_sql_that_cannot_be_paged_is_refused(query, key, words):
     with pytest.raises(DefinitionError, match=words):

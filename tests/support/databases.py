@@ -47,7 +47,7 @@ def mariadb_port(tmp_path_factory):
 def mysql_port(tmp_path_factory):
     mysqld = require(shutil.which(MYSQLD), "MySQL: python -m tests.support.databases")
     quick = ["--innodb-redo-log-capacity=32M", "--skip-log-bin", "--innodb-doublewrite=off"]
-    create, serve = [mysqld, *quick, "--initialize-insecure"], [mysqld, *quick, "--mysqlx=off"]
+    create, serve = [mysqld, *quick, "--initialize-insecure"], [mysqld, *quick, "--mysqlx=off", "--sort-buffer-size=4M"]
     with _server(tmp_path_factory.mktemp("mysql"), create, serve) as port:
         yield port
 

@@ -3,7 +3,8 @@
 import io
 import json
 
-from django.db import connections, transaction
+from django.apps.registry import Apps
+from django.db import connections, models, transaction
 
 from jobs.definition.runtime import Part, Setting
 from jobs.writers import Chunk
@@ -70,3 +71,20 @@ def sql(statement, using="default"):
     with connections[using].cursor() as cursor:
         cursor.execute(statement)
         return list(cursor.fetchall()) if cursor.description else None
+
+
+def trigger(when, body, *, deferred=False, name="acts"):
+    """On the table t."""
+    sql(f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; RETURN NEW; END $$")
+    kind, timing = ("CONSTRAINT", "DEFERRABLE INITIALLY DEFERRED") if deferred else ("", "")
+    sql(f"CREATE {kind} TRIGGER {name} {when} ON t {timing} FOR EACH ROW EXECUTE FUNCTION {name}()")
+
+
+def model_of(fields, using="default", *, create=True):
+    """A model of the table t, which no other test sees."""
+    meta = type("Meta", (), {"app_label": "made", "db_table": "t", "apps": Apps()})
+    model = type("Made", (models.Model,), {"__module__": __name__, "Meta": meta, **fields})
+    if create:
+        with connections[using].schema_editor() as editor:
+            editor.create_model(model)
+    return model

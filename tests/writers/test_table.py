@@ -12,7 +12,7 @@ from jobs.definition.errors import DefinitionError, JobError
 from jobs.definition.runtime import Setting
 from jobs.writers import Chunk, ModelWriter, SqlWriter, TableWriter
 from jobs.writers.database_errors import explain
-from jobs.writers.statements import effect_of, parse
+from jobs.writers.statements import parse
 from tests.support.databases import create_tables
 from tests.testapp.models.writers import Article, Vendor
 from tests.writers.support import fields, messages, sql, write
@@ -232,58 +232,6 @@ def test_a_database_error_is_explained_with_a_cause_that_quotes_no_value(using, 
     fault = explain(raised.value)
 
     assert (str(fault), fault.field, fault.cause) == (message, field, cause)
-
-
-@pytest.mark.parametrize(
-    ("start", "table"),
-    [("UPDATE ONLY t", "t"), ('UPDATE s."My table"', "s.My table"), ("WITH v AS (SELECT 1) DELETE FROM t", "t")],
-)
-def test_the_table_that_a_statement_changes_is_found(start, table):
-    assert effect_of(parse(f"{start} WHERE id = :id")).table == table
-
-
-@pytest.mark.parametrize(
-    ("statement", "changes"),
-    [
-        (
-            (
-                "MERGE INTO t USING s ON t.id = :id WHEN MATCHED AND x THEN UPDATE SET a = CASE WHEN y THEN 1 END, "
-                "b = 2 WHEN MATCHED THEN UPDATE SET c = 3 WHEN NOT MATCHED THEN INSERT (d, e) VALUES (4, 5)"
-            ),
-            {"t": {"a", "b", "c"}},
-        ),
-        (
-            "WITH x AS (UPDATE t SET a = f(1)), y AS ( DELETE FROM u WHERE id = :id) UPDATE v SET b = 1",
-            {"t": {"a"}, "u": set(), "v": {"b"}},
-        ),
-        ("CALL p(:a)", {}),
-    ],
-)
-def test_changes_by_merge_and_inside_with_are_found(statement, changes):
-    assert {part.table: part.changed for part in effect_of(parse(statement)).parts} == changes
-
-
-def test_quotes_comments_and_casts_hold_no_parameters():
-    statement = parse("SELECT :a::int % 2, ':b', \":c\", $$ :d $$, e'\\':e', x[1:n] /* :f */, (:g) -- :h\n;")
-
-    assert statement.names == ("a", "g")
-    assert statement.text.startswith("SELECT %s::int %% 2, ':b'")
-
-
-@pytest.mark.parametrize(
-    ("statement", "stored", "changed", "accumulates"),
-    [
-        ("insert into t (a, b, c) values (:a, f(:x, ','), :c)", {0: "a", 2: "c"}, set(), False),
-        ("INSERT INTO t (a) VALUES (:a) ON CONFLICT (a) DO UPDATE SET b = EXCLUDED.b", {0: "a"}, {"b"}, False),
-        ('UPDATE t SET "A" = :a, n = n + :n WHERE id = :id', {0: "A"}, {"A", "n"}, True),
-        ("CALL p(:a)", {}, set(), False),
-        ("WITH v AS (SELECT :x AS x FOR UPDATE) UPDATE t SET a = :a FROM v WHERE id = x", {1: "a"}, {"a"}, False),
-    ],
-)
-def test_what_a_statement_stores_and_changes_is_read_from_its_text(statement, stored, changed, accumulates):
-    effect = effect_of(parse(statement))
-
-    assert (effect.stored, effect.changed, effect.accumulates) == (stored, changed, accumulates)
 
 
 @pytest.mark.parametrize(

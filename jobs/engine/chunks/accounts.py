@@ -134,6 +134,7 @@ class Accounts:
         row.write_seconds += result.write_seconds
         row.checkpoint, row.progress = self._attempt.redact.sealed(batch.checkpoint), batch.progress
         row.source, row.next_line = batch.source, batch.next_line
+        row.write_method = self._writer.method or row.write_method
         cause = describe(faults.found[min(faults.found)].error).cause if result.set_aside else ""
         return {
             "number": row.chunks,

@@ -39,7 +39,8 @@ class ChunkResult:
     @property
     def written(self) -> list[Any]:
         pairs = () if self.set_aside else zip(self.indexes, self.processed, strict=True)
-        return [record for index, record in pairs if index not in self.faults.found]
+        unwritten = {*self.faults.found, *self.filtered}
+        return [record for index, record in pairs if index not in unwritten]
 
     @property
     def counts(self) -> Counts:
@@ -81,7 +82,7 @@ class ChunkWork:
         result.processed, result.indexes = records, indexes
         if records:
             chunk = Chunk(records, lambda index: self.key_prefix + faults.key(indexes[index]), self.feed.read_ahead)
-            self.writing.run(chunk, indexes, faults)
+            result.filtered = sorted([*result.filtered, *self.writing.run(chunk, indexes, faults)])
             result.write_seconds = time.perf_counter() - processed - self.feed.seconds
 
 

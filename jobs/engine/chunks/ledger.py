@@ -17,7 +17,7 @@ from jobs.models.text import storable
 STEP_COLUMNS = (
     *("read", "written", "filtered", "skipped", "chunks", "skipped_chunks", "retries"),
     *("read_seconds", "process_seconds", "write_seconds"),
-    *("checkpoint", "context", "chosen_exit_code", "progress", "source", "next_line"),
+    *("checkpoint", "context", "chosen_exit_code", "progress", "source", "next_line", "write_method"),
 )
 ENTRY_COLUMNS = (
     *("number", "outcome", "source", "first_line", "last_line"),

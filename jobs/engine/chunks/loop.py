@@ -13,6 +13,7 @@ from jobs.engine import continuity
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.accounts import Accounts
 from jobs.engine.chunks.chunk import ChunkWork
+from jobs.engine.chunks.key_lists import StoredKeyLists
 from jobs.engine.chunks.pace import Pace
 from jobs.engine.chunks.pipeline import Feed, OpenPipeline, build_pipeline, may_update, start
 from jobs.engine.chunks.processing import Processing
@@ -29,7 +30,8 @@ from jobs.models import Phase
 def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], None]) -> None:
     claim, step = attempt.claim, attempt.step
     with ExitStack() as stack:
-        pipeline, accounts = _open(attempt, retries, stack)
+        key_lists = StoredKeyLists(attempt.row)
+        pipeline, accounts = _open(attempt, retries, key_lists, stack)
         feed, pace = Feed(pipeline.reader), Pace(step, attempt.row)
         work = _work(attempt, pipeline, feed, retries, stack)
         stack.enter_context(_quiet_collector())
@@ -59,13 +61,16 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
         with during(Phase.FINISH), nullcontext() if step.atomic else claim.transaction():
             accounts.check_books()
             pipeline.writer.finish()
+            key_lists.clear()
             attempt.complete(**accounts.close_step())
 
 
-def _open(attempt: Attempt, retries: Retries, stack: ExitStack) -> tuple[OpenPipeline, Accounts]:
+def _open(
+    attempt: Attempt, retries: Retries, key_lists: StoredKeyLists, stack: ExitStack
+) -> tuple[OpenPipeline, Accounts]:
     row, step = attempt.row, attempt.step
     receipts = stack.enter_context(closing(StoredReceipts(row.execution.instance_id, attempt.redact)))
-    setting = replace(attempt.setting, receipts=receipts, may_skip=retries.may_skip)
+    setting = replace(attempt.setting, receipts=receipts, key_lists=key_lists, may_skip=retries.may_skip)
     replays = row.kind == StepKind.REPLAY
     attempt.runtime.outputs.forget_names()
     pipeline = stack.enter_context(build_pipeline(attempt.job, step))

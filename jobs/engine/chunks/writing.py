@@ -9,7 +9,7 @@ from jobs.engine.chunks.faults import Faults
 from jobs.engine.chunks.savepoints import savepoint
 from jobs.engine.errors import StepError, is_unwinding
 from jobs.models import Phase
-from jobs.writers.base import Chunk, Refusals, Writer
+from jobs.writers.base import Chunk, Filtered, Refusals, Writer
 from jobs.writers.faults import named_record
 
 
@@ -27,8 +27,8 @@ class Writing:
         self._will_retry = will_retry
         self._check_constraints = check_constraints
 
-    def run(self, chunk: Chunk, indexes: Sequence[int], faults: Faults) -> None:
-        """`indexes` says where each of the chunk's records stands in the batch."""
+    def run(self, chunk: Chunk, indexes: Sequence[int], faults: Faults) -> list[int]:
+        """`indexes` says where each of the chunk's records stands in the batch. Return those that were filtered."""
         try:
             refusals = self._write(chunk, len(indexes))
         except Exception as error:  # noqa: BLE001
@@ -38,16 +38,16 @@ class Writing:
                 raise
             raise self._blame_for_exit(error, chunk, indexes, faults) from None
         else:
-            refused = {indexes[index]: error for index, error in refusals.items()}
+            refused = {indexes[index]: error for index, error in refusals.items() if not isinstance(error, Filtered)}
             faults.add(refused, Phase.WRITE, undoable=self._writer.transactional)
-            return
+            return [indexes[index] for index in refusals if indexes[index] not in refused]
         skippable = faults.may_skip(raised) and not self._will_retry(raised)
         if skippable and len(indexes) == 1:
             faults.add({indexes[0]: raised}, Phase.WRITE)
         elif skippable and self._writer.transactional:
             middle = len(indexes) // 2
-            self.run(chunk.pick(range(middle)), indexes[:middle], faults)
-            self.run(chunk.pick(range(middle, len(indexes))), indexes[middle:], faults)
+            filtered = self.run(chunk.pick(range(middle)), indexes[:middle], faults)
+            return filtered + self.run(chunk.pick(range(middle, len(indexes))), indexes[middle:], faults)
         elif skippable and faults.whole_chunk:
             faults.add(dict.fromkeys(indexes, raised), Phase.WRITE)
         elif len(indexes) == 1:
@@ -56,6 +56,7 @@ class Writing:
             raise faults.blame(indexes[chunk.record_keys.index(key)], raised, Phase.WRITE)
         else:
             raise StepError(raised, Phase.WRITE, faults.batch.source, advice=CANNOT_HALVE if skippable else "")
+        return []
 
     def _blame_for_exit(self, error: BaseException, chunk: Chunk, indexes: Sequence[int], faults: Faults) -> StepError:
         """For `SystemExit` and its like, which are never skipped and seldom say which record they were raised at."""

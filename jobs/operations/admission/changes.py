@@ -17,7 +17,7 @@ from jobs.engine.continuity import COMPARED_FOR_REPLAY
 from jobs.engine.errors import StepError
 from jobs.engine.rehearsal import rehearse
 from jobs.engine.resumption import last_attempts
-from jobs.engine.spec import Spec, conflict_over
+from jobs.engine.spec import Spec, conflicts_over
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.readers.base import TIMES
 from jobs.readers.iterable import IterableReader
@@ -45,8 +45,7 @@ def of_restart(
         built = _build(job, steps, step, stored) if goes_on else None
         differences = Spec.stored_in(step).differences(built.spec) if built else {}
         differences.pop(TIMES, None)  # The step tells which of them come from the clock.
-        if differences:
-            yield conflict_over(differences, step.name, last)
+        yield from conflicts_over(differences, step.name, last)
 
 
 def of_replay(job: Blueprint, original: JobExecution, names: set[str]) -> Iterator[Conflict]:
@@ -61,8 +60,9 @@ def of_replay(job: Blueprint, original: JobExecution, names: set[str]) -> Iterat
             if not built.can_revive:
                 reader = built.spec.source.get("reader", "The reader")
                 yield _not_replayable(f"{reader} has no revive() method", "Give it one")
-            elif differences := Spec.stored_in(ran).differences(built.spec, COMPARED_FOR_REPLAY):
-                conflict = conflict_over(differences, name, original)
+                continue
+            differences = Spec.stored_in(ran).differences(built.spec, COMPARED_FOR_REPLAY)
+            for conflict in conflicts_over(differences, name, original):
                 yield replace(conflict, remedies=[each for each in conflict.remedies if each.action == Action.WAIVE])
 
 

@@ -42,6 +42,19 @@ Check = Callable[[str, list[Any], Faults], None]
 """Given a field's name and its values, adds the faults that it finds, by position."""
 
 
+@dataclass(frozen=True, slots=True)
+class Fragment:
+    """A value that is written as SQL, such as a call that encrypts it."""
+
+    sql: str
+    params: Sequence[Any]
+    value: Any = None
+    """For messages. The parameters may hold a secret key."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Column:
     name: str
@@ -64,6 +77,8 @@ class Column:
     """Has to hold the value too or, if that is a list, each item in it: for an array, or for money."""
     checks: Sequence[Check] = ()
     adapt: Callable[[Any], Any] | None = None
+    adapts_null: bool = False
+    """`adapt` is given None too, and the database says whether it takes the result."""
 
     def clean(self, field: str, values: list[Any], time_zone: tzinfo, faults: Faults) -> list[Any]:
         """The values as the database takes them. A bad one adds to `faults`, and what is left in its place is void."""
@@ -76,7 +91,7 @@ class Column:
         present = values
         if NoneType in kinds:
             present = [value for value in values if value is not None]
-            if not self.null:
+            if not (self.null or self.adapts_null):
                 for position, value in enumerate(values):
                     if value is None:
                         faults.setdefault(position, empty(field))
@@ -86,7 +101,7 @@ class Column:
             self.inner._check_items(field, values, time_zone, faults)
         for check in self.checks:
             check(field, values, faults)
-        return _each(self.adapt, field, values, faults) if self.adapt else values
+        return _each(self.adapt, field, values, faults, nulls=self.adapts_null) if self.adapt else values
 
     def _check_items(self, field: str, values: list[Any], time_zone: tzinfo, faults: Faults) -> None:
         """Text in place of the whole value is left to the database, since it may be in the type's own notation."""
@@ -146,8 +161,14 @@ class Column:
         return None
 
 
+class JsonText(str):
+    """Text that is JSON already, as SqlReader gives a JSON column."""
+
+    __slots__ = ()
+
+
 def json_text(value: Any, encoder: Callable[..., json.JSONEncoder] | None = None) -> str:
-    text = _encoder(encoder).encode(value)
+    text = str(value) if isinstance(value, JsonText) else _encoder(encoder).encode(value)
     if _text_problem(text) or ("\\u0000" in text and JSON_NUL.search(text)):
         raise ValueError("JSON that holds a NUL or half a character")
     return text
@@ -156,6 +177,10 @@ def json_text(value: Any, encoder: Callable[..., json.JSONEncoder] | None = None
 @cache
 def _encoder(kind: Callable[..., json.JSONEncoder] | None) -> json.JSONEncoder:
     return (kind or json.JSONEncoder)(allow_nan=False, ensure_ascii=False)
+
+
+def json_unless_text(value: Any) -> str:
+    return value if isinstance(value, str) else json_text(value)
 
 
 def _items(value: Any) -> list[Any]:
@@ -205,10 +230,12 @@ def _exactly(value: Any, kind: type) -> Any:
     raise _Inexact(f"is not {NOUNS[kind]}")
 
 
-def _each(change: Callable[[Any], Any], field: str, values: list[Any], faults: Faults) -> list[Any]:
+def _each(
+    change: Callable[[Any], Any], field: str, values: list[Any], faults: Faults, *, nulls: bool = False
+) -> list[Any]:
     changed: list[Any] = [None] * len(values)
     for position, value in enumerate(values):
-        if value is None:
+        if value is None and not nulls:
             continue
         try:
             changed[position] = change(value)

@@ -1,24 +1,31 @@
 """Writes to a database other than PostgreSQL, in plain SQL."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime, time
+from datetime import UTC, datetime, time
 from decimal import Decimal
 from typing import Any
 
 from django.db import connections, transaction
 
-from jobs.writers.database_errors import isolate
-from jobs.writers.faults import Faults
-from jobs.writers.tables.columns import TYPES, Column
-from jobs.writers.tables.rows import Mode, Rows
-from jobs.writers.tables.target import NO_ROW, Plan, Target
+from jobs.definition.errors import JobError
+from jobs.writers.faults import Faults, Outcomes, bad_value
+from jobs.writers.halving import isolate
+from jobs.writers.tables.columns import TYPES, Column, Fragment, json_unless_text
+from jobs.writers.tables.one_by_one import OneByOne
+from jobs.writers.tables.rows import Rows
+from jobs.writers.tables.target import Plan, Target
+from jobs.writers.views import tables_behind
+
+WITHOUT_ROLLBACK = """
+SELECT table_name, engine FROM information_schema.tables JOIN information_schema.engines USING (engine)
+WHERE table_schema = database() AND table_name IN %s AND transactions <> 'YES'
+"""
 
 
 class PortableTable(Target):
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         connection = connections[plan.using]
-        self._quote = connection.ops.quote_name
         with connection.cursor() as cursor:
             if plan.table not in connection.introspection.table_names(cursor, include_views=True):
                 raise plan.no_table()
@@ -27,60 +34,44 @@ class PortableTable(Target):
         self.columns = {info.name: self._column(info) for info in described}
         self.primary_key = next((tuple(found["columns"]) for found in constraints if found["primary_key"]), ())
         self.unique_keys = [tuple(found["columns"]) for found in constraints if found["unique"] or found["primary_key"]]
+        self._rows = OneByOne(self, connection.ops.quote_name(plan.table))
+        if connection.vendor == "mysql":
+            self._require_rollback()
 
-    def write(self, rows: Rows, meanwhile: Callable[[], None]) -> Faults:
-        def attempt(positions: Sequence[int]) -> Faults:
-            with transaction.atomic(self.plan.using), connections[self.plan.using].cursor() as cursor:
-                missing = positions if self.plan.mode is Mode.INSERT else self._update(cursor, rows, positions)
-                if self.plan.mode is Mode.UPDATE:
-                    return {position: rows.bad_key(self.key, position, NO_ROW) for position in missing}
-                self._insert(cursor, rows.pick(missing))
-                return {}
+    @property
+    def method(self) -> str:
+        return self._one_by_one("only PostgreSQL's tables are written in bulk")
+
+    def write(self, rows: Rows, meanwhile: Callable[[], None]) -> Outcomes:
+        def attempt(positions: Sequence[int]) -> Outcomes:
+            with transaction.atomic(self.plan.using):
+                return {positions[at]: outcome for at, outcome in self._rows.write(rows.pick(positions)).items()}
 
         return isolate(range(len(rows)), attempt)
 
-    def _insert(self, cursor: Any, rows: Rows) -> None:
-        names, marks = ", ".join(map(self._name, rows.values)), ", ".join(["%s"] * len(rows.values))
-        statement = f"INSERT INTO {self._name(self.plan.table)} ({names}) VALUES ({marks})"
-        cursor.executemany(statement, list(zip(*rows.values.values(), strict=True)) or [()] * len(rows))
+    def stored_name(self, column: str) -> str:
+        if column in self.columns:
+            return column
+        return next((name for name in self.columns if name.lower() == column.lower()), column)
 
-    def _update(self, cursor: Any, rows: Rows, positions: Sequence[int]) -> Sequence[int]:
-        """Update by key, and return the rows that are not there.
-
-        MySQL's own upsert would match on any unique column, and so overwrite a row that has another key.
-        """
-        key = self.key
-        if not rows.values.keys() >= set(key):
-            return positions
-        changes = rows.changes or key
-        statement = (
-            f"UPDATE {self._name(self.plan.table)} SET {', '.join(f'{self._name(name)} = %s' for name in changes)} "
-            f"WHERE {' AND '.join(f'{self._name(name)} = %s' for name in key)}"
-        )
-        missing = []
-        for position in positions:
-            cursor.execute(statement, [rows.values[name][position] for name in changes + key])
-            if not cursor.rowcount:
-                missing.append(position)
-        return missing
-
-    def _name(self, name: str) -> str:
-        return self._quote(name).replace("%", "%%")
+    def _require_rollback(self) -> None:
+        with connections[self.plan.using].cursor() as cursor:
+            cursor.execute(WITHOUT_ROLLBACK, [tuple(tables_behind({self.plan.table}, self.plan.using))])
+            if found := cursor.fetchone():
+                raise JobError(
+                    f"The table {found[0]} uses {found[1]}, which cannot undo a write. A bad record or a failure "
+                    f"would store rows twice. Convert it: ALTER TABLE {found[0]} ENGINE=InnoDB."
+                )
 
     def _column(self, info: Any) -> Column:
         connection = connections[self.plan.using]
-        try:
-            kind = connection.introspection.get_field_type(info.type_code, info)
-        except KeyError:
-            kind = ""
-        if kind == "JSONField":
-            # On MariaDB, Django calls any column JSON that has a check of its own.
-            kind = connection.introspection.data_types_reverse.get(info.type_code, kind)
+        kind = field_type(connection.introspection, info)
         python_type, automatic = TYPES.get(kind), kind.endswith("AutoField")
         # Django describes MySQL's bytes as text.
         if getattr(info, "data_type", "").endswith(("blob", "binary")):
             python_type = None
-        exact = python_type is Decimal and info.precision
+        exact, is_mysql = python_type is Decimal and info.precision, connection.vendor == "mysql"
+        is_instant = is_mysql and info.data_type == "timestamp"
         return Column(
             name=info.name,
             kind=python_type,
@@ -91,6 +82,31 @@ class PortableTable(Target):
             length=info.display_size if kind == "CharField" else None,
             digits=info.precision if exact else None,
             places=info.scale if exact else 0,
-            second_places=info.scale if python_type in (datetime, time) and connection.vendor == "mysql" else 6,
-            zoned=False,
+            second_places=info.scale if python_type in (datetime, time) and is_mysql else 6,
+            zoned=is_instant,
+            checks=[_check_not_zero] if automatic and not connection.features.allows_auto_pk_0 else [],
+            adapt=_in_sessions_zone if is_instant else json_unless_text if kind == "JSONField" else None,
         )
+
+
+def field_type(introspection: Any, info: Any) -> str:
+    """Django's name for a column's type, or nothing."""
+    try:
+        kind: str = introspection.get_field_type(info.type_code, info)
+    except KeyError:
+        return ""
+    # On MariaDB, Django calls any column JSON that has a check of its own.
+    if kind == "JSONField" and getattr(info, "data_type", "json") not in ("json", "longtext"):
+        kind = introspection.data_types_reverse.get(info.type_code, kind)
+    return kind
+
+
+def _in_sessions_zone(moment: datetime) -> Fragment:
+    """MySQL reads the text for a TIMESTAMP as a time in its session's zone."""
+    return Fragment("convert_tz(%s, '+00:00', @@time_zone)", [moment.astimezone(UTC).replace(tzinfo=None)], moment)
+
+
+def _check_not_zero(field: str, values: list[Any], faults: Faults) -> None:
+    for position, value in enumerate(values):
+        if value == 0:
+            faults.setdefault(position, bad_value(field, value, "the database would replace with a new id"))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jobs.definition.errors import BadRecord
-from jobs.writers.faults import Faults, bad_key
+from jobs.writers.base import Filtered
+from jobs.writers.faults import Outcomes, bad_key
 from jobs.writers.shapes import Names
 
 
@@ -28,6 +29,8 @@ class Rows:
     """The type of each column's values, where it is known."""
     changes: Names
     """The columns to set in a row that exists."""
+    with_sql: Names = ()
+    """The columns in which some value is a `Fragment`."""
 
     def __len__(self) -> int:
         return len(self.indexes)
@@ -45,10 +48,11 @@ class Rows:
         values = {name: column for name, column in self.values.items() if name not in columns}
         return replace(self, values=values, changes=tuple(name for name in self.changes if name in values))
 
-    def by_index(self, faults: Faults) -> Faults:
+    def by_index(self, faults: Mapping[int, BadRecord | Filtered]) -> Outcomes:
         """Faults by position, as faults by place in the chunk that name the record's own field."""
         for fault in faults.values():
-            fault.field = self.fields.get(fault.field, fault.field)
+            if isinstance(fault, BadRecord):
+                fault.field = self.fields.get(fault.field, fault.field)
         return {self.indexes[position]: fault for position, fault in faults.items()}
 
     def bad_key(self, columns: Names, position: int, problem: str) -> BadRecord:

@@ -9,9 +9,8 @@ from jobs.writers.database_errors import DUPLICATE, UNKNOWN
 from jobs.writers.faults import Faults, broken_rule
 from jobs.writers.shapes import Names
 from jobs.writers.tables.catalog import Catalog, quoted
+from jobs.writers.tables.clauses import PLACE, unnested
 from jobs.writers.tables.rows import Rows
-
-PLACE = '"place in chunk"'
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,14 +26,16 @@ class Test:
 
 
 class Screen:
-    """Covers the checks, foreign keys and unique indexes whose columns are all given. The rest is found by halving."""
+    """Covers the plain checks, foreign keys and unique indexes whose columns are all given. Halving finds the rest."""
 
     def __init__(self, catalog: Catalog, given: Collection[str], *, inserting: bool) -> None:
         self.catalog = catalog
-        tests = [_check(found) for found in catalog.constraints if found.kind == "c"]
-        tests += [self._foreign_key(found) for found in catalog.constraints if found.kind == "f"]
+        plain = [found for found in catalog.constraints if found.is_plain]
+        tests = [_check(found) for found in plain if found.kind == "c"]
+        tests += [self._foreign_key(found) for found in plain if found.kind == "f" and found.parent_rows]
         if inserting:
-            tests += [self._unique(number, index) for number, index in enumerate(catalog.unique_indexes)]
+            indexes = (index for index in catalog.unique_indexes if index.is_plain and index.rows)
+            tests += [self._unique(number, index) for number, index in enumerate(indexes)]
         self.tests = [test for test in tests if test.columns and set(test.columns) <= set(given)]
         used = {column for test in self.tests for column in test.columns}
         self.columns = [column for column in given if column in used]
@@ -67,9 +68,9 @@ class Screen:
         columns = tuple(constraint.columns)
         pairs = zip(constraint.parent_columns, columns, strict=True)
         match = " AND ".join(f"parent.{quoted(theirs)} = given.{quoted(ours)}" for theirs, ours in pairs)
-        fails = f"ROW({', '.join(map(quoted, columns))}) IS NOT NULL AND NOT {_exists(constraint.parent, match)}"
+        fails = f"ROW({', '.join(map(quoted, columns))}) IS NOT NULL AND NOT {_exists(constraint.parent_rows, match)}"
         needed = columns
-        if constraint.parent == self.catalog.name:
+        if constraint.refers_to_itself:
             # A row may refer to another in its own chunk.
             needed += tuple(constraint.parent_columns)
             fails += f" AND NOT EXISTS (SELECT FROM given parent WHERE {match})"
@@ -86,21 +87,11 @@ class Screen:
         shared = f"ROW({key}) IS NOT NULL AND count(*) OVER (PARTITION BY {key}) > 1"
         return Test(
             used,
-            _exists(self.catalog.name, match),
+            _exists(index.rows, match),
             lambda rows, position: rows.bad_key(named, position, DUPLICATE),
             f"CASE WHEN {shared} THEN min({PLACE}) OVER (PARTITION BY {key}) END",
             [f"CASE WHEN {condition} THEN {expression} END AS {name}" for name, expression in terms.items()],
         )
-
-
-def unnested(catalog: Catalog, columns: Sequence[str]) -> str:
-    """A query that turns one array of text for each column, `$1` onwards, into typed rows with their positions."""
-    values = []
-    for number, name in enumerate(columns, 1):
-        attribute = catalog.attributes[name]
-        collation = f" COLLATE {attribute.collation}" if attribute.collation else ""
-        values.append(f"unnest(${number}::text[])::{attribute.sql_type}{collation} AS {quoted(name)}")
-    return f"SELECT {', '.join(values)}, generate_series(0, cardinality($1::text[]) - 1) AS {PLACE}"
 
 
 def _check(constraint: Any) -> Test:

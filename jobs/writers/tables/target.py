@@ -5,34 +5,56 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from jobs.definition.errors import JobError
-from jobs.writers.faults import Faults
+from jobs.writers.faults import Outcomes
 from jobs.writers.shapes import Names
 from jobs.writers.tables.columns import Column
 from jobs.writers.tables.rows import Mode, Rows
 
 NO_ROW = "matches no row to update"
+STATEMENTS = {Mode.INSERT: "an INSERT", Mode.UPSERT: "an upsert", Mode.UPDATE: "an UPDATE"}
+
+
+class NoTable(JobError):
+    pass
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     using: str
     table: str
-    mode: Mode
-    dry_run: bool
+    mode: Mode = Mode.INSERT
+    dry_run: bool = False
 
-    def no_table(self) -> JobError:
-        return JobError(
+    def no_table(self) -> NoTable:
+        return NoTable(
             f'The database "{self.using}" has no table {self.table}. Run its migrations, or correct the name.'
         )
 
 
 class Target(ABC):
+    plan: Plan
     columns: dict[str, Column]
     primary_key: Names
     unique_keys: list[Names]
     key: Names = ()
     """The columns by which to find the row to update."""
+    is_plain = False
+    """Writing a row is known to do nothing but store it, so rows with different keys may go in any order."""
+    largest_group = 0
+    """If it may refuse a row that it takes after others, or together with them: how many to try at once."""
+
+    @property
+    @abstractmethod
+    def method(self) -> str:
+        """How it is written, and why."""
 
     @abstractmethod
-    def write(self, rows: Rows, meanwhile: Callable[[], None]) -> Faults:
-        """Write the rows that the table takes, and return the faults of the others, by position."""
+    def write(self, rows: Rows, meanwhile: Callable[[], None]) -> Outcomes:
+        """Write the rows that the table takes, and return what became of the others, by position."""
+
+    def stored_name(self, column: str) -> str:
+        """The name in `columns` that the database would take this one for."""
+        return column
+
+    def _one_by_one(self, reason: str) -> str:
+        return f"{self.plan.table} is written by {STATEMENTS[self.plan.mode]} for each record, because {reason}."

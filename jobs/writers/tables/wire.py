@@ -10,6 +10,7 @@ from typing import Any
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq.abc import PGresult
+from psycopg.sql import Literal
 
 from jobs.backlog import Connection, flush, result, results, sending
 from jobs.writers.values import TEXT_OF, date_texts
@@ -30,6 +31,11 @@ def texts(connection: Connection, values: list[Any], kind: type | None) -> list[
         return date_texts(values)
     text_of = TEXT_OF[kind] if kind else _dumper(connection)
     return [None if value is None else text_of(value) for value in values]
+
+
+def array_literal(connection: Connection, values: list[Any], kind: type | None) -> str:
+    """The values as a quoted array of text, to stand in a statement."""
+    return Literal(_array(texts(connection, values, kind))).as_string(connection)
 
 
 def copy(

@@ -1,0 +1,106 @@
+"""Writes a plain PostgreSQL table: by COPY to insert, and from arrays to upsert or update."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from django.db import connections
+
+from jobs import backlog
+from jobs.definition.errors import JobError
+from jobs.writers.faults import Faults
+from jobs.writers.tables import wire
+from jobs.writers.tables.catalog import Catalog
+from jobs.writers.tables.clauses import PLACE, listed, on_conflict, paired, unnested
+from jobs.writers.tables.rows import Mode, Rows
+from jobs.writers.tables.screen import Screen
+from jobs.writers.tables.target import NO_ROW, Target
+
+ROWS_PER_BLOCK = 500
+FEWEST_TO_CUT = 750
+COPY_CUTS = (200, 500)
+"""COPY stores nothing until it has 1,000 rows or 64 kB, or its input ends. A long one soon gets there by itself."""
+LONG_COPY = 2_000
+
+
+@dataclass(slots=True)
+class Bulk:
+    target: Target
+    catalog: Catalog
+
+    @property
+    def _connection(self) -> backlog.Connection:
+        connection: backlog.Connection = connections[self.target.plan.using].connection
+        return connection
+
+    def screen(self, rows: Rows, meanwhile: Callable[[], None]) -> Faults:
+        screen = Screen(self.catalog, rows.values, inserting=self.target.plan.mode is Mode.INSERT)
+        if not screen.tests:
+            return {}
+        suspects = wire.run(self._connection, screen.statement(), self._blocks(rows, screen.columns), meanwhile)
+        return screen.faults(rows, suspects)
+
+    def write(self, rows: Rows, meanwhile: Callable[[], None]) -> Faults:
+        names, mode, key = list(rows.values), self.target.plan.mode, self.target.key
+        if mode is Mode.UPDATE:
+            return {position: rows.bad_key(key, position, NO_ROW) for position in self._unmatched(rows, meanwhile)}
+        if mode is Mode.INSERT:
+            statement = f"COPY {self.catalog.name} ({listed(names)}) FROM STDIN"
+            pieces = self._pieces(rows, COPY_CUTS if len(rows) < LONG_COPY else ())
+            blocks = [self._blocks(rows, names, _cut(piece, piece[::ROWS_PER_BLOCK])) for piece in pieces]
+            taken = wire.copy(self._connection, statement, blocks, meanwhile)
+        else:
+            pieces = self._pieces(rows, [len(rows) // 8])
+            taken = wire.insert(self._connection, self._upsert(rows), self._blocks(rows, names, pieces), meanwhile)
+        if taken != len(rows) and (mode is Mode.INSERT or rows.changes):
+            raise JobError(
+                f"The table {self.target.plan.table} took {taken:,} of {len(rows):,} rows. "
+                "It may have been given a trigger while the step ran. Restart, and the step looks at it afresh."
+            )
+        return {}
+
+    def _unmatched(self, rows: Rows, meanwhile: Callable[[], None]) -> list[int]:
+        """Update, and return the positions that match no row.
+
+        A statement changes a row once, so of keys that only the database calls equal, such as "a" and "A", some wait.
+        """
+        places = wire.run(self._connection, self._update(rows), self._blocks(rows, list(rows.values)), meanwhile)
+        left = sorted(set(range(len(rows))).difference(place for (place,) in places))
+        if left and places and rows.changes:
+            return [left[position] for position in self._unmatched(rows.pick(left), meanwhile)]
+        return left
+
+    def _upsert(self, rows: Rows) -> str:
+        names, key = list(rows.values), self.target.key
+        statement = (
+            f"INSERT INTO {self.catalog.name} ({listed(names)}) OVERRIDING SYSTEM VALUE "
+            f"SELECT {listed(names)} FROM ({unnested(self.catalog, names)}) given"
+        )
+        return f"{statement} {on_conflict(key, rows.changes)}" if rows.values.keys() >= set(key) else statement
+
+    def _update(self, rows: Rows) -> str:
+        given = f"({unnested(self.catalog, list(rows.values))}) given"
+        match = paired(self.target.key, "stored.", "given.", " AND ")
+        if not rows.changes:
+            return f"SELECT {PLACE} FROM {given} JOIN {self.catalog.name} stored ON {match}"
+        changes = paired(rows.changes, "", "given.", ", ")
+        return f"UPDATE {self.catalog.name} stored SET {changes} FROM {given} WHERE {match} RETURNING {PLACE}"
+
+    def _pieces(self, rows: Rows, cuts: Sequence[int]) -> list[range]:
+        """Cut small statements off the front, so that the server starts while the rest is turned into text.
+
+        Rows that may refer to each other stay in one statement, since that is when a plain foreign key is checked.
+        """
+        stay_together = len(rows) < FEWEST_TO_CUT or any(each.refers_to_itself for each in self.catalog.constraints)
+        return _cut(range(len(rows)), [0] if stay_together else [0, *cuts])
+
+    def _blocks(self, rows: Rows, names: Sequence[str], parts: Sequence[range] = ()) -> Iterator[wire.Block]:
+        connection = self._connection
+        for part in parts or [range(len(rows))]:
+            yield [
+                wire.texts(connection, rows.values[name][part.start : part.stop], rows.types[name]) for name in names
+            ]
+
+
+def _cut(positions: range, starts: Sequence[int]) -> list[range]:
+    return [range(start, stop) for start, stop in pairwise([*starts, positions.stop])]

@@ -1,0 +1,128 @@
+"""The plain way to write a table: a statement for each row, in order, and the server's count for each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from django.db import connections
+
+from jobs.writers.base import Filtered
+from jobs.writers.faults import Outcomes
+from jobs.writers.shapes import Names
+from jobs.writers.statements import Statement
+from jobs.writers.tables.columns import Fragment
+from jobs.writers.tables.rows import Mode, Rows
+from jobs.writers.tables.target import NO_ROW, Target
+
+MARK = "\0"
+"""Stands on both sides of a column's name, where its value goes. No name can hold it."""
+
+
+@dataclass
+class OneByOne:
+    target: Target
+    table: str
+    """Quoted."""
+
+    def write(self, rows: Rows) -> Outcomes:
+        mode = self.target.plan.mode
+        if mode is Mode.UPDATE:
+            return self._update(rows)
+        if mode is Mode.UPSERT and rows.values.keys() >= set(self.target.key):
+            return self._upsert(rows)
+        return self._insert(rows)
+
+    def _insert(self, rows: Rows) -> Outcomes:
+        """A trigger on MySQL cannot drop a row, only refuse it."""
+        joined = connections[self.target.plan.using].vendor == "mysql"
+        return {position: Filtered() for position in self._uncounted(self._insertion(rows), rows, joined=joined)}
+
+    def _upsert(self, rows: Rows) -> Outcomes:
+        """MySQL's own upsert would match on any unique column, and so overwrite a row that has another key."""
+        outcomes: Outcomes = {}
+        for position in range(len(rows)):
+            row = rows.pick([position])
+            outcome = self._update(row).get(0)
+            if outcome and not isinstance(outcome, Filtered):
+                outcome = self._insert(row).get(0)
+            if outcome:
+                outcomes[position] = outcome
+        return outcomes
+
+    def _update(self, rows: Rows) -> Outcomes:
+        statement = self._search(self._matching(self.target.key))
+        if rows.changes:
+            changes = ", ".join(f"{self._quoted(name)} = {value_of(name)}" for name in rows.changes)
+            statement = f"UPDATE {self.table} SET {changes} WHERE {self._matching(self.target.key)}"
+        return self._explain(rows, self._uncounted(statement, rows))
+
+    def _explain(self, rows: Rows, uncounted: list[int]) -> Outcomes:
+        """Say what became of the rows for which the server counted no update."""
+        return {position: rows.bad_key(self.target.key, position, NO_ROW) for position in uncounted}
+
+    def _insertion(self, rows: Rows) -> str:
+        names, values = ", ".join(map(self._quoted, rows.values)), ", ".join(map(value_of, rows.values))
+        return f"INSERT INTO {self.table} ({names}) VALUES ({values})"
+
+    def _search(self, condition: str) -> str:
+        return f"SELECT 1 FROM {self.table} WHERE {condition}"
+
+    def _matching(self, key: Names) -> str:
+        return " AND ".join(f"{self._quoted(name)} = {value_of(name)}" for name in key)
+
+    def _quoted(self, name: str) -> str:
+        return connections[self.target.plan.using].ops.quote_name(name)
+
+    def _uncounted(self, text: str, rows: Rows, *, joined: bool = False) -> list[int]:
+        """Run the statement for each row, and return the positions for which the server counts none."""
+        statement = statement_of(text)
+        values = list(zip(*(rows.values[name] for name in statement.names), strict=True)) or [()] * len(rows)
+        counts = run_each(self.target.plan.using, statement, values, joined=joined)
+        return [position for position, count in enumerate(counts) if count == 0]
+
+
+def value_of(column: str) -> str:
+    return f"{MARK}{column}{MARK}"
+
+
+def statement_of(text: str) -> Statement:
+    parts = text.split(MARK)
+    return Statement(tuple(parts[::2]), tuple(parts[1::2]))
+
+
+def run_each(using: str, statement: Statement, rows: Sequence[Sequence[Any]], *, joined: bool = False) -> list[int]:
+    """Run the statement for each row of values, and return the server's count for each.
+
+    `joined` lets the driver make one statement of them, which is sound only if each is sure to count one row.
+    """
+    counts: list[int] = []
+    with connections[using].cursor() as cursor:
+        for marks, alike in groupby(map(_bound, rows), itemgetter(0)):
+            text, values = statement.for_driver(marks), [each for _, each in alike]
+            if joined:
+                cursor.executemany(text, values)
+            counts += [1] * len(values) if joined else _counts(cursor, text, values)
+    return counts
+
+
+def _bound(row: Sequence[Any]) -> tuple[list[str], Sequence[Any]]:
+    if Fragment not in map(type, row):
+        return ["%s"] * len(row), row
+    parts = [each if isinstance(each, Fragment) else Fragment("%s", [each]) for each in row]
+    return [part.sql for part in parts], [value for part in parts for value in part.params]
+
+
+def _counts(cursor: Any, text: str, rows: Sequence[Sequence[Any]]) -> Iterator[int]:
+    """psycopg can send them all before it waits for an answer."""
+    if cursor.db.vendor != "postgresql":
+        for row in rows:
+            cursor.execute(text, row)
+            yield cursor.rowcount
+        return
+    with cursor.db.wrap_database_errors:
+        cursor.cursor.executemany(text, rows, returning=True)
+    for _ in rows:
+        yield cursor.rowcount
+        cursor.nextset()

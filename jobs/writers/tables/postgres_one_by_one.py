@@ -1,0 +1,85 @@
+"""Writes a PostgreSQL table a row at a time, where triggers, rules or row security may change what is stored."""
+
+import json
+from dataclasses import dataclass
+
+from django.db import connections
+
+from jobs.writers.base import Filtered
+from jobs.writers.faults import Outcomes
+from jobs.writers.tables import wire
+from jobs.writers.tables.catalog import Catalog, quoted
+from jobs.writers.tables.clauses import PLACE, listed, on_conflict, unnested
+from jobs.writers.tables.one_by_one import OneByOne, statement_of, value_of
+from jobs.writers.tables.rows import Rows
+
+# The server goes through the rows itself, which is five times quicker than to send it each statement.
+LOOP = """
+#variable_conflict use_column
+DECLARE "given row" record; "uncounted rows" int[] := '{{}}';
+BEGIN
+    FOR "given row" IN {rows} LOOP
+        {statement};
+        IF NOT FOUND THEN "uncounted rows" := "uncounted rows" || "given row".{place}; END IF;
+    END LOOP;
+    PERFORM set_config('batchadmin.uncounted', to_json("uncounted rows")::text, true);
+END
+"""
+RUN_LOOP = "DO %s; SELECT current_setting('batchadmin.uncounted')"
+
+
+@dataclass
+class PostgresOneByOne(OneByOne):
+    catalog: Catalog
+
+    def _upsert(self, rows: Rows) -> Outcomes:
+        if not self.catalog.takes_on_conflict(self.target.key):
+            return super()._upsert(rows)
+        uncounted = self._uncounted(f"{self._insertion(rows)} {on_conflict(self.target.key, rows.changes)}", rows)
+        return {position: Filtered() for position in self._differing(rows, uncounted)}
+
+    def _explain(self, rows: Rows, uncounted: list[int]) -> Outcomes:
+        """A trigger may drop an update because the row has these values already, or for reasons of its own."""
+        differing = self._differing(rows, uncounted)
+        missing = self._not_found(rows, differing, self._matching(self.target.key))
+        return {position: Filtered() for position in differing} | super()._explain(rows, missing)
+
+    def _differing(self, rows: Rows, positions: list[int]) -> list[int]:
+        """Values are compared as JSON, since not every type has an equality."""
+        types = {name: self.catalog.attributes[name].sql_type for name in rows.changes}
+        same = (
+            f"to_jsonb({quoted(name)}) IS NOT DISTINCT FROM to_jsonb(({value_of(name)})::{sql_type})"
+            for name, sql_type in types.items()
+        )
+        return self._not_found(rows, positions, " AND ".join([self._matching(self.target.key), *same]))
+
+    def _not_found(self, rows: Rows, positions: list[int], condition: str) -> list[int]:
+        found = self._uncounted(self._search(condition), rows.pick(positions)) if positions else []
+        return [positions[position] for position in found]
+
+    def _insertion(self, rows: Rows) -> str:
+        if not rows.values:
+            return f"INSERT INTO {self.table} DEFAULT VALUES"
+        names, values = listed(list(rows.values)), ", ".join(map(value_of, rows.values))
+        return f"INSERT INTO {self.table} ({names}) OVERRIDING SYSTEM VALUE VALUES ({values})"
+
+    def _quoted(self, name: str) -> str:
+        return quoted(name)
+
+    def _uncounted(self, text: str, rows: Rows, *, joined: bool = False) -> list[int]:
+        statement = statement_of(text)
+        if rows.with_sql or not statement.names:
+            return super()._uncounted(text, rows)
+        names = list(dict.fromkeys(statement.names))
+        connection = connections[self.target.plan.using].connection
+        arrays = [wire.array_literal(connection, rows.values[name], rows.types[name]) for name in names]
+        body = statement.filled(f'"given row".{quoted(name)}' for name in statement.names)
+        if body.startswith("SELECT"):
+            body = "PERFORM" + body.removeprefix("SELECT")
+        with connections[self.target.plan.using].cursor() as cursor:
+            cursor.execute(
+                RUN_LOOP, [LOOP.format(rows=unnested(self.catalog, names, arrays), statement=body, place=PLACE)]
+            )
+            cursor.nextset()
+            uncounted: list[int] = json.loads(cursor.fetchone()[0])
+        return uncounted
