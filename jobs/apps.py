@@ -1,7 +1,7 @@
 from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 
-from jobs.definition import registry
+from jobs.definition.discovery import import_jobs
 
 
 class JobsConfig(AppConfig):
@@ -14,5 +14,5 @@ class JobsConfig(AppConfig):
         from jobs import checks  # noqa: F401 - registers them
         from jobs.operations.groups import create_groups
 
-        registry.discover()
+        import_jobs()
         post_migrate.connect(create_groups, sender=self)

@@ -3,6 +3,7 @@
 - `browser`, `page`: Chromium, driven by Playwright (tests/support/browser.py).
 - `mariadb`, `mariadb_url`, `redis_url`: throw-away servers (tests/support/servers.py).
 - `install`: makes installations, to run real batchadmin processes in (tests/support/installation.py).
+- `host`: another Django project, to add the app to (tests/support/host.py).
 """
 
 import subprocess
@@ -15,6 +16,7 @@ from jobs.definition.job import declared
 pytest_plugins = [
     "tests.support.browser",
     "tests.support.installation",
+    "tests.support.host",
     "tests.support.servers",
 ]
 

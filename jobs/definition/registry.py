@@ -2,17 +2,11 @@
 
 from functools import cache
 
-from django.utils.module_loading import autodiscover_modules
-
 from jobs.definition.blueprint import Blueprint, read_job
 from jobs.definition.errors import DefinitionError
 from jobs.definition.job import Job, declared
 
 _blueprint = cache(read_job)
-
-
-def discover() -> None:
-    autodiscover_modules("batch")
 
 
 def find(name: str) -> Blueprint | None:
