@@ -1,12 +1,16 @@
 """Sign-in by OpenID Connect, through django-allauth. None of its sign-up or password pages is routed."""
 
+import hashlib
+import json
 import logging
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.models import SocialAccount
 from allauth.socialaccount.providers.openid_connect import views
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from requests import RequestException
@@ -29,9 +33,26 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
     ) -> None:
         raise ImmediateHttpResponse(_failed(request, exception or request.GET.get("error", error)))
 
+    def populate_user(self, request: HttpRequest, sociallogin: Any, data: dict[str, Any]) -> Any:
+        """allauth calls this before it looks the person up, which it would do by their subject alone."""
+        account, issuer = sociallogin.account, _issuer_of(sociallogin.account)
+        subject = account.uid
+        account.uid = hashlib.sha256(json.dumps([issuer or settings.OIDC_ISSUER, subject]).encode()).hexdigest()
+        # Version 1 stored the subject as the uid, and beside it the claims of the last sign-in.
+        for old in SocialAccount.objects.filter(provider=PROVIDER, uid=subject):
+            if _issuer_of(old) == issuer and old.get_provider().extract_uid(old.extra_data) == subject:
+                old.uid = account.uid
+                old.save(update_fields=["uid"])
+        return super().populate_user(request, sociallogin, data)
+
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
         """An identity is never joined to an existing user, whatever the address that began the sign-in asked for."""
         sociallogin.state["process"] = "login"
+
+
+def _issuer_of(account: Any) -> str | None:
+    issuer: str | None = account.extra_data.get("id_token", {}).get("iss")
+    return issuer
 
 
 def begin(request: HttpRequest) -> HttpResponse:

@@ -187,7 +187,7 @@ if OIDC_ISSUER:
     SOCIALACCOUNT_LOGIN_ON_GET = True  # The content security policy lets no form lead to another site.
     SOCIALACCOUNT_REQUESTS_TIMEOUT = 10
     ACCOUNT_ADAPTER = "batchadmin.oidc.AccountAdapter"
-    # A person is known by the provider's subject alone. An address proves nothing, and may also be a local user's.
+    # A person is known by issuer and subject. An address proves nothing, and may also be a local user's.
     ACCOUNT_EMAIL_VERIFICATION = "none"
     ACCOUNT_UNIQUE_EMAIL = False
 

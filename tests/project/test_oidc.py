@@ -3,11 +3,13 @@ import hashlib
 import json
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import jwt
 import pytest
+import requests
 from cryptography.hazmat.primitives.asymmetric import rsa
 from playwright.sync_api import expect
 
@@ -48,14 +50,22 @@ class Provider(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(document).encode())
 
 
-@pytest.fixture
-def provider():
+@contextmanager
+def serving():
     with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
         server.issuer, server.audience, server.is_down = f"http://127.0.0.1:{server.server_port}", "console", False
         server.key = rsa.generate_private_key(65537, 2048)
         threading.Thread(target=server.serve_forever).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture
+def provider():
+    with serving() as server:
         yield server
-        server.shutdown()
 
 
 def test_people_sign_in_through_the_provider_and_get_nothing_until_they_are_given_it(install, provider, page):
@@ -94,6 +104,35 @@ def test_people_sign_in_through_the_provider_and_get_nothing_until_they_are_give
     provider.is_down = True
     sign_in("You are not signed in")
     assert page.goto(f"{url}/accounts/signup/").status == 404
+
+
+@pytest.mark.long
+def test_an_account_is_never_given_to_the_same_subject_of_another_issuer(install, provider):
+    site = install(OIDC_ISSUER=provider.issuer, OIDC_CLIENT_ID="console", OIDC_CLIENT_SECRET="the secret")
+
+    def serve(at):
+        site.env["OIDC_ISSUER"] = at.issuer
+        site.start("serve", f"--port={(port := free_port())}")
+
+        def is_let_in(subject):
+            at.person = {"sub": subject}
+            with requests.Session() as browser:
+                browser.trust_env = False
+                return {200: True, 403: False}[browser.get(f"http://127.0.0.1:{port}/accounts/oidc/login/").status_code]
+
+        return is_let_in
+
+    first = serve(provider)
+    assert [first("new"), first("old")] == [False, False]
+    site.sql("UPDATE auth_user SET is_superuser = true")
+    # As version 1 stored it.
+    site.sql("UPDATE socialaccount_socialaccount SET uid = 'old' WHERE extra_data #>> '{id_token,sub}' = 'old'")
+
+    with serving() as other:
+        second = serve(other)
+        assert [second("new"), second("old")] == [False, False]
+    assert [first("new"), first("old"), first("old")] == [True, True, True]
+    assert site.sql("SELECT count(*) FROM auth_user") == [(4,)]
 
 
 @pytest.mark.parametrize(
