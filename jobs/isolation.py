@@ -2,21 +2,23 @@
 
 They take a lock and then read, and two connections update a running step's row. An older snapshot would break both.
 Each transaction says so for itself, since a session's setting would reach the project's code, and not pass a pooler.
+
+A statement outside a transaction does the same at every level, unless a stricter one refuses it. Then it has done
+nothing, and is run again at READ COMMITTED.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
+from psycopg.errors import SerializationFailure
 from psycopg.pq import TransactionStatus
 
 from jobs import backlog
 
 SET_LEVEL = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
-WRITES = re.compile(r"\s*(INSERT|UPDATE|DELETE|WITH)\b")
 
 
 @contextmanager
@@ -55,8 +57,12 @@ def _at_read_committed(execute: Callable[..., Any], sql: Any, parameters: Any, m
     if not session.autocommit:
         with database.wrap_database_errors:
             backlog.execute(session, SET_LEVEL)  # In the same round trip as its BEGIN.
-    elif not many and isinstance(sql, str) and WRITES.match(sql):  # One SELECT sees the same at every level.
-        result = execute(f"{SET_LEVEL}; {sql}", parameters, many, context)
-        context["cursor"].nextset()
-        return result
-    return execute(sql, parameters, many, context)
+        return execute(sql, parameters, many, context)
+    try:
+        return execute(sql, parameters, many, context)
+    except OperationalError as error:
+        if many or not isinstance(error.__cause__, SerializationFailure):
+            raise
+    with database.wrap_database_errors, session.transaction():
+        session.execute(SET_LEVEL)
+        return execute(sql, parameters, many, context)
