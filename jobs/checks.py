@@ -7,7 +7,7 @@ from django.apps import apps
 from django.conf import global_settings, settings
 from django.contrib.auth import get_user_model
 from django.core.checks import CheckMessage, Error, Tags, register
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, router
 from django.urls import NoReverseMatch, reverse
 
 from jobs import conf
@@ -48,6 +48,16 @@ def check_settings(**_: Any) -> list[CheckMessage]:
         hint = "Separate its URLs with spaces, and write a space inside one as %20."
         errors.append(Error("BATCHADMIN_ALERT_URLS holds something that is not a URL.", hint, id="batch.E011"))
     return errors
+
+
+@register("batch", "batch_routers")
+def check_routers(**_: Any) -> list[CheckMessage]:
+    aliases = {router.db_for_write(model) for model in apps.get_app_config("batch").get_models()}
+    hint = 'Have db_for_write return "default" for the app label "batch".'
+    return [
+        Error(f'A database router sends the job repository\'s writes to "{alias}".', hint, id="batch.E024")
+        for alias in sorted(aliases - {DEFAULT_DB_ALIAS})
+    ]
 
 
 @register("batch")

@@ -21,6 +21,7 @@ from jobs.engine import dispatch, runner, sessions
 from jobs.engine.errors import StepError, is_transient
 from jobs.engine.presence import WorkerPresence
 from jobs.models import StepExecution
+from jobs.unpooled import unpooled
 
 logger = logging.getLogger(__name__)
 _presences: list[WorkerPresence] = []
@@ -39,7 +40,7 @@ _shutting_down = threading.Event()
 )
 def run_step(self: "Task[[int], None]", step_id: int) -> None:
     try:
-        with _draining_on_sigterm() as drain, _connected(drain):
+        with unpooled(), _draining_on_sigterm() as drain, _connected(drain):
             if drain.is_set():
                 dispatch.announce(StepExecution.objects.filter(pk=step_id))  # For a worker that stays.
             else:

@@ -98,6 +98,7 @@ class ByRange(Partitioner[Any]):
             rows = self.rows._default_manager.all()
         else:
             rows = self.rows.all() if isinstance(self.rows, QuerySet) else self.rows(job)
+        rows = rows.using(rows.select_for_update().db)  # Where it is written: a replica lacks the newest rows.
         if rows.filter(**{f"{self.field}__isnull": True}).exists():
             raise DefinitionError(
                 f"Some rows have no {self.field}, so no range would hold them. Filter them out, or use another field."

@@ -14,8 +14,10 @@ from jobs.engine.advance import wake
 from jobs.engine.runner import run_step
 from jobs.isolation import projects_own_level
 from jobs.models import JobExecution, Status
+from jobs.unpooled import unpooled
 
 
+@unpooled()
 @projects_own_level()
 def run_here(execution: JobExecution, drain: threading.Event, before_commit: Callable[[], None] = lambda: None) -> None:
     """Return when no step is queued, or when `drain` is set and the step in hand has ended its chunk."""

@@ -15,6 +15,7 @@ from jobs.engine import recovery, sessions
 from jobs.engine.claim import Claim, LostClaim
 from jobs.engine.log import StepLog
 from jobs.isolation import read_committed
+from jobs.unpooled import new_connection
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +49,7 @@ class Keeper:
                 signal.signal(signal.SIGUSR2, previous)
 
     def _keep(self) -> None:
-        if self._reserved:
-            connections[DEFAULT_DB_ALIAS] = self._reserved
+        connections[DEFAULT_DB_ALIAS] = self._reserved or new_connection()
         while not self._done.wait(self._interval()):
             try:
                 self._tick()

@@ -15,6 +15,7 @@ from jobs.engine import sessions
 from jobs.isolation import read_committed
 from jobs.models import Process, Status, StepExecution
 from jobs.models.processes import HEARTBEAT_SECONDS
+from jobs.unpooled import unpooled
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +72,7 @@ class WorkerPresence(threading.Thread):
         if self.is_alive():
             self.join(timeout=5)
 
+    @unpooled()
     def run(self) -> None:
         self._beat()
         while not self._draining.wait(HEARTBEAT_SECONDS):

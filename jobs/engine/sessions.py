@@ -7,13 +7,15 @@ from django.db import DEFAULT_DB_ALIAS, Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
+from jobs.unpooled import new_connection
+
 _thread = threading.local()
 
 
 def _lease_connection() -> BaseDatabaseWrapper:
     """The connection on which the leases of this thread's steps are renewed."""
     if not hasattr(_thread, "lease_connection"):
-        _thread.lease_connection = connections.create_connection(DEFAULT_DB_ALIAS)
+        _thread.lease_connection = new_connection()
         _thread.lease_connection.inc_thread_sharing()
     database: BaseDatabaseWrapper = _thread.lease_connection
     return database
@@ -56,7 +58,7 @@ def refusal_of_a_slot() -> str:
     try:
         with ExitStack() as stack:
             for _ in range(2):
-                stack.enter_context(closing(connections.create_connection(DEFAULT_DB_ALIAS))).ensure_connection()
+                stack.enter_context(closing(new_connection())).ensure_connection()
     except Error as error:
         return str(error).strip().rpartition("FATAL:")[2].strip()
     return ""

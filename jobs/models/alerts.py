@@ -4,10 +4,11 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
+from jobs.models.base import RepositoryModel
 from jobs.models.text import AnyTextField
 
 
-class Alert(models.Model):
+class Alert(RepositoryModel):
     """One cause of trouble in one job, however often it repeats. It holds no record values."""
 
     class Kind(models.TextChoices):
@@ -43,7 +44,7 @@ class Alert(models.Model):
         return str(self.title)
 
 
-class Delivery(models.Model):
+class Delivery(RepositoryModel):
     """One message for one receiver. A receiver's URL holds its password, so only a hash of it is stored."""
 
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="deliveries")

@@ -5,10 +5,11 @@ from django.db import models
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from jobs.models.base import RepositoryModel
 from jobs.models.text import AnyTextField
 
 
-class ApiToken(models.Model):
+class ApiToken(RepositoryModel):
     """Stands for its user, with whatever permissions they have at the time. The token itself is not stored."""
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
@@ -33,7 +34,7 @@ class ApiToken(models.Model):
         return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
 
 
-class Answer(models.Model):
+class Answer(RepositoryModel):
     """The answer to a request with an idempotency key. It commits together with what the request did."""
 
     key = models.CharField(max_length=64, primary_key=True, help_text="A hash of the user and their key.")

@@ -3,10 +3,11 @@
 from django.db import models
 from django.db.models.functions import Now
 
+from jobs.models.base import RepositoryModel
 from jobs.models.text import AnyTextField
 
 
-class AuditEntry(models.Model):
+class AuditEntry(RepositoryModel):
     """Refers to its execution by number only, so that it outlives pruning. It holds no record values."""
 
     at = models.DateTimeField(db_default=Now())

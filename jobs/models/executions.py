@@ -13,11 +13,12 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from jobs.definition.graph import Graph
+from jobs.models.base import RepositoryModel
 from jobs.models.status import LIVE, UNFINISHED, Status, StatusQuerySet
 from jobs.models.text import AnyTextField
 
 
-class JobInstance(models.Model):
+class JobInstance(RepositoryModel):
     """One piece of work: a job and its identifying parameters."""
 
     job_name = models.CharField(max_length=100)
@@ -69,7 +70,7 @@ class ExecutionQuerySet(StatusQuerySet["JobExecution"]):
     """A class of its own, since mypy cannot follow a manager that is made from a generic one."""
 
 
-class JobExecution(models.Model):
+class JobExecution(RepositoryModel):
     """One attempt at an instance, or at a replay of its skipped records."""
 
     instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="executions", db_index=False)
@@ -163,7 +164,7 @@ class JobExecution(models.Model):
         return (self.ended_at or timezone.now()) - self.started_at if self.started_at else None
 
 
-class LogLine(models.Model):
+class LogLine(RepositoryModel):
     execution = models.ForeignKey(JobExecution, models.CASCADE, related_name="log_lines", db_index=False)
     step = models.CharField(max_length=200)
     level = models.PositiveSmallIntegerField()

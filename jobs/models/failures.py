@@ -4,13 +4,14 @@ from django.db import models
 from django.db.models.functions import Now
 
 from jobs.definition.errors import place
+from jobs.models.base import RepositoryModel
 from jobs.models.executions import JobExecution
 from jobs.models.status import Phase
 from jobs.models.steps import StepExecution
 from jobs.models.text import AnyTextField, RecordField
 
 
-class Failure(models.Model):
+class Failure(RepositoryModel):
     """`message`, `traceback` and `fields` may hold record values. Nothing else here does."""
 
     execution = models.ForeignKey(JobExecution, models.CASCADE, related_name="failures")

@@ -5,11 +5,12 @@ from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models.functions import Now
 
+from jobs.models.base import RepositoryModel
 from jobs.models.executions import JobExecution, JobInstance
 from jobs.models.text import AnyTextField
 
 
-class StoredFile(models.Model):
+class StoredFile(RepositoryModel):
     name = AnyTextField()
     size = models.BigIntegerField()
     sha256 = models.CharField(max_length=64, db_index=True)
@@ -24,7 +25,7 @@ class StoredFile(models.Model):
         return str(self.name)
 
 
-class Output(models.Model):
+class Output(RepositoryModel):
     """A finished file. Until this row commits, nobody can see it."""
 
     instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="outputs", db_index=False)
@@ -43,7 +44,7 @@ class Output(models.Model):
         return str(self.name)
 
 
-class OutputPart(models.Model):
+class OutputPart(RepositoryModel):
     """One committed chunk's share of an output. A part without a path only says that its partition has the output."""
 
     instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="output_parts", db_index=False)
@@ -65,7 +66,7 @@ class OutputPart(models.Model):
         return f"part of {self.name}"
 
 
-class FileCopy(models.Model):
+class FileCopy(RepositoryModel):
     """The stored copy of a file that a step reads from a worker's own disk. Its partitions share it."""
 
     instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="file_copies", db_index=False)
@@ -83,7 +84,7 @@ class FileCopy(models.Model):
         return str(self.entry["name"])
 
 
-class LoadedFile(models.Model):
+class LoadedFile(RepositoryModel):
     """The first records that an appending step committed from a file, by which a corrected copy is recognised."""
 
     instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="loaded_files")
@@ -99,7 +100,7 @@ class LoadedFile(models.Model):
         return str(self.name)
 
 
-class RecordLayout(models.Model):
+class RecordLayout(RepositoryModel):
     """The fields that a job's records had when some of its loaded files were hashed."""
 
     job_name = models.CharField(max_length=100)

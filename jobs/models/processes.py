@@ -8,6 +8,7 @@ from django.db.models import F
 from django.db.models.functions import Now
 
 from jobs import conf
+from jobs.models.base import RepositoryModel, RepositoryQuerySet
 
 HEARTBEAT_SECONDS = 3.0
 
@@ -17,7 +18,7 @@ def stuck_after() -> timedelta:
     return max(conf.lease(), timedelta(seconds=3 * HEARTBEAT_SECONDS))
 
 
-class ProcessQuerySet(models.QuerySet["Process"]):
+class ProcessQuerySet(RepositoryQuerySet["Process"]):
     def alive(self) -> "ProcessQuerySet":
         return self.filter(seen_at__gt=Now() - timedelta(seconds=4 * HEARTBEAT_SECONDS))
 
@@ -25,7 +26,7 @@ class ProcessQuerySet(models.QuerySet["Process"]):
         return self.alive().filter(stalled_since__lt=F("seen_at") - stuck_after())
 
 
-class Process(models.Model):
+class Process(RepositoryModel):
     class Kind(models.TextChoices):
         WORKER = "worker"
         SCHEDULER = "scheduler"

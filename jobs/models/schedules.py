@@ -11,6 +11,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from jobs.definition.cron import Cron
+from jobs.models.base import RepositoryModel
 from jobs.models.executions import JobExecution
 from jobs.models.text import AnyTextField
 
@@ -23,7 +24,7 @@ def database_time() -> datetime:
     return now
 
 
-class Launcher(models.Model):
+class Launcher(RepositoryModel):
     """What a schedule and a trigger have in common. For a trigger, the cron line gives its deadlines."""
 
     job_name = models.CharField(max_length=100)
@@ -97,7 +98,7 @@ class StoredTrigger(Launcher):
         constraints = (models.UniqueConstraint(fields=["job_name", "name"], name="batch_a_trigger_is_declared_once"),)
 
 
-class WatchedFile(models.Model):
+class WatchedFile(RepositoryModel):
     """A file that a trigger has seen. The row outlives the file, so that a folder that is away for a time and comes
     back is not loaded again."""
 
@@ -124,7 +125,7 @@ class WatchedFile(models.Model):
         return bytes(self.path).decode(errors="backslashreplace")
 
 
-class Firing(models.Model):
+class Firing(RepositoryModel):
     """One of a schedule's times, a file that came to a trigger, or a deadline by which none did."""
 
     class Outcome(models.TextChoices):

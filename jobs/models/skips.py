@@ -11,6 +11,7 @@ from django.db.models.functions import Now
 
 from jobs.definition.errors import place
 from jobs.definition.runtime import Skipped
+from jobs.models.base import RepositoryModel, RepositoryQuerySet
 from jobs.models.executions import JobExecution, JobInstance
 from jobs.models.status import Phase
 from jobs.models.steps import StepExecution
@@ -20,7 +21,7 @@ from jobs.readers.sizes import in_batches
 RECORDS_AT_ONCE = 2_000
 
 
-class SkipCause(models.Model):
+class SkipCause(RepositoryModel):
     """How many of a step's records were skipped for one reason, by state, so that no page has to count them."""
 
     instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="skip_causes", db_index=False)
@@ -64,7 +65,7 @@ class _StoredSize(Func):
     output_field = models.IntegerField()
 
 
-class SkipQuerySet(models.QuerySet["SkippedRecord"]):
+class SkipQuerySet(RepositoryQuerySet["SkippedRecord"]):
     def open(self) -> "SkipQuerySet":
         return self.filter(state=SkippedRecord.State.OPEN)
 
@@ -117,7 +118,7 @@ def in_id_pages(sizes: Iterable[tuple[int, int]], most: int) -> Iterator[Sequenc
     return ([pk for pk, _ in page] for page in in_batches(sizes, most, itemgetter(1)))
 
 
-class SkippedRecord(models.Model):
+class SkippedRecord(RepositoryModel):
     class State(models.TextChoices):
         OPEN = "open"
         REPAIRED = "repaired"

@@ -4,6 +4,8 @@ from typing import Any, TypeVar
 
 from django.db import models
 
+from jobs.models.base import RepositoryQuerySet
+
 
 class Status(models.TextChoices):
     WAITING = "WAITING"
@@ -54,7 +56,7 @@ class Phase(models.TextChoices):
 M = TypeVar("M", bound=models.Model)
 
 
-class StatusQuerySet(models.QuerySet[M]):
+class StatusQuerySet(RepositoryQuerySet[M]):
     def live(self) -> "StatusQuerySet[M]":
         return self.filter(status__in=LIVE)
 

@@ -9,6 +9,7 @@ from django.db.models import Avg, Count, F, Q, Sum
 from django.db.models.functions import Coalesce, Now
 from django.utils import timezone
 
+from jobs.models.base import RepositoryModel
 from jobs.models.executions import JobExecution, JobInstance
 from jobs.models.status import LIVE, Status, StatusQuerySet
 from jobs.models.text import AnyTextField
@@ -50,7 +51,7 @@ def partition_totals() -> dict[str, models.Aggregate]:
     }
 
 
-class StepExecution(models.Model):
+class StepExecution(RepositoryModel):
     """One execution's attempt at a step, or at one of its partitions. Its counts include the earlier attempts'."""
 
     class Request(models.TextChoices):
@@ -169,7 +170,7 @@ class StepExecution(models.Model):
 NOTABLE_CHUNKS = ~Q(outcome="committed") | Q(skipped__gt=0) | Q(retries__gt=0)
 
 
-class ChunkEntry(models.Model):
+class ChunkEntry(RepositoryModel):
     """What became of one chunk. A chunk that was rolled back has an entry for each try."""
 
     class Outcome(models.TextChoices):
@@ -204,7 +205,7 @@ class ChunkEntry(models.Model):
         return f"chunk {self.number}"
 
 
-class Receipt(models.Model):
+class Receipt(RepositoryModel):
     """The outcome of one outside call, kept until its chunk commits."""
 
     # No constraint: checking one would wait for the chunk's own locks, from another connection.

@@ -12,6 +12,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import DefinitionError
 from jobs.models import AuditEntry, JobExecution
 from jobs.models.status import StatusQuerySet
+from jobs.operations import users
 from jobs.operations.refusals import Forbidden, NotFound, Refusal
 
 
@@ -52,7 +53,11 @@ class Actor:
         return self.user is None
 
     def may(self, permission: Permission) -> bool:
-        return self.is_trusted or bool(self.user.has_perm(permission.value))
+        return self.is_trusted or permission in self._permissions
+
+    @cached_property
+    def _permissions(self) -> set[str]:
+        return users.permissions_among(self.user, [each.value for each in Permission])
 
     def require(self, permission: Permission) -> None:
         if not self.may(permission):
@@ -65,7 +70,7 @@ class Actor:
         limited = registry.limited_jobs()
         if not limited or self.is_trusted or self.user.is_superuser:
             return frozenset()
-        member_of = set(self.user.groups.values_list("name", flat=True))
+        member_of = users.group_names(self.user)
         return frozenset(name for name, groups in limited.items() if member_of.isdisjoint(groups))
 
     def jobs(self) -> list[Blueprint]:

@@ -15,10 +15,9 @@ def create_groups(app_config: AppConfig, using: str = DEFAULT_DB_ALIAS, **option
     if using != DEFAULT_DB_ALIAS:
         return
     create_permissions(app_config, **{**options, "verbosity": 0})
-    permissions = {
-        f"batch.{each.codename}": each for each in Permission.objects.filter(content_type__app_label="batch")
-    }
+    ours = Permission.objects.using(using).filter(content_type__app_label="batch")
+    permissions = {f"batch.{each.codename}": each for each in ours}
     for name, granted in GROUPS.items() if permissions else ():
-        group, created = Group.objects.get_or_create(name=name)
+        group, created = Group.objects.using(using).get_or_create(name=name)
         if created:
-            group.permissions.set(permissions[permission] for permission in granted)
+            group.permissions.add(*(permissions[permission].pk for permission in granted))

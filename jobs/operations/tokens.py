@@ -29,9 +29,10 @@ def create_token(actor: Actor, user: Any, name: str, lifetime: timedelta | None 
     text = PREFIX + secrets.token_hex(24)
     with transaction.atomic():
         expires_at = timezone.now() + lifetime if lifetime else None
-        token = ApiToken.objects.create(
-            user=user, name=name, digest=_digest(text), ending=text[-4:], expires_at=expires_at
+        made = ApiToken.objects.create(
+            user_id=user.pk, name=name, digest=_digest(text), ending=text[-4:], expires_at=expires_at
         )
+        token = visible_tokens(actor).get(pk=made.pk)
         actor.audit("create token", detail=f"{token}, for {user.get_username()}.")
     return token, text
 
@@ -48,8 +49,7 @@ def revoke_token(actor: Actor, number: int) -> ApiToken:
     with transaction.atomic():
         if ApiToken.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=Now()):
             actor.audit("revoke token", detail=f"{token}, of {token.user.get_username()}.")
-    token.refresh_from_db()
-    return token
+    return visible_tokens(actor).get(pk=number)
 
 
 def bearer_of(text: str) -> Actor | None:

@@ -22,6 +22,7 @@ from jobs.models.processes import HEARTBEAT_SECONDS
 from jobs.operations.retention import Pruner
 from jobs.operations.unattended import alerts, declarations, outbox, timetable, watching
 from jobs.scheduler import heartbeat
+from jobs.unpooled import unpooled
 
 TICK_SECONDS = 0.25
 LAST_SECONDS = 3
@@ -36,6 +37,7 @@ class Duty:
     due: float = 0.0
 
 
+@unpooled()
 def run_scheduler(stop: threading.Event) -> None:
     name = f"scheduler-{os.getpid()}@{socket.gethostname()}"
     upkeep = [
@@ -75,6 +77,7 @@ def _slow_lanes(name: str) -> list[list[Duty]]:
     return lanes
 
 
+@unpooled()
 def _run_lane(duties: list[Duty], stop: threading.Event, adopt_celery: Callable[[], None], script_prefix: str) -> None:
     # A new thread knows neither a host project's Celery app, and so its broker, nor the prefix of its links.
     adopt_celery()

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404
 from django.utils.http import content_disposition_header
 
 from jobs.console.pages import Request, page
+from jobs.console.streaming import StreamedFile, StreamedResponse
 from jobs.engine import arguments, storage
 from jobs.models import Output
 from jobs.operations.access import Actor, Permission
@@ -32,7 +33,7 @@ def input_file(request: Request, actor: Actor, number: int, name: str, index: in
 def attachment(text: Iterable[str | bytes], name: str, media_type: str) -> StreamingHttpResponse:
     disposition = content_disposition_header(as_attachment=True, filename=name) or ""
     headers = {"Content-Type": f"{media_type}; charset=utf-8", "Content-Disposition": disposition}
-    return StreamingHttpResponse(text, headers=headers)
+    return StreamedResponse(text, headers=headers)
 
 
 def stored_file(path: str, name: str) -> FileResponse:
@@ -40,7 +41,4 @@ def stored_file(path: str, name: str) -> FileResponse:
         file = storage.open_file(path)
     except FileNotFoundError:
         raise NotFound(f"{name} is no longer in storage.") from None
-    name = re.sub(r"[\x00-\x1f/\\]", "_", name)
-    response = FileResponse(file, as_attachment=True, filename=name, content_type="application/octet-stream")
-    response.block_size = 2**18
-    return response
+    return StreamedFile(file, re.sub(r"[\x00-\x1f/\\]", "_", name), "application/octet-stream")

@@ -5,13 +5,12 @@ import threading
 from collections.abc import Collection
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections
-
 from jobs.definition.errors import BadRecord
 from jobs.engine.retries import retry_transient
 from jobs.engine.secrets import Redactor
 from jobs.isolation import read_committed
 from jobs.models import Receipt
+from jobs.unpooled import new_connection
 
 
 class StoredReceipts:
@@ -19,7 +18,7 @@ class StoredReceipts:
         self._redact = redact
         self._instance_id = instance_id
         self._lock = threading.Lock()
-        self._connection = connections.create_connection(DEFAULT_DB_ALIAS)
+        self._connection = new_connection()
         self._connection.inc_thread_sharing()
         self._in_chunk: set[str] = set()
 

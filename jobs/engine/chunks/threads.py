@@ -16,6 +16,7 @@ from jobs.engine.chunks.faults import Faults, SetAside
 from jobs.engine.chunks.processing import Processing, Raised
 from jobs.engine.errors import StepError
 from jobs.models import Phase
+from jobs.unpooled import new_connection
 
 
 class ThreadedProcessing(Processing):
@@ -49,7 +50,8 @@ class ThreadedProcessing(Processing):
             connection.close()
 
     def _prepare_thread(self) -> None:
-        for connection in connections.all():
+        for alias in connections:
+            connections[alias] = connection = new_connection(alias)
             connection.inc_thread_sharing()
             self._connections.append(connection)
         connections[DEFAULT_DB_ALIAS].execute_wrappers.append(_read_only)

@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from django.contrib.auth import get_user_model
 from django.core.exceptions import ObjectDoesNotExist
 
 from jobs.management.commands import job
@@ -12,6 +11,7 @@ from jobs.management.subcommands.terminal import DONE, Subcommands, Terminal, ta
 from jobs.models import ApiToken
 from jobs.operations import tokens
 from jobs.operations.refusals import NotFound
+from jobs.operations.users import users
 
 
 class Command(job.Command):
@@ -30,7 +30,7 @@ class Command(job.Command):
 def create(terminal: Terminal, options: Namespace) -> int:
     """Print a new token. It cannot be shown again."""
     try:
-        user = get_user_model()._default_manager.get_by_natural_key(options.user)
+        user = users().get_by_natural_key(options.user)
     except ObjectDoesNotExist:
         raise NotFound(f'There is no user "{options.user}". Add one in the admin site.') from None
     token, text = tokens.create_token(terminal.actor, user, options.name, options.days)

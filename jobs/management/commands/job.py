@@ -10,18 +10,20 @@ from jobs.isolation import read_committed
 from jobs.management.subcommands import browsing, pruning, repairing, running
 from jobs.management.subcommands.terminal import REFUSED, Subcommands, Terminal
 from jobs.operations.refusals import Refusal
+from jobs.unpooled import unpooled
 
 
 class Command(BaseCommand):
     help = "Launch, control and inspect jobs. Exit codes: 0 completed, 1 failed or stopped, 2 refused."
     # The full set would import every page. A job with a mistake is refused when it is asked for.
-    requires_system_checks = ()
+    requires_system_checks = ("batch_routers",)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         subcommands = Subcommands(parser)
         for module in (running, browsing, repairing, pruning):
             module.register(subcommands)
 
+    @unpooled()
     @read_committed()
     def handle(self, *args: Any, **options: Any) -> None:
         terminal = Terminal(self.stdout, self.stderr, as_json=options.get("json", False))

@@ -21,6 +21,7 @@ from jobs.models import JobExecution, Process, Status
 from jobs.operations import control
 from jobs.operations.refusals import Refusal
 from jobs.operations.reports import report
+from jobs.unpooled import unpooled
 
 POLL_SECONDS = 0.1
 
@@ -152,6 +153,7 @@ def _progress_bar(terminal: Terminal, execution: JobExecution) -> Iterator[None]
         painter.join()
 
 
+@unpooled()
 def _paint(execution_id: int, done: threading.Event) -> None:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeRemainingColumn

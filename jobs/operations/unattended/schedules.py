@@ -33,7 +33,7 @@ def visible_firings(actor: Actor) -> QuerySet[Firing]:
 
 
 def find_schedule(actor: Actor, number: int) -> StoredSchedule:
-    return _one(visible_schedules(actor), number)
+    return _one(visible_schedules(actor).select_related("author"), number)
 
 
 def find_trigger(actor: Actor, number: int) -> StoredTrigger:
@@ -187,7 +187,7 @@ def _save(actor: Actor, schedule: StoredSchedule, values: Mapping[str, Any], act
     schedule.name, schedule.cron = schedule.name.strip(), " ".join(schedule.cron.split())
     schedule.time_zone = schedule.time_zone.strip() or str(job.time_zone)
     schedule.values = schedule_checks.checked_values(actor, job, schedule, values, now)
-    schedule.author, schedule.trusted = actor.user, actor.is_trusted
+    schedule.author_id, schedule.trusted = None if actor.is_trusted else actor.user.pk, actor.is_trusted
     if schedule.next_at is None:
         schedule.begin_at(now)
     schedule.save()

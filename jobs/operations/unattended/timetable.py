@@ -16,6 +16,7 @@ from jobs.operations.inputs.parameters import is_blank
 from jobs.operations.launch import Unattended, launch
 from jobs.operations.refusals import Refusal
 from jobs.operations.unattended.firing import by_itself, holding, is_secret, recording_refusal, values_at
+from jobs.operations.users import users
 
 GRACE = timedelta(minutes=5)
 """A firing may be this late, so that a deploy misses nothing."""
@@ -127,7 +128,7 @@ def _firing(schedule: StoredSchedule, at: datetime) -> Firing:
 
 
 def _author(schedule: StoredSchedule) -> Any:
-    author = schedule.author
+    author = users().filter(pk=schedule.author_id).first()
     if author is None or not Actor.of(author).may(Permission.OPERATE):
         raise Refusal("The schedule's author may no longer launch jobs. Edit and save it, to make it yours.")
     return author
