@@ -80,9 +80,14 @@ class ChunkWork:
         result.process_seconds = processed - began
         result.processed, result.indexes = records, indexes
         if records:
-            chunk = Chunk(records, lambda index: self.key_prefix + faults.key(indexes[index]), self.feed.read_ahead)
+            chunk = Chunk(records, lambda index: self.key_prefix + faults.key(indexes[index]), self._read_ahead)
             self.writing.run(chunk, indexes, faults)
             result.write_seconds = time.perf_counter() - processed - self.feed.seconds
+
+    def _read_ahead(self) -> None:
+        """Not where the processor's writes may yet make the next chunk smaller."""
+        if not (self.processing and self.processing.subtransactions):
+            self.feed.read_ahead()
 
 
 def _readable(faults: Faults) -> tuple[list[Any], Sequence[int]]:

@@ -54,6 +54,8 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
                 refuse_swallowed_error(connection)
                 before_commit()
             retries.chunk = None
+            if work.processing:
+                pace.note_subtransactions(len(batch.records), work.processing.subtransactions)
             claim.pause(pace.after_chunk(batch.records, time.perf_counter() - began))
 
         with during(Phase.FINISH), nullcontext() if step.atomic else claim.transaction():

@@ -28,15 +28,19 @@ class Processing:
     def __init__(self, processor: Callable[[Any], Any], retry: Retry | None) -> None:
         self.retries: list[Exception] = []
         self.used_database = False
+        self.subtransactions = 0
+        """How many the last chunk's calls took."""
         self._processor = processor
         self._retry = retry
 
     def run(self, records: Sequence[Any], indexes: Sequence[int], faults: Faults) -> list[Any]:
         results: list[Any] = []
         processor, add = self._processor, results.append
+        undoable = self._retry is not None or (faults.policy is not None and not faults.whole_chunk)
+        self.subtransactions = 0
         with (
             backlog.kept(connection.connection) as waiting,
-            closing(CallSavepoint(waiting)) as savepoint,
+            closing(CallSavepoint(waiting, undoable=undoable)) as savepoint,
             connection.execute_wrapper(savepoint),
         ):
             database, sent_before = savepoint.database, waiting.times_sent
@@ -52,6 +56,7 @@ class Processing:
                         result = None
                 add(result)
             self.used_database |= waiting.times_sent != sent_before
+            self.subtransactions = savepoint.subtransactions
         return results
 
     def close(self) -> None:
@@ -64,7 +69,7 @@ class Processing:
                 raise error
             if not isinstance(error, Exception):  # Such as SystemExit, which is never retried or skipped.
                 break
-            if savepoint and savepoint.is_open and is_transient(error):
+            if savepoint and savepoint.was_used and is_transient(error):
                 break  # The chunk's transaction is lost, or holds locks that another is waiting for.
             if savepoint:
                 savepoint.undo()

@@ -16,6 +16,8 @@ from jobs.engine.errors import is_unwinding
 
 SAVEPOINT = "batchadmin_record"
 CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
+WRITES = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "CALL"})
+"""The server's command tags."""
 
 
 def run_unwrapped(sql: str) -> None:
@@ -69,44 +71,67 @@ def _forget_failure(database: BaseDatabaseWrapper, callbacks: int) -> None:
 class CallSavepoint:
     """A savepoint for each call of a processor. It waits in the backlog, so that a call with no SQL pays nothing.
 
-    It is also an execute wrapper, to learn which calls only read.
+    Without `undoable` it only checks each call's constraints, since an error will cost the whole chunk anyway.
+    It is also an execute wrapper, to count the subtransactions that the calls take.
     """
 
-    def __init__(self, waiting: backlog.Backlog) -> None:
+    def __init__(self, waiting: backlog.Backlog, *, undoable: bool) -> None:
         self.database = connections[DEFAULT_DB_ALIAS]
         self.waiting = waiting
+        self.subtransactions = 0
+        self._undoable = undoable
+        self._begin, self._release = (f"SAVEPOINT {SAVEPOINT}", f"RELEASE {SAVEPOINT}") if undoable else ("", "")
         self._callbacks = len(self.database.run_on_commit)
+        self._commands: list[str] = []
+        """What the server said that this call's statements were."""
+        self._last_call_had_sql = False
+        self._is_ahead = False
         self._wait()
 
-    def __call__(self, execute: Callable[..., Any], sql: Any, *arguments: Any) -> Any:
-        self._reads.add(str(sql).startswith("SELECT"))
-        return execute(sql, *arguments)
+    def __call__(self, execute: Callable[..., Any], sql: Any, parameters: Any, many: bool, context: Any) -> Any:
+        self._commands.append("")
+        result = execute(sql, parameters, many, context)
+        self._commands[-1] = (context["cursor"].statusmessage or "").partition(" ")[0]
+        return result
 
     @property
     def is_open(self) -> bool:
         return self.waiting.times_sent != self.closed_at
 
+    @property
+    def was_used(self) -> bool:
+        return self.is_open and (bool(self._commands) or not self._is_ahead)
+
     def keep(self) -> None:
         """The call returned. What it wrote has to meet the deferred constraints now, while it can still be blamed."""
         if self.is_open:
             refuse_swallowed_error(self.database)
-            if self._reads != {True}:
-                run_unwrapped(CHECK_CONSTRAINTS)
-            self._wait(f"RELEASE {SAVEPOINT}")
+            # After two calls with SQL the next is likely to have some, and its savepoint can share this round trip.
+            ahead = self._last_call_had_sql and bool(self._commands)
+            run_unwrapped(f"{CHECK_CONSTRAINTS}; {self._release}; {self._begin if ahead else ''}")
+            if not WRITES.isdisjoint(self._commands):
+                self.subtransactions += self._undoable + self._commands.count("RELEASE")
+            self._last_call_had_sql, self._is_ahead, self._commands = bool(self._commands), ahead, []
+            if not ahead:
+                self._wait()
         self._callbacks = len(self.database.run_on_commit)
 
     def undo(self) -> None:
+        if not self._undoable:
+            return
         if self.is_open:
-            run_unwrapped(f"ROLLBACK TO {SAVEPOINT}")
-            self._wait(f"RELEASE {SAVEPOINT}")
+            run_unwrapped(f"ROLLBACK TO {SAVEPOINT}; {self._release}")
+            self._wait()
         _forget_failure(self.database, self._callbacks)
 
     def close(self) -> None:
-        """No call comes after the last, so its waiting savepoint is withdrawn."""
+        """No call comes after the last, so its savepoint is withdrawn."""
         if not self.is_open:
-            self.waiting.statements.remove(f"SAVEPOINT {SAVEPOINT}")
+            self.waiting.statements.remove(self._begin)
+        elif self._is_ahead and not self._commands:
+            self.waiting.statements.append(self._release)
 
-    def _wait(self, *first: str) -> None:
-        self.waiting.statements += [*first, f"SAVEPOINT {SAVEPOINT}"]
+    def _wait(self) -> None:
+        self.waiting.statements.append(self._begin)
         self.closed_at = self.waiting.times_sent
-        self._reads: set[bool] = set()
+        self._is_ahead, self._commands = False, []
