@@ -16,6 +16,7 @@ from jobs.operations import tokens
 from jobs.operations.repair import editing
 from jobs.operations.repair.corrections import apply_corrections
 from jobs.operations.repair.rejects import rejects_csv
+from jobs.operations.repair.rejects_workbook import rejects_workbook
 from jobs.operations.repair.selection import Selection
 from jobs.readers import CsvReader, QueryReader, SqlReader, limits
 from jobs.readers.iterable import IterableReader
@@ -24,7 +25,7 @@ from jobs.writers import ModelWriter
 from tests.console.support import document, signed_in
 from tests.readers.support import batches
 from tests.support.defining import OPERATOR, Line
-from tests.support.repairing import member, replayed
+from tests.support.repairing import cells_of, member, refusing, replayed
 from tests.testapp.models.engine import Row
 from tests.testapp.models.writers import Article, Entry
 
@@ -113,6 +114,16 @@ def test_downloading_rejects_and_uploading_them_again(skipped, tmp_path):
         found = apply_corrections(OPERATOR, run.execution, file, "rejects.csv")
 
     assert (len(found.open), found.changed) == (TOTAL, LARGE)
+
+
+def test_downloading_rejects_as_a_workbook():
+    run = refusing([{"text": f"{number}{'x' * 20_000}"} for number in range(500)])
+
+    with in_bounded_memory():
+        file = rejects_workbook(OPERATOR, Selection(run.execution))
+
+    with file:
+        assert len(cells_of(file.read())) == 501
 
 
 def test_uploading_short_corrections_to_large_records(skipped, tmp_path):

@@ -160,9 +160,10 @@ def one_of(choices: type[Choices]) -> Any:
     return Field(json_schema_extra={"enum": choices.values})
 
 
-def download(media_type: str) -> dict[str, Any]:
+def download(*media_types: str) -> dict[str, Any]:
     """The `openapi` of an endpoint that answers with a file."""
-    return {"responses": {200: {"content": {media_type: {"schema": {"type": "string", "format": "binary"}}}}}}
+    content = {each: {"schema": {"type": "string", "format": "binary"}} for each in media_types}
+    return {"responses": {200: {"content": content}}}
 
 
 def _query_names(view: View) -> Iterator[str]:

@@ -9,6 +9,7 @@ from pydantic import Field
 from jobs.api.auth import Request
 from jobs.api.documents import Execution, document_of
 from jobs.api.routes import Count, Document, Given, Number, Overriding, Page, Paging, Refused, Routes, Text, download
+from jobs.console.streaming import StreamedFile
 from jobs.console.views.downloads import attachment
 from jobs.models import SkippedRecord
 from jobs.operations import attention
@@ -16,6 +17,7 @@ from jobs.operations.access import Permission
 from jobs.operations.refusals import Conflicting
 from jobs.operations.repair import corrections, editing, replay
 from jobs.operations.repair.rejects import rejects_csv
+from jobs.operations.repair.rejects_workbook import MEDIA_TYPE, rejects_workbook
 from jobs.operations.repair.selection import Selection
 
 routes = Routes("Skipped records")
@@ -66,6 +68,10 @@ class Filter(Given):
 
 class Listing(Filter):
     state: Literal["open", "repaired", "dismissed", "any"] = "open"
+
+
+class Download(Listing):
+    format: Literal["csv", "xlsx"] = Field("csv", description="A spreadsheet leaves the cells of `xlsx` alone.")
 
 
 class Chosen(Given):
@@ -128,11 +134,13 @@ def list_skipped_records(request: Request, execution: Number, wanted: Query[List
     return paging.model_copy(update={"limit": near.page_length(paging.limit, after=paging.after)}).page(near)
 
 
-@routes.reads("/executions/{execution}/rejects", None, SEE, openapi=download("text/csv"))
-def download_rejects(request: Request, execution: Number, wanted: Query[Listing]) -> Any:
-    """The records as CSV, to be corrected and sent back."""
-    rejects = rejects_csv(request.auth, _listed(request, execution, wanted))
-    return attachment(rejects, f"rejects-{execution}.csv", "text/csv")
+@routes.reads("/executions/{execution}/rejects", None, SEE, openapi=download("text/csv", MEDIA_TYPE))
+def download_rejects(request: Request, execution: Number, wanted: Query[Download]) -> Any:
+    """The records as CSV or as a workbook, to be corrected and sent back."""
+    selection, name = _listed(request, execution, wanted), f"rejects-{execution}.{wanted.format}"
+    if wanted.format == "xlsx":
+        return StreamedFile(rejects_workbook(request.auth, selection), name, MEDIA_TYPE)
+    return attachment(rejects_csv(request.auth, selection), name, "text/csv")
 
 
 @routes.acts("/executions/{execution}/rejects", Corrected, *CHANGE)
@@ -211,7 +219,7 @@ def replay_records(request: Request, execution: Number, body: Replay) -> Any:
 
 def _listed(request: Request, execution: int, wanted: Listing) -> Selection:
     state = "" if wanted.state == "any" else wanted.state
-    return Selection(request.auth.execution(execution), **{**wanted.model_dump(), "state": state})
+    return Selection(request.auth.execution(execution), **{**wanted.model_dump(exclude={"format"}), "state": state})
 
 
 def _chosen(request: Request, execution: int, chosen: Chosen) -> Selection:

@@ -1,6 +1,6 @@
 """The repository is read from the default database, whatever the project's routers say. A replica lags behind it."""
 
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, models
 
@@ -13,7 +13,7 @@ class RepositoryQuerySet(models.QuerySet[M]):
 
 
 class RepositoryModel(models.Model):
-    objects = RepositoryQuerySet.as_manager()
+    objects: ClassVar[models.Manager[Self]] = RepositoryQuerySet.as_manager()
 
     class Meta:
         abstract = True

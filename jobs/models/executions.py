@@ -106,7 +106,7 @@ class JobExecution(RepositoryModel):
     advanced_at = models.DateTimeField(db_default=Now(), help_text="When a step last ended or was queued.")
     ended_at = models.DateTimeField(null=True, blank=True)
 
-    objects = ExecutionQuerySet.as_manager()
+    objects = ExecutionQuerySet.as_manager()  # type: ignore[misc]
 
     class Meta:
         default_permissions = ()

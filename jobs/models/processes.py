@@ -46,7 +46,7 @@ class Process(RepositoryModel):
     started_at = models.DateTimeField(db_default=Now())
     seen_at = models.DateTimeField(db_default=Now())
 
-    objects = ProcessQuerySet.as_manager()
+    objects = ProcessQuerySet.as_manager()  # type: ignore[misc]
 
     class Meta:
         default_permissions = ()

@@ -152,7 +152,7 @@ class SkippedRecord(RepositoryModel):
     closed_by = models.CharField(max_length=200, blank=True)
     note = AnyTextField(blank=True)
 
-    objects = SkipQuerySet.as_manager()
+    objects = SkipQuerySet.as_manager()  # type: ignore[misc]
 
     class Meta:
         default_permissions = ()

@@ -119,7 +119,7 @@ class StepExecution(RepositoryModel):
     started_at = models.DateTimeField(null=True, blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
 
-    objects = StepQuerySet.as_manager()
+    objects = StepQuerySet.as_manager()  # type: ignore[misc]
 
     class Meta:
         default_permissions = ()

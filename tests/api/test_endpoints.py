@@ -13,6 +13,7 @@ from jobs import Job, tasklet
 from jobs.engine import presence
 from jobs.models import JobExecution, StepExecution, StoredFile
 from tests.support.defining import numbers
+from tests.support.repairing import retyped
 
 
 def test_a_file_is_launched_followed_and_its_output_fetched(api, upload, work):
@@ -171,9 +172,12 @@ def test_a_skipped_record_is_dismissed_reopened_edited_and_replayed(api, history
     assert api.get(f"{at}?state=any")["items"][0]["state"] == "repaired"
 
 
-def test_the_rejects_are_downloaded_corrected_and_sent_back(api, history, work):
+@pytest.mark.parametrize("query", ["", "?format=xlsx"])
+def test_the_rejects_are_downloaded_corrected_and_sent_back(api, history, work, query):
     at = f"/executions/{history.done.pk}/rejects"
-    corrected = SimpleUploadedFile("rejects.csv", api.get(at).replace(b",one,", b",2,"))
+    rejects = api.get(at + query)
+    content = retyped(rejects, {"one": "2"}) if query else rejects.replace(b",one,", b",2,")
+    corrected = SimpleUploadedFile("rejects", content)
 
     answer = api.post(f"{at}?replay=true", {"file": corrected}, **{"Idempotency-Key": "k"})
 

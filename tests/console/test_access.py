@@ -18,12 +18,13 @@ from jobs.readers import CsvReader
 from jobs.testing import run_job
 from tests.console.support import HTMX, body, crawl, define_loader, document, signed_in, texts, words
 from tests.support.defining import Line
+from tests.support.repairing import cells_of
 
 pytestmark = pytest.mark.django_db
 
 SEES_RUNS = """overview jobs job history export execution step partition workers failures schedules schedule trigger
     chunk alerts tokens revoke_token"""
-SEES_RECORDS = "log log_download input output skips rejects skip"
+SEES_RECORDS = "log log_download input output skips rejects rejects_workbook skip"
 ADMINISTERS = "audit test_alert"
 MARKUP = '"><xss a=b>'
 FORMULA = "=SUM(1+1)"
@@ -111,7 +112,7 @@ def test_users_text_stays_text_on_every_page_and_in_every_download(hostile_run):
     marked_pages, downloads, protected = set(), set(), 0
     for url, response in crawl(signed_in("Admin")):
         assert response.status_code == 200, url
-        content = body(response).decode()
+        content = str(cells_of(body(response))) if ".xlsx" in url else body(response).decode()
         assert "hunter2" not in content, url
         if response["Content-Type"].startswith("text/html"):
             assert not document(response).xpath("//xss | //*[@a] | //script[not(@src)] | //style"), url
@@ -127,7 +128,7 @@ def test_users_text_stays_text_on_every_page_and_in_every_download(hostile_run):
     pages = "overview job launch history execution step partition restart log audit bulk skips skip failures"
     assert marked_pages >= set(pages.split())
     assert protected >= 2
-    assert downloads >= {"export", "log_download", "input", "output", "rejects"}
+    assert downloads >= {"export", "log_download", "input", "output", "rejects", "rejects_workbook"}
 
 
 def test_a_viewer_is_offered_only_what_is_theirs_and_sees_no_record(hostile_run, as_viewer):

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 
 import pytest
 from django.core.management import call_command
@@ -8,7 +9,7 @@ from jobs.models import JobExecution
 from jobs.testing import run_job
 from jobs.writers import ModelWriter
 from tests.support.defining import numbers
-from tests.support.repairing import fix, loader, states
+from tests.support.repairing import fix, loader, retyped, states
 from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -51,6 +52,24 @@ def test_the_file_may_come_from_standard_input(job, number, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
 
     assert (job("replay", number, "-")[0], states()) == (0, ["repaired", "open"])
+
+
+def test_a_workbook_is_printed_and_comes_back_through_a_pipe(job, number, monkeypatch):
+    reading, writing = os.pipe()
+    os.write(writing, retyped(job("skips", number, "--format=xlsx")[1], {"two": "2"}))
+    os.close(writing)
+
+    with os.fdopen(reading) as pipe:
+        monkeypatch.setattr("sys.stdin", pipe)
+        assert (job("replay", number, "-")[0], states()) == (0, ["repaired", "open"])
+
+
+def test_a_workbook_is_not_printed_to_a_terminal(job, number, monkeypatch):
+    monkeypatch.setattr("django.core.management.base.OutputWrapper.isatty", lambda _: True)
+
+    code, out, err = job("skips", number, "--format=xlsx")
+
+    assert (code, out, "> rejects.xlsx" in err) == (2, b"", True)
 
 
 def test_without_a_file_all_open_records_are_replayed_with_their_stored_edits(job, number):

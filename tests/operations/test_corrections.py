@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from jobs import BadRecord, InputFile, Job, Pipeline, Skip, chunked
-from jobs.models import JobExecution, SkippedRecord
+from jobs import InputFile, Job, Pipeline, Skip, chunked
+from jobs.models import JobExecution
 from jobs.operations.refusals import Refusal
 from jobs.operations.repair import editing
 from jobs.operations.repair.corrections import apply_corrections, replay_corrections
@@ -18,7 +18,7 @@ from jobs.readers import CsvReader
 from jobs.testing import run_execution, run_job
 from jobs.writers import ModelWriter
 from tests.support.defining import OPERATOR, Line, numbers
-from tests.support.repairing import at_line, file_of, fix, loader, rejects, replayed, rows_of, states
+from tests.support.repairing import at_line, edits, file_of, fix, loader, refusing, rejects, replayed, rows_of, states
 from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -36,22 +36,6 @@ def corrected(run):
 
 def apply(run, content, **options):
     return apply_corrections(OPERATOR, run.execution, io.BytesIO(content), "rejects.csv", **options)
-
-
-def edits():
-    return list(SkippedRecord.objects.order_by("id").values_list("edits", flat=True))
-
-
-def refusing(records):
-    def refuse(record):
-        raise BadRecord("No")
-
-    class Refuse(Job, name="refuse"):
-        @chunked(skip=Skip(limit=len(records)))
-        def refuse_all(self):
-            return Pipeline(reader=records, processor=refuse, writer=print)
-
-    return run_job(Refuse)
 
 
 def test_the_rejects_hold_each_records_columns_as_corrected_so_far_and_what_explains_it(run):

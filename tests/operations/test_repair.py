@@ -9,6 +9,7 @@ from jobs.operations.refusals import Forbidden, NotFound, Refusal
 from jobs.operations.repair import editing
 from jobs.operations.repair.corrections import apply_corrections
 from jobs.operations.repair.rejects import rejects_csv
+from jobs.operations.repair.rejects_workbook import rejects_workbook
 from jobs.operations.repair.replay import plan_replay, replay
 from jobs.operations.repair.selection import Selection
 from jobs.testing import run_execution, run_job
@@ -150,6 +151,7 @@ def test_every_operation_needs_its_permission_and_a_hidden_job_does_not_exist(ru
         lambda actor: editing.dismiss(actor, selection, "No"),
         lambda actor: editing.reopen(actor, selection),
         lambda actor: rejects_csv(actor, selection),
+        lambda actor: rejects_workbook(actor, selection),
         lambda actor: apply_corrections(actor, run.execution, None, "rejects.csv"),
         lambda actor: plan_replay(actor, selection),
         lambda actor: replay(actor, selection),

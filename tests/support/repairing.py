@@ -4,9 +4,11 @@ import csv
 import io
 from collections import Counter
 
+import xlsxwriter
 from django.contrib.auth.models import Group, User
+from python_calamine import CalamineWorkbook
 
-from jobs import InputFile, Job, Pipeline, Skip, chunked
+from jobs import BadRecord, InputFile, Job, Pipeline, Skip, chunked
 from jobs.models import SkipCause, SkippedRecord
 from jobs.operations.access import Actor
 from jobs.operations.repair import editing
@@ -14,7 +16,7 @@ from jobs.operations.repair.rejects import rejects_csv
 from jobs.operations.repair.replay import replay
 from jobs.operations.repair.selection import Selection
 from jobs.readers import CsvReader
-from jobs.testing import run_execution
+from jobs.testing import run_execution, run_job
 from jobs.writers import ModelWriter
 from tests.support.defining import OPERATOR, Line
 from tests.testapp.models.engine import Row
@@ -32,6 +34,24 @@ def loader(*, processor=None, writer=None, record=Line, groups=(), name="load", 
             return Pipeline(reader=CsvReader(self.source, record), processor=processor, writer=to)
 
     return Load
+
+
+def refusing(records):
+    """Run a job that skips all of these."""
+
+    def refuse(record):
+        raise BadRecord("No")
+
+    class Refuse(Job, name="refuse"):
+        @chunked(skip=Skip(limit=len(records)))
+        def refuse_all(self):
+            return Pipeline(reader=records, processor=refuse, writer=print)
+
+    return run_job(Refuse)
+
+
+def edits():
+    return list(SkippedRecord.objects.order_by("id").values_list("edits", flat=True))
 
 
 def member(name, *groups):
@@ -84,3 +104,28 @@ def file_of(rows, encoding="utf-8", **dialect):
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue().encode(encoding)
+
+
+def cells_of(workbook):
+    return (
+        CalamineWorkbook.from_filelike(io.BytesIO(workbook)).get_sheet_by_index(0, load_merged_cells=False).to_python()
+    )
+
+
+def workbook_of(*sheets):
+    """Each cell gets the type of its value. A pair is a formula and its result."""
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"strings_to_formulas": False, "default_date_format": "d-mmm"}) as workbook:
+        for rows in sheets:
+            sheet = workbook.add_worksheet()
+            sheet.add_write_handler(
+                tuple, lambda to, row, at, pair, *_: to.write_formula(row, at, pair[0], None, pair[1])
+            )
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    return content.getvalue()
+
+
+def retyped(workbook, changes):
+    """The workbook, with each cell that `changes` names replaced."""
+    return workbook_of([[changes.get(cell, cell) for cell in row] for row in cells_of(workbook)])

@@ -13,15 +13,17 @@ from jobs.console.formats import counted
 from jobs.console.pages import Request, go, go_back, page, wording
 from jobs.console.paging import whole_number
 from jobs.console.repair.filters import address, selection_of
-from jobs.console.repair.grid import meant
+from jobs.console.streaming import StreamedFile
 from jobs.console.views.downloads import attachment
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Forbidden, NotFound, Refusal
 from jobs.operations.repair import editing
 from jobs.operations.repair.corrections import apply_corrections
 from jobs.operations.repair.rejects import rejects_csv
+from jobs.operations.repair.rejects_workbook import MEDIA_TYPE, rejects_workbook
 from jobs.operations.repair.replay import plan_replay, replay
 from jobs.operations.repair.selection import Selection, State
+from jobs.operations.repair.visible import meant
 
 action = page(Permission.OPERATE, methods=["GET", "POST"])
 RECORDS_SAMPLED = 50
@@ -84,8 +86,13 @@ def reopen(request: Request, actor: Actor) -> HttpResponse:
 @page(Permission.VIEW_RECORDS)
 def download(request: Request, actor: Actor) -> StreamingHttpResponse:
     selection = selection_of(request)
-    name = f"{selection.execution.job_name}-{selection.execution.pk}-rejects.csv"
-    return attachment(rejects_csv(actor, selection), name, "text/csv")
+    return attachment(rejects_csv(actor, selection), _file_name(selection, "csv"), "text/csv")
+
+
+@page(Permission.VIEW_RECORDS)
+def download_workbook(request: Request, actor: Actor) -> StreamedFile:
+    selection = selection_of(request)
+    return StreamedFile(rejects_workbook(actor, selection), _file_name(selection, "xlsx"), MEDIA_TYPE)
 
 
 @action
@@ -100,6 +107,10 @@ def upload(request: Request, actor: Actor) -> HttpResponse:
         except Refusal as refusal:
             error = wording(refusal)
     return render(request, "batch/repair/upload.html", {"error": error})
+
+
+def _file_name(selection: Selection, ending: str) -> str:
+    return f"{selection.execution.job_name}-{selection.execution.pk}-rejects.{ending}"
 
 
 def _take_file(request: Request, actor: Actor, selection: Selection) -> HttpResponse:

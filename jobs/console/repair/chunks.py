@@ -7,13 +7,13 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from jobs.console.pages import Request, page
-from jobs.console.repair.grid import shown
 from jobs.console.repair.skips import listing_of, standing_of
 from jobs.definition.steps import StepKind
 from jobs.engine.chunks.skips import WITH_CHUNK
 from jobs.models import ChunkEntry, Failure
 from jobs.operations.access import Actor, Permission
 from jobs.operations.repair.selection import Selection
+from jobs.operations.repair.visible import shown
 
 CULPRITS_SHOWN = 5
 

@@ -1,6 +1,5 @@
-"""Skipped records as rows of cells, and a cell's text on its way to the browser and back."""
+"""Skipped records as rows of cells."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,13 +7,12 @@ from django.utils.text import capfirst
 
 from jobs.models import SkippedRecord
 from jobs.operations.repair.editing import editable_fields
-from jobs.operations.repair.rejects import as_cell
+from jobs.operations.repair.visible import shown
 from jobs.records import WHOLE_TEXT
 from jobs.records.text import quoted
 
 MOST_COLUMNS = 10
 LONGEST_VALUE = 120
-NUL = "␀"
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,25 +76,6 @@ def _briefly(message: str, name: str, value: str) -> str:
     """Under its cell, an error need not repeat the field and the value."""
     rest = message.removeprefix(f"{name} is {quoted(value)}, which is ")
     return message if rest == message else capfirst(rest)
-
-
-def shown(text: str) -> str:
-    """A browser would drop a NUL, and cannot be sent a lone surrogate."""
-    return as_cell(text).replace("\0", NUL)
-
-
-def meant(typed: str, old: str) -> str:
-    """The text that comes back from a form, without what the way there and back has done to it."""
-    typed = _with_line_feeds(typed)
-    if typed == _with_line_feeds(shown(old)):
-        return old
-    if "\0" in old and NUL not in old:
-        typed = typed.replace(NUL, "\0")
-    return typed.replace("\n", "\r\n") if "\r\n" in old else typed
-
-
-def _with_line_feeds(text: str) -> str:
-    return re.sub(r"\r\n?", "\n", text)
 
 
 def _shortened(text: str) -> str:

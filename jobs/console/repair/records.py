@@ -7,13 +7,14 @@ from django.shortcuts import render
 from django_htmx.http import trigger_client_event
 
 from jobs.console.pages import Request, page
-from jobs.console.repair.grid import cell_of, meant
+from jobs.console.repair.grid import cell_of
 from jobs.console.repair.skips import standing_of
 from jobs.definition.errors import BadRecord
 from jobs.models import ChunkEntry, SkippedRecord
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Forbidden, Refusal
 from jobs.operations.repair import editing
+from jobs.operations.repair.visible import meant
 
 
 @page(Permission.VIEW_RECORDS)

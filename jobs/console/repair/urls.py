@@ -5,6 +5,7 @@ from jobs.console.repair import actions, chunks, failures, records, skips
 urlpatterns = [
     path("skips/", skips.skips, name="skips"),
     path("skips/rejects.csv", actions.download, name="rejects"),
+    path("skips/rejects.xlsx", actions.download_workbook, name="rejects_workbook"),
     path("skips/upload/", actions.upload, name="upload_corrections"),
     path("skips/replay/", actions.replay_records, name="replay"),
     path("skips/set/", actions.set_field, name="set_field"),

@@ -1,10 +1,14 @@
 """`job skips` and `replay`."""
 
+import shutil
 import sys
+import tempfile
 from argparse import Namespace
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+
+from django.conf import settings
 
 from jobs.management.subcommands.following import add_following_options, keeping_stdout_clean, runs_here, see_through
 from jobs.management.subcommands.remedies import add_override_option, add_waive_option
@@ -13,6 +17,7 @@ from jobs.models import JobExecution
 from jobs.operations.refusals import Refusal
 from jobs.operations.repair.corrections import replay_corrections
 from jobs.operations.repair.rejects import rejects_csv
+from jobs.operations.repair.rejects_workbook import rejects_workbook
 from jobs.operations.repair.replay import replay
 from jobs.operations.repair.selection import Selection, State
 
@@ -21,6 +26,9 @@ def register(subcommands: Subcommands) -> None:
     parser = subcommands.add("skips", skips, takes_id=True, has_json=False)
     parser.add_argument("--step", default="", help="only this step's")
     parser.add_argument("--state", choices=State.values, default=State.OPEN, help="open by default")
+    parser.add_argument(
+        "--format", choices=["csv", "xlsx"], default="csv", help="csv by default; a spreadsheet leaves xlsx alone"
+    )
 
     parser = subcommands.add("replay", replay_records, takes_id=True)
     parser.add_argument("file", nargs="?", help="what `job skips` printed, corrected; - for standard input")
@@ -33,20 +41,31 @@ def register(subcommands: Subcommands) -> None:
 
 
 def skips(terminal: Terminal, options: Namespace) -> int:
-    """Print the skipped records as CSV, to be corrected and given to `job replay`."""
+    """Print the skipped records as CSV or as a workbook, to be corrected and given to `job replay`."""
     selection = Selection(terminal.actor.execution(options.id), options.state, options.step)
-    for piece in rejects_csv(terminal.actor, selection):
-        # A record's text must not be able to steer the terminal, but a file has to get every byte.
-        if terminal.stdout.isatty():
-            terminal.show(None, piece.decode("utf-8-sig").splitlines())
-        else:
-            terminal.stdout.buffer.write(piece)
+    (_print_workbook if options.format == "xlsx" else _print_csv)(terminal, selection)
     terminal.stdout.flush()
     if not selection.count():
         terminal.note(
             f"{selection.execution} has no {options.state} skipped records{options.step and ' in that step'}."
         )
     return DONE
+
+
+def _print_csv(terminal: Terminal, selection: Selection) -> None:
+    for piece in rejects_csv(terminal.actor, selection):
+        # A record's text must not be able to steer the terminal, but a file has to get every byte.
+        if terminal.stdout.isatty():
+            terminal.show(None, piece.decode("utf-8-sig").splitlines())
+        else:
+            terminal.stdout.buffer.write(piece)
+
+
+def _print_workbook(terminal: Terminal, selection: Selection) -> None:
+    if terminal.stdout.isatty():
+        raise Refusal('A terminal cannot show a workbook. Send it to a file: add "> rejects.xlsx" to the command.')
+    with rejects_workbook(terminal.actor, selection) as file:
+        shutil.copyfileobj(file, terminal.stdout.buffer)
 
 
 def replay_records(terminal: Terminal, options: Namespace) -> int:
@@ -63,11 +82,15 @@ def replay_records(terminal: Terminal, options: Namespace) -> int:
 
 def _replay_file(terminal: Terminal, execution: JobExecution, options: Namespace, how: dict[str, Any]) -> JobExecution:
     name = "standard input" if options.file == "-" else options.file
-    try:
-        opened = nullcontext(sys.stdin.buffer) if options.file == "-" else Path(options.file).open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise Refusal(f"{name} cannot be read: {error.strerror}.", code="bad_file") from None
-    with opened as file:
+    with ExitStack() as stack:
+        try:
+            file = sys.stdin.buffer if options.file == "-" else stack.enter_context(Path(options.file).open("rb"))
+        except OSError as error:
+            raise Refusal(f"{name} cannot be read: {error.strerror}.", code="bad_file") from None
+        if not file.seekable():
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile(dir=settings.FILE_UPLOAD_TEMP_DIR))
+            shutil.copyfileobj(pipe, file)
+            file.seek(0)
         corrections, made = replay_corrections(terminal.actor, execution, file, name, verbatim=options.verbatim, **how)
     for line in (corrections.summary, *corrections.warnings):
         terminal.note(line)

@@ -11,17 +11,18 @@ from jobs.models import JobExecution, Phase, SkippedRecord
 from jobs.models.skips import RECORDS_AT_ONCE
 from jobs.operations import starting
 from jobs.operations.access import Actor
+from jobs.operations.repair.csv_sheet import CsvSheet
 from jobs.operations.repair.editing import changing, correct, editable_fields, refuse_if_being_replayed, rewrite
 from jobs.operations.repair.lookalikes import is_lookalike
-from jobs.operations.repair.rejects import EXPLANATION, ID, ID_PREFIX, LINE, as_cell, column_of
+from jobs.operations.repair.rejects import EXPLANATION, ID, ID_PREFIX, LINE, column_of
 from jobs.operations.repair.replay import replay
 from jobs.operations.repair.selection import Selection, State
 from jobs.operations.repair.sheet import Row, Sheet
+from jobs.operations.repair.workbook_sheet import WorkbookSheet, is_workbook
 from jobs.operations.reports import records
 from jobs.readers.sizes import in_batches
 from jobs.records import WHOLE_TEXT
 from jobs.records.text import quoted
-from jobs.writers.spreadsheet import unprotect
 
 EXAMPLES = 3
 SEPARATORS = str.maketrans("", "", ".,' \xa0")
@@ -60,10 +61,10 @@ def apply_corrections(
 ) -> Corrections:
     """Make each open record in the file what the file says. Rows and columns that were deleted change nothing.
 
-    Unless `verbatim`, a cell keeps its text where the change looks like a spreadsheet's own doing.
+    The file is a workbook or CSV, and can seek. Unless `verbatim`, no change is taken that may be a spreadsheet's own.
     """
     with changing(actor, execution):
-        sheet = Sheet(file, name)
+        sheet = WorkbookSheet(file, name, verbatim=verbatim) if is_workbook(file) else CsvSheet(file, name)
         merger = Merger(execution, sheet, verbatim=verbatim)
         for rows in in_batches(sheet.rows, RECORDS_AT_ONCE, lambda row: sum(map(len, row.cells))):
             merger.merge(rows)
@@ -88,7 +89,7 @@ class Merger:
     def __init__(self, execution: JobExecution, sheet: Sheet, *, verbatim: bool) -> None:
         self._execution = execution
         self._sheet = sheet
-        self._verbatim = verbatim
+        self._verbatim = verbatim or sheet.keeps_text
         self._result = Corrections()
         self._seen: dict[int, int] = {}
         self._layout = lru_cache(self._find_layout)
@@ -145,13 +146,13 @@ class Merger:
         changes = {
             name: new
             for name, at in columns.items()
-            if (new := unprotect(row.cells[at])) != as_cell(fields[name])
+            if (new := self._sheet.text(row, at, fields[name])) != fields[name]
             and self._is_meant(row, record, name, fields[name], new)
         }
         filled = {at for at in others if row.cells[at].strip()}
         if WHOLE_TEXT in fields and len(filled) > 1 and not changes.get(WHOLE_TEXT, "").strip():
             # The operator has spread a line that could not be split over the columns. One cell may be just a note.
-            split = {self._sheet.headings[at]: unprotect(row.cells[at]) for at in sorted(others)}
+            split = {self._sheet.headings[at]: self._sheet.text(row, at, "") for at in sorted(others)}
             return rewrite(record, {name: text for name, text in split.items() if name != WHOLE_TEXT})
         self._filled |= filled
         return bool(changes) and correct(record, changes)

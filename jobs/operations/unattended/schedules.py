@@ -179,7 +179,9 @@ def _firing(actor: Actor, number: int) -> Firing:
 
 def _locked(actor: Actor, launcher: L) -> L:
     actor.require(Permission.OPERATE)
-    return _one(_visible(actor, type(launcher)._default_manager.select_for_update(no_key=True)), launcher.pk)
+    rows: QuerySet[Any] = type(launcher).objects.select_for_update(no_key=True)
+    locked: L = _one(_visible(actor, rows), launcher.pk)
+    return locked
 
 
 def _save(actor: Actor, schedule: StoredSchedule, values: Mapping[str, Any], action: str) -> StoredSchedule:

@@ -8,6 +8,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support.processes import wait_for
+from tests.support.repairing import retyped
 
 LAUNCH_FORTY = """
 from jobs.testing import run_job
@@ -122,7 +123,7 @@ def test_an_operator_corrects_records_in_place_many_at_once_and_in_a_spreadsheet
     # In a spreadsheet, which drops leading zeros and saves with semicolons.
     page.get_by_role("link", name="Open 3").click()
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download rejects").click()
+        page.get_by_role("link", name="As CSV").click()
     with download.value.path().open(encoding="utf-8-sig", newline="") as file:
         header, *rows = csv.reader(file)
     with (site.cwd / "corrected.csv").open("w", encoding="utf-8-sig", newline="") as file:
@@ -132,6 +133,18 @@ def test_an_operator_corrects_records_in_place_many_at_once_and_in_a_spreadsheet
     page.get_by_label("Corrected file").set_input_files(site.cwd / "corrected.csv")
     button(page, "Upload").click()
     expect(page.get_by_text("Changes to 2 cells were left out")).to_be_visible()
+
+    # In the workbook, whose text needs no such care.
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download rejects").click()
+    workbook = site.cwd / download.value.suggested_filename
+    for name, outcome in ((77, "holds the number 77, and not text"), ("0077", "and corrects 1")):
+        workbook.write_bytes(retyped(download.value.path().read_bytes(), {rows[0][1]: name}))
+        if name == 77:
+            button(page, "Upload corrections").click()
+        page.get_by_label("Corrected file").set_input_files(workbook)
+        button(page, "Upload").click()
+        expect(page.get_by_text(outcome)).to_be_visible()
     replay(page, "Replay all 2", 2)
     expect(page.locator("#last-replay")).to_contain_text("It repaired 2 records.")
 
@@ -144,7 +157,7 @@ def test_an_operator_corrects_records_in_place_many_at_once_and_in_a_spreadsheet
     button(page, "Dismiss 1 record").dblclick()
     expect(heading).to_have_text("people.csv, line 9 Dismissed")
 
-    assert people(site) == [("001", 30), ("002", 40), ("003", 18), ("004", 18), ("005", 18), ("006", 50), ("007", 60)]
+    assert people(site) == [("001", 30), ("002", 40), ("003", 18), ("004", 18), ("005", 18), ("007", 60), ("0077", 50)]
     assert site.run("job", "output", number, "ages.csv").stdout.split()[1:] == ["18,3", "30,1", "40,1", "50,1", "60,1"]
     assert site.sql("SELECT count(*) FROM batch_jobexecution") == [(4,)]
 

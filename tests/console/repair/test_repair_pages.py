@@ -6,11 +6,11 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from jobs import BadRecord, Skip
-from jobs.console.repair.grid import meant, shown
 from jobs.models import ChunkEntry, Failure, JobExecution, SkippedRecord
 from jobs.operations.repair import editing
 from jobs.operations.repair.replay import replay
 from jobs.operations.repair.selection import Selection
+from jobs.operations.repair.visible import meant, shown
 from jobs.testing import run_job
 from jobs.writers import ModelWriter
 from tests.console.support import HTMX, document, signed_in, texts, words
