@@ -1,11 +1,15 @@
 """The repository works whatever the default isolation level, and a job's own transactions keep that default."""
 
-import pytest
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import pytest
+from django.db import connection, transaction
+
+from jobs.isolation import read_committed
 from tests.support.probe import APP, numbers
 from tests.support.processes import wait_for
-
-pytestmark = pytest.mark.long
+from tests.testapp.models.engine import Row
 
 SETTINGS = """
 from batchadmin.settings import *
@@ -27,6 +31,7 @@ def site(request, install):
     return site
 
 
+@pytest.mark.long
 def test_chunks_commit_although_their_leases_are_renewed_meanwhile(site):
     worker = site.start("worker", "--concurrency=4")
 
@@ -40,6 +45,7 @@ def test_chunks_commit_although_their_leases_are_renewed_meanwhile(site):
         assert (site.cwd / "isolation").read_text() == site.level
 
 
+@pytest.mark.long
 def test_a_launch_that_waited_for_another_sees_it(site):
     command = ("job", "run", "uppercase_words", "words=one", "--detach")
     site.run("job", "list")
@@ -50,3 +56,33 @@ def test_a_launch_that_waited_for_another_sees_it(site):
 
     assert sorted(launch.wait(60) for launch in launches) == [0, 2]
     assert sum("is already running" in launch.output for launch in launches) == 1
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "/* a comment */ update testapp_row set number = number returning number",
+        "SELECT number FROM testapp_row FOR UPDATE",
+    ],
+)
+def test_any_single_statement_that_waited_for_a_change_sees_it(statement):
+    def run_at_a_strict_default():
+        with closing(connection), connection.cursor() as cursor:
+            cursor.execute("SET default_transaction_isolation = 'repeatable read'")
+            with read_committed():
+                cursor.execute(statement)
+            return cursor.fetchall()
+
+    def is_waiting():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT FROM pg_locks WHERE NOT granted")
+            return cursor.rowcount
+
+    Row.objects.create(number=1)
+    with ThreadPoolExecutor() as pool, transaction.atomic():
+        Row.objects.update(number=2)
+        found = pool.submit(run_at_a_strict_default)
+        wait_for(is_waiting)
+
+    assert found.result() == [(2,)]

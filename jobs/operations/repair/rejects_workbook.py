@@ -21,7 +21,7 @@ NOT_SHOWN = "(a cell cannot hold this value; it stays as it is unless you replac
 TEXT_FORMAT = 49
 
 # A workbook is read whole when it comes back. These keep that small, and the sheet well within Excel's rows.
-MOST_CELLS = 2_000_000
+MOST_CELLS = 1_000_000
 MOST_TEXT = 40 * limits.MB
 
 # XlsxWriter takes text in <r> for its own markup. Both it and LibreOffice spoil _x0041_x0042_, though not _x0041_.
