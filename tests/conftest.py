@@ -4,6 +4,7 @@
 - `database`, `other_database`: aliases on PostgreSQL, MariaDB and MySQL (tests/support/databases.py).
 - `redis_url`, `s3`: throw-away servers (tests/support/servers.py).
 - `install`: makes installations, to run real batchadmin processes in (tests/support/installation.py).
+- `host`: another Django project, to add the app to (tests/support/host.py).
 """
 
 import subprocess
@@ -16,6 +17,7 @@ from jobs.definition.job import declared
 pytest_plugins = [
     "tests.support.browser",
     "tests.support.installation",
+    "tests.support.host",
     "tests.support.servers",
     "tests.support.databases",
 ]

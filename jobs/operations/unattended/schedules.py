@@ -33,7 +33,7 @@ def visible_firings(actor: Actor) -> QuerySet[Firing]:
 
 
 def find_schedule(actor: Actor, number: int) -> StoredSchedule:
-    return _one(visible_schedules(actor), number)
+    return _one(visible_schedules(actor).select_related("author"), number)
 
 
 def find_trigger(actor: Actor, number: int) -> StoredTrigger:
@@ -179,7 +179,9 @@ def _firing(actor: Actor, number: int) -> Firing:
 
 def _locked(actor: Actor, launcher: L) -> L:
     actor.require(Permission.OPERATE)
-    return _one(_visible(actor, type(launcher)._default_manager.select_for_update(no_key=True)), launcher.pk)
+    rows: QuerySet[Any] = type(launcher).objects.select_for_update(no_key=True)
+    locked: L = _one(_visible(actor, rows), launcher.pk)
+    return locked
 
 
 def _save(actor: Actor, schedule: StoredSchedule, values: Mapping[str, Any], action: str) -> StoredSchedule:
@@ -187,7 +189,7 @@ def _save(actor: Actor, schedule: StoredSchedule, values: Mapping[str, Any], act
     schedule.name, schedule.cron = schedule.name.strip(), " ".join(schedule.cron.split())
     schedule.time_zone = schedule.time_zone.strip() or str(job.time_zone)
     schedule.values = schedule_checks.checked_values(actor, job, schedule, values, now)
-    schedule.author, schedule.trusted = actor.user, actor.is_trusted
+    schedule.author_id, schedule.trusted = None if actor.is_trusted else actor.user.pk, actor.is_trusted
     if schedule.next_at is None:
         schedule.begin_at(now)
     schedule.save()
