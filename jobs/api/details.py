@@ -8,12 +8,13 @@ from ninja import Query
 from pydantic import Field
 
 from jobs.api.auth import Request
-from jobs.api.documents import Counts
+from jobs.api.documents import Counts, FileAsRead
 from jobs.api.routes import Document, Given, Number, Page, Paging, Routes, Text, download, one_of
 from jobs.console.views.downloads import stored_file
 from jobs.engine import arguments
 from jobs.models import ChunkEntry, LogLine, Output, Status, StepExecution
 from jobs.operations.access import Permission
+from jobs.operations.readings import HowRead, readings_of
 from jobs.operations.refusals import NotFound
 
 routes = Routes("Inside an execution")
@@ -129,6 +130,14 @@ def get_checkpoint_and_context(request: Request, execution: Number, step: Number
     found = _step(request, execution, step)
     redact = arguments.redactor(found.execution.parameters)
     return {name: redact.within(getattr(found, name)) for name in StepState.model_fields}
+
+
+@routes.reads("/executions/{execution}/files", Page[FileAsRead])
+def list_files(request: Request, execution: Number, paging: Query[Paging]) -> Any:
+    """How each file, or each sheet of a workbook, was read."""
+    may_see = request.auth.may(Permission.VIEW_RECORDS)
+    rows = readings_of(request.auth.execution(execution))
+    return paging.page(rows, lambda row: HowRead.of(row, may_see_records=may_see).document())
 
 
 @routes.reads("/executions/{execution}/failures", Page[FailureInFull], Permission.VIEW_RECORDS)

@@ -62,11 +62,36 @@ class OutputFile(Document):
     out_of_date: bool
 
 
+class Title(Document):
+    line: int
+    text: str
+
+
+class FileAsRead(Document):
+    """`titles`, `columns` and `unused` hold the file's own text, and are empty for those who may not see records."""
+
+    step: str
+    partition_number: int
+    file: str
+    sheet: str | None
+    header_line: int | None
+    titles: list[Title]
+    options: dict[str, str] = Field(description="The read options in force, whether they were given or found.")
+    inferred: dict[str, dict[str, str]] = Field(description="What the values showed, by option and then by field.")
+    columns: dict[str, str] | None = Field(description="For each field, the heading that fills it.")
+    absent: list[str] = Field(description="The fields that it has no column for.")
+    unused: list[str] = Field(description="The headings that fill no field.")
+    records: int | None = Field(description="Null until it has been read to its end.")
+    lines: dict[str, int] = Field(description="By kind: record, header, title, blank, comment and trailer.")
+
+
 class Execution(ExecutionSummary):
     summary: str
     open_skips: int
     failures: list[FailureSummary]
     outputs: list[OutputFile]
+    files: list[FileAsRead] = Field(description="How the first files were read.")
+    more_files: int
 
 
 class NotDone(Document):

@@ -17,9 +17,15 @@ from jobs.engine import arguments
 READ_OPTIONS = {
     "encoding": ("Encoding", "Such as cp1252 or utf-16", ()),
     "delimiter": ("Separator", "Such as ; or | or tab", ()),
-    "date_order": ("Date order", "", (("DMY", "Day first"), ("MDY", "Month first"))),
+    "date_order": ("Date order", "", (("DMY", "Day first"), ("MDY", "Month first"), ("YMD", "Year first"))),
     "decimal_mark": ("Decimal mark", "", ((".", "Point: 1,234.56"), (",", "Comma: 1.234,56"))),
     "sheet": ("Sheet", "Of a workbook", ()),
+    "header_line": ("Header line", "Such as 3", ()),
+    "quote": ("Quote", "Such as ' or none", ()),
+    "escape": ("Escape", "Such as \\", ()),
+    "century": ("Century of two-digit years", "From, such as 2000", ()),
+    "date_serials": ("Date serials", "", (("1900", "Days since 1900"), ("1904", "Days since 1904"))),
+    "empty_values": ("Empty values", "Such as n/a,NULL", ()),
 }
 PICKERS = {
     Kind.DATE: ("date", r"\d{4}-\d\d-\d\d"),
@@ -126,7 +132,8 @@ def text_of(stored: Any) -> str:
 
 def _option_field(option: str, text: str) -> forms.Field:
     label, hint, choices = READ_OPTIONS[option]
-    widget = _select(choices, text, "Automatic") if choices else forms.TextInput({"placeholder": hint})
+    blank = "As the job says" if option == "date_serials" else "Automatic"
+    widget = _select(choices, text, blank) if choices else forms.TextInput({"placeholder": hint})
     return forms.Field(label=label, widget=widget, required=False)
 
 

@@ -1,12 +1,13 @@
 """A few records as a table, with the cell at fault marked."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from jobs.definition.runtime import Skipped
 from jobs.engine.chunks.faults import fields_in
 from jobs.operations.preflight import Opening
+from jobs.operations.readings import HowRead
 
 MOST_ROWS = 8
 MOST_BAD_ROWS = 20
@@ -24,6 +25,7 @@ class Table:
     columns: list[str]
     rows: list[Row]
     source: str
+    file: HowRead | None = None
 
 
 def opening_table(opening: Opening) -> Table:
@@ -37,7 +39,8 @@ def opening_table(opening: Opening) -> Table:
         )
         for index, record in enumerate(batch.records[:MOST_ROWS])
     ]
-    return table_of(records, batch.source)
+    file = HowRead(opening.reports[-1]) if opening.reports else None
+    return replace(table_of(records, batch.source), file=file)
 
 
 def skipped_table(records: Sequence[Skipped]) -> Table:

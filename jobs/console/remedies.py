@@ -19,6 +19,8 @@ CONSEQUENCES = {
     Code.ALREADY_LOADED: "Records that are already loaded will be stored a second time.",
     Code.STALE: "This run's older values will replace those that a later run wrote.",
     Code.SHORT_INPUT: "It has fewer records than expected, and later runs are measured against it.",
+    Code.MISSING_COLUMN: "Its field takes the default in every record, and later runs do not expect the column.",
+    Code.ALL_BAD: "They are set aside to be corrected and replayed, and count against the skip limit.",
     Code.CODE_CHANGED: "It goes on from a checkpoint that the earlier code made.",
     Code.FILE_CHANGED: "The files as they are now are not read.",
 }

@@ -30,6 +30,7 @@ urlpatterns = [
     path("executions/<int:number>/restart/", restarting.restart, name="restart"),
     path("executions/<int:number>/steps/<str:name>/", steps.step, name="step"),
     path("executions/<int:number>/steps/<str:name>/<int:partition>/", steps.step, name="partition"),
+    path("executions/<int:number>/files/", executions.files_read, name="files"),
     path("executions/<int:number>/log/", logs.log, name="log"),
     path("executions/<int:number>/log.txt", logs.download, name="log_download"),
     path("executions/<int:number>/inputs/<str:name>/<int:index>/", downloads.input_file, name="input"),

@@ -1,23 +1,11 @@
 """The files that a job reads."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, Self
+from typing import BinaryIO, Self
 
-
-@dataclass(frozen=True, slots=True)
-class ReadOptions:
-    """How to read a file, where the operator had to say. None leaves it to the job, and then to the reader."""
-
-    encoding: str | None = None
-    delimiter: str | None = None
-    date_order: Literal["DMY", "MDY"] | None = None
-    decimal_mark: Literal[".", ","] | None = None
-    sheet: str | None = None
-
-    def given(self) -> dict[str, Any]:
-        return {each.name: value for each in fields(self) if (value := getattr(self, each.name))}
+from jobs.definition.read_options import ReadOptions
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +16,7 @@ class InputFile:
     size: int
     open: Callable[[], BinaryIO] = field(repr=False, compare=False)
     sha256: str = ""
-    options: ReadOptions = ReadOptions()
+    options: ReadOptions = field(default_factory=ReadOptions)
     stored_at: str = field(default="", repr=False, compare=False)
     """Its path in storage. Empty until it has been copied there."""
     origin: str = field(default="", repr=False, compare=False)

@@ -13,8 +13,9 @@ from typing import Any
 
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import JobError
-from jobs.definition.files import InputFile, InputFolder, ReadOptions
+from jobs.definition.files import InputFile, InputFolder
 from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.read_options import ReadOptions
 from jobs.engine import secrets, storage
 from jobs.models import StoredFile
 

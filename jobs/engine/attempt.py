@@ -65,7 +65,7 @@ class Attempt:
 
     @property
     def setting(self) -> Setting:
-        return Setting(time_zone=self.blueprint.time_zone)
+        return Setting(time_zone=self.blueprint.time_zone, is_replay=self.row.kind == StepKind.REPLAY)
 
     @property
     def has_listeners(self) -> bool:

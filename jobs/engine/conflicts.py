@@ -24,6 +24,8 @@ class Code(enum.StrEnum):
     STALE = enum.auto()
     OVERTAKEN = enum.auto()
     SHORT_INPUT = enum.auto()
+    MISSING_COLUMN = enum.auto()
+    ALL_BAD = enum.auto()
     CODE_CHANGED = enum.auto()
     FILE_CHANGED = enum.auto()
     FORMAT_CHANGED = enum.auto()
@@ -37,6 +39,8 @@ WAIVERS: dict[Code, str] = {
     Code.STALE: "run it anyway",
     Code.OVERTAKEN: "replay them anyway",
     Code.SHORT_INPUT: "load it as it is",
+    Code.MISSING_COLUMN: "load it without the column",
+    Code.ALL_BAD: "skip its records",
     Code.CODE_CHANGED: "go on with the new code",
     Code.FILE_CHANGED: "go on with the stored copy",
 }
@@ -112,6 +116,8 @@ class Conflict:
 
 CAUSES = {
     Code.SHORT_INPUT: "Held: fewer records than expected",
+    Code.MISSING_COLUMN: "Held: a file lacks a column that the last good run had",
+    Code.ALL_BAD: "Held: no record of a file can be read",
     Code.STALE: "Held: a later run has written",
     Code.ALREADY_LOADED: "The file was already loaded",
     Code.CODE_CHANGED: "Held: the step's source or target has changed",
@@ -132,6 +138,8 @@ class Held(JobError):
 
 WHEN_TO_WAIVE = {
     Code.SHORT_INPUT: "If this is really all of the input",
+    Code.MISSING_COLUMN: "If it is meant to be gone",
+    Code.ALL_BAD: "To correct them afterwards",
     Code.STALE: "If the older values are what you want",
     Code.ALREADY_LOADED: "If both are meant",
     Code.CODE_CHANGED: "If it still reads the same records and writes to the same place",

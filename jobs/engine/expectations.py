@@ -1,11 +1,12 @@
 """Holds a step whose input has fewer records than it expects, before anything is written."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Case, When
 
 from jobs.definition.graph import BEFORE_JOB, COMPLETED
 from jobs.definition.steps import Step
@@ -23,11 +24,22 @@ RECORDS_AT_ONCE = 2_000
 
 def check_ahead(attempt: Attempt) -> None:
     """An earlier step or a listener may well empty the table, so a launch's file is counted before any runs."""
+    if step := step_ahead(attempt, lambda step: bool(step.expect)):
+        _check_launch_files(attempt, step)
+
+
+def step_ahead(attempt: Attempt, is_wanted: Callable[[Step], bool]) -> Step | None:
+    """As a run begins: the first such step, if every run comes to it and something else runs before it."""
     row, graph = attempt.row, attempt.row.execution.graph
-    if _is_beginning(row) and row.name == (BEFORE_JOB if BEFORE_JOB in graph.hooks else graph.start):
-        step = _next_expecting(attempt)
-        if step and (step.name != row.name or attempt.listener("before_step")):
-            _check_launch_files(attempt, step)
+    if not _is_beginning(row) or row.name != (BEFORE_JOB if BEFORE_JOB in graph.hooks else graph.start):
+        return None
+    for vertex in graph.steps:
+        step = attempt.blueprint.steps.get(vertex.name)
+        if step and is_wanted(step):
+            return step if step.name != row.name or attempt.listener("before_step") else None
+        if any(edge.on != COMPLETED for edge in vertex.edges):
+            break
+    return None
 
 
 def check(attempt: Attempt) -> None:
@@ -115,33 +127,26 @@ def _check_launch_files(attempt: Attempt, step: Step) -> None:
     tally.hold_if_short()
 
 
-def _next_expecting(attempt: Attempt) -> Step | None:
-    """The first step with an expectation, if every run comes to it."""
-    for vertex in attempt.row.execution.graph.steps:
-        step = attempt.blueprint.steps.get(vertex.name)
-        if step and step.expect:
-            return step
-        if any(edge.on != COMPLETED for edge in vertex.edges):
-            break
-    return None
-
-
 def _needed(execution: JobExecution, step: Step) -> tuple[int, str]:
     if step.expect is None or step.name in execution.waived_expectations:
         return 0, ""
-    last = _last_good(execution, step.name) if step.expect.share else None
+    family = execution.instance.family
+    last = last_good(execution.job_name, family, step.name, having="read") if step.expect.share else None
     share = math.ceil(round(step.expect.share * last["read"], 6)) if last else 0
     if last and share > step.expect.at_least:
         return share, f" ({step.expect.share * 100:g}% of the {last['read']:,} that #{last['execution']} read)"
     return step.expect.at_least, ""
 
 
-def _last_good(execution: JobExecution, step: str) -> Mapping[str, Any] | None:
-    """A run with the same other parameters, such as the same supplier, is the better measure."""
-    runs = JobExecution.objects.filter(job_name=execution.job_name, series=0, status=Status.COMPLETED)
+def last_good(job_name: str, family: str, step: str, *, having: str) -> Mapping[str, Any] | None:
+    """Its `execution` and the field `having` of its step.
+
+    A run with the same other parameters, such as the same supplier, is the better measure.
+    """
+    runs = JobExecution.objects.filter(job_name=job_name, series=0, status=Status.COMPLETED)
     steps = StepExecution.objects.filter(
         execution__in=runs.order_by("-id")[:RUNS_CONSIDERED], name=step, parent=None, status=Status.COMPLETED
-    )
-    rows = list(steps.order_by("-execution").values("read", "execution", "execution__instance__family"))
-    alike = (row for row in rows if row["execution__instance__family"] == execution.instance.family)
-    return next(alike, rows[0] if rows else None)
+    ).filter(**{f"{having}__isnull": False})
+    alike_first = Case(When(execution__instance__family=family, then=0), default=1)
+    found: Mapping[str, Any] | None = steps.order_by(alike_first, "-execution").values("execution", having).first()
+    return found

@@ -2,7 +2,7 @@
 
 from jobs.definition.errors import DefinitionError
 from jobs.definition.steps import StepKind
-from jobs.engine import continuity
+from jobs.engine import columns, continuity, readings
 from jobs.engine.advance import UNCLAIMED
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.pipeline import open_pipeline
@@ -23,6 +23,7 @@ def fan_out(attempt: Attempt) -> None:
         state = attempt.runtime.state()
         if first := planned[0] if planned else row.partitions.order_by("partition_number").first():
             state["spec"] = continuity.bind_plan(attempt, first)
+        columns.check_partitions(attempt, planned or row.partitions.filter(status=Status.WAITING, read=0))
         whole_chunks = attempt.step.skip and attempt.step.skip.whole_chunk
         state["partition_skips"] = row.skipped_chunks if whole_chunks else row.skipped
     for partition in planned:
@@ -49,7 +50,7 @@ def join(attempt: Attempt) -> None:
                 )
                 pipeline.writer.finish()
         attempt.runtime.partition = None
-        attempt.complete()
+        attempt.complete(columns=readings.steady_columns(attempt.row))
 
 
 def first_partition(attempt: Attempt) -> StepExecution | None:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from jobs.definition import registry
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, expectations, partitions, turns
+from jobs.engine import arguments, columns, expectations, partitions, turns
 from jobs.engine.advance import requeue
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.loop import run_chunks
@@ -112,6 +112,7 @@ class Runner:
         self._keeper.timeout, self._retries.policy = step.timeout, step.retry
         with timezone.override(attempt.blueprint.time_zone):
             expectations.check_ahead(attempt)
+            columns.check_ahead(attempt)
             if not (row.fanned_out or turns.take_turn(attempt)):
                 return
             if attempt.has_listeners and not row.fanned_out and (before_step := attempt.listener("before_step")):

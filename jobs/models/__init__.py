@@ -5,7 +5,7 @@ from jobs.models.api import Answer, ApiToken
 from jobs.models.audit import AuditEntry
 from jobs.models.executions import JobExecution, JobInstance, LogLine
 from jobs.models.failures import Failure
-from jobs.models.files import FileCopy, LoadedFile, Output, OutputPart, RecordLayout, StoredFile
+from jobs.models.files import FileCopy, FileReading, LoadedFile, Output, OutputPart, RecordLayout, StoredFile
 from jobs.models.processes import Process
 from jobs.models.schedules import Firing, StoredSchedule, StoredTrigger, WatchedFile
 from jobs.models.skips import SkipCause, SkippedRecord
@@ -21,6 +21,7 @@ __all__ = [
     "Delivery",
     "Failure",
     "FileCopy",
+    "FileReading",
     "Firing",
     "JobExecution",
     "JobInstance",

@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models.functions import Now
 
 from jobs.models.executions import JobExecution, JobInstance
-from jobs.models.text import AnyTextField
+from jobs.models.text import AnyTextField, RecordField
 
 
 class StoredFile(models.Model):
@@ -112,3 +112,25 @@ class RecordLayout(models.Model):
 
     def __str__(self) -> str:
         return ", ".join(self.fields)
+
+
+class FileReading(models.Model):
+    """How a step has read one file, or one sheet of it, over all its attempts."""
+
+    instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="file_readings", db_index=False)
+    step = models.CharField(max_length=200)
+    partition_number = models.PositiveIntegerField()
+    number = models.PositiveIntegerField(help_text="The file's place among those of its reader.")
+    sheet = AnyTextField(blank=True)
+    report = RecordField(help_text="The reader's FileReport.")
+
+    class Meta:
+        default_permissions = ()
+        constraints = (
+            models.UniqueConstraint(
+                fields=["instance", "step", "partition_number", "number", "sheet"], name="batch_one_reading_per_file"
+            ),
+        )
+
+    def __str__(self) -> str:
+        return str(self.report["name"])

@@ -112,6 +112,7 @@ class StepExecution(models.Model):
     progress = models.FloatField(null=True, blank=True)
     source = AnyTextField(blank=True, help_text="The file at the checkpoint.")
     next_line = models.BigIntegerField(null=True, blank=True)
+    columns = models.JSONField(null=True, blank=True, help_text="Once completed, the fields that all its files filled.")
 
     queued_at = models.DateTimeField(db_default=Now())
     sent_at = models.DateTimeField(null=True, blank=True)

@@ -24,7 +24,8 @@ LATER_RUNS = JobExecution.objects.filter(
     series=0,
     status=Status.COMPLETED,
 )
-OVERTAKER = Case(When(conflict=Code.SHORT_INPUT, step__updates=True, then=LATER_RUNS.order_by("id").values("id")[:1]))
+POOR_INPUT = (Code.SHORT_INPUT, Code.MISSING_COLUMN, Code.ALL_BAD)
+OVERTAKER = Case(When(conflict__in=POOR_INPUT, step__updates=True, then=LATER_RUNS.order_by("id").values("id")[:1]))
 """For a held run, the first later one that differs only in its files and has completed.
 
 The step has to be one that updates rows: records that were to be appended are still missing.

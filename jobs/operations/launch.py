@@ -25,7 +25,7 @@ from jobs.operations.restart.resuming import rerun_later_runs, restart_with
 
 @dataclass(frozen=True, slots=True)
 class Unattended:
-    """A launch by a schedule or a trigger. Nobody is there to ask, so one that is stale starts, and is held."""
+    """A launch by a schedule or a trigger. Nobody is there to ask, so one that is stale or lacks a column is held."""
 
     due_at: datetime | None
     is_delivery: bool = False
@@ -54,7 +54,7 @@ class Launch:
         if not (self.new or self.firing):
             yield from state.of_defaults(self.job, self.given, stored)
         settled: set[Code] = {Code.ALREADY_LOADED} if self.repeats(stored) else set()
-        settled |= {Code.STALE} if self.firing else set()
+        settled |= {Code.STALE, Code.MISSING_COLUMN} if self.firing else set()
         found = admission.for_launch(self.job, stored, openings, is_new_data=self.new)
         yield from (conflict for conflict in found if conflict.code not in settled)
 

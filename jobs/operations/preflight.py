@@ -1,6 +1,6 @@
 """Looks at the start of a launch's files, so that one which cannot be read is refused before anything is made."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +18,7 @@ from jobs.engine.errors import StepError
 from jobs.engine.rehearsal import plan_of, rehearse
 from jobs.operations.refusals import BadParameters
 from jobs.readers.base import Batch
+from jobs.readers.report import FileReport
 
 MOST_FILES_CHECKED = 50
 
@@ -29,6 +30,7 @@ class Opening:
     step: str
     batch: Batch
     appends: bool
+    reports: Sequence[FileReport]
 
 
 def read_openings(job: Blueprint, stored: Mapping[str, Any]) -> list[Opening]:
@@ -45,7 +47,7 @@ def read_openings(job: Blueprint, stored: Mapping[str, Any]) -> list[Opening]:
                 rehearse(job, step, values, context=starting_context(job, step), partition=partition) as pipeline,
             ):
                 if batch := Feed(pipeline.reader).take(doubles.FIRST_RECORDS):
-                    openings.append(Opening(step.name, batch, pipeline.writer.appends))
+                    openings.append(Opening(step.name, batch, pipeline.writer.appends, pipeline.reader.reports()))
     return openings
 
 

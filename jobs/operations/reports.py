@@ -15,6 +15,9 @@ from jobs.engine.resumption import last_attempts
 from jobs.models import Failure, JobExecution, Output, SkipCause, Status, StepExecution
 from jobs.models.steps import COUNTS
 from jobs.operations.access import Actor, Permission
+from jobs.operations.readings import HowRead, readings_of
+
+FILES_SHOWN = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +76,14 @@ class Report:
     def explain(self, failure: Failure) -> str:
         return str(failure) if self.may_see_records else f"{failure.cause}. {failure.advice}".strip()
 
+    def files(self, limit: int | None = FILES_SHOWN) -> tuple[list[HowRead], int]:
+        """How the first of its files were read, and how many more there are."""
+        rows = readings_of(self.execution)
+        first = [HowRead.of(row, may_see_records=self.may_see_records) for row in rows[:limit]]
+        return first, rows.count() - len(first) if len(first) == limit else 0
+
     def document(self) -> dict[str, Any]:
-        execution = self.execution
+        execution, (files, more_files) = self.execution, self.files()
         return {
             **summary_of(execution, self.steps),
             "summary": self.headline,
@@ -85,6 +94,8 @@ class Report:
                 {"name": output.name, "size": output.file.size, "out_of_date": output.out_of_date}
                 for output in self.outputs
             ],
+            "files": [each.document() for each in files],
+            "more_files": more_files,
         }
 
     def _failure_document(self, failure: Failure) -> dict[str, Any]:

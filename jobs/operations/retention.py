@@ -24,6 +24,7 @@ from jobs.models import (
     AuditEntry,
     ChunkEntry,
     FileCopy,
+    FileReading,
     Firing,
     JobExecution,
     JobInstance,
@@ -170,7 +171,7 @@ def _prune_instances(candidates: set[int], cutoff: datetime) -> int | None:
         return None
     _remember(instances)
     outputs = list(Output.objects.filter(instance__in=instances).values_list("file", flat=True))
-    for model in (FileCopy, Output, OutputPart, Receipt, SkipCause):
+    for model in (FileCopy, FileReading, Output, OutputPart, Receipt, SkipCause):
         model.objects.filter(instance__in=instances).delete()
     StoredFile.objects.filter(pk__in=outputs).delete()
     JobExecution.objects.filter(pk__in=executions).only("id").delete()

@@ -8,6 +8,7 @@ from jobs.readers.json import JsonLinesReader, JsonReader
 from jobs.readers.layouts import Delimited, FixedWidth, Regex
 from jobs.readers.line_records import FixedWidthReader, LineReader, RegexReader
 from jobs.readers.query import QueryReader
+from jobs.readers.report import FileReport
 from jobs.readers.sql import SqlReader
 from jobs.readers.xml import XmlReader
 from jobs.records import Column
@@ -19,6 +20,7 @@ __all__ = [
     "CsvReader",
     "Delimited",
     "ExcelReader",
+    "FileReport",
     "FixedWidth",
     "FixedWidthReader",
     "JsonLinesReader",

@@ -1,13 +1,14 @@
 """What the engine asks of a reader."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from jobs.definition.errors import JobError
 from jobs.definition.files import InputFile
 from jobs.definition.runtime import Setting, Skipped
+from jobs.readers.report import FileReport
 
 TIMES = "query times"
 """In a description: date-times. One that differs between two builds of the reader comes from the clock."""
@@ -34,6 +35,8 @@ class Batch:
     """Gives the text of the record at an index, by field, as it was read. It is called for skips and failures."""
     keys: Callable[[int], str] | None = None
     """Names the record at an index the same way in every attempt. Needed only if its position may shift."""
+    all_bad: bool = False
+    """True if these are the first records of a file in which not one can be read."""
 
 
 class Reader(ABC):
@@ -78,6 +81,14 @@ class Reader(ABC):
         The reader is open at the step's last checkpoint.
         """
         raise JobError(f"{type(self).__name__} cannot replay skipped records. Give it a revive() method.")
+
+    def reports(self) -> Sequence[FileReport]:
+        """How it has read its files, as far as that is new since the last call. A later report replaces an earlier."""
+        return ()
+
+    def look_ahead(self) -> Iterable[FileReport]:
+        """Right after `open`: the columns of each file that it has yet to begin."""
+        return ()
 
     def close(self) -> None:  # noqa: B027
         """Let go of files and connections. Called however the step ends, even if `open` failed."""

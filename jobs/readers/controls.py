@@ -7,11 +7,13 @@ from functools import partial, reduce
 from typing import Any, Literal
 
 from jobs.definition.errors import BadFile, BadRecord, DefinitionError
-from jobs.definition.files import InputFile, ReadOptions
+from jobs.definition.files import InputFile
+from jobs.definition.read_options import ReadOptions
 from jobs.definition.runtime import Setting
 from jobs.readers.cursor import Rows
-from jobs.readers.files import FileReader, Files, Reading
+from jobs.readers.files import FileReader, Files
 from jobs.readers.layouts import Layout
+from jobs.readers.reading import CursorMaker, Reading
 from jobs.readers.text import LineCursor
 from jobs.records.conversion import convert
 from jobs.records.kinds import Custom
@@ -68,7 +70,7 @@ class ControlledReader(FileReader):
     def reading(self, index: int, saved: Any) -> Reading:
         if not self.controls:
             return super().reading(index, saved)
-        reading = ControlledReading(self, self.input_files[index], self._setting, saved, self.controls)
+        reading = ControlledReading(self.cursor, self.input_files[index], self._setting, saved, self.controls)
         try:
             self.header = reading.record("header") if "header" in self.controls else None
         except BaseException:
@@ -83,9 +85,9 @@ class ControlledReading(Reading):
     cursor: LineCursor
 
     def __init__(
-        self, reader: FileReader, file: InputFile, setting: Setting, saved: Any, controls: Mapping[str, Control]
+        self, cursor: CursorMaker, file: InputFile, setting: Setting, saved: Any, controls: Mapping[str, Control]
     ) -> None:
-        super().__init__(reader, file, setting, saved)
+        super().__init__(cursor, file, setting, saved)
         self.controls = controls
         summed = {name: "0" for control in controls.values() for name in control.totals.values()}
         self.tally: dict[str, Any] = (
@@ -113,7 +115,7 @@ class ControlledReading(Reading):
             raise BadFile(self.cursor.name, problem, line=line, cause=f"Missing {role}")
         schema = control.layout.schema
         try:
-            cells = control.layout.split(text, self.cursor.lines.text.encoding)
+            cells = control.layout.split(text, self.cursor.options)
         except BadRecord as error:
             record = error
         else:

@@ -1,30 +1,47 @@
 """Excel workbooks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Unpack
 
-from jobs.definition.errors import BadFile
-from jobs.definition.files import ReadOptions
-from jobs.readers.cursor import Cursor, Row, Rows
-from jobs.readers.files import FileReader, Files, Options
-from jobs.readers.header import SEARCH, Heading, choose_header, fit, listing, match_header, wanted_header
+from jobs.definition.errors import BadFile, BadRecord
+from jobs.readers.cursor import Account, Cursor, Row, Rows
+from jobs.readers.files import FileReader, Files, Options, fixed_options
+from jobs.readers.header import Header, TopRow, fit, wanted_header
+from jobs.readers.header_search import SEARCH, best_fitting, find_header
 from jobs.readers.layouts import pick
+from jobs.readers.report import FileReport
 from jobs.readers.source import Source
-from jobs.readers.workbook import Workbook
+from jobs.readers.workbook import NO_RESULT, Workbook
+from jobs.records.fields import Field
+from jobs.records.kinds import Text
+from jobs.records.numbers import Whole
 from jobs.records.schema import Schema
-from jobs.records.text import quoted, text_of
+from jobs.records.text import listing, quoted, text_of
 
 ALL = "*"
+LARGEST_EXACT = 2**53
+ROUNDED = "#ROUNDED! "
+FAULTS = {
+    NO_RESULT: ("is a formula with no saved result", "Open the workbook in a spreadsheet, and save it."),
+    ROUNDED: ("has more digits than a number cell keeps", "Enter it as text."),
+}
+"""How the text of a cell whose value is not known starts. It stays so in a skipped record until that is corrected."""
 
 
 class ExcelReader(FileReader):
     """`sheet` is a name, several names, or "*" for all. Without it, the one sheet that has the columns is read."""
 
     def __init__(
-        self, file: Files, record: type = dict, *, sheet: str | Sequence[str] = (), **options: Unpack[Options]
+        self,
+        file: Files,
+        record: type = dict,
+        *,
+        sheet: str | Sequence[str] = (),
+        header_line: int | None = None,
+        **options: Unpack[Options],
     ) -> None:
-        super().__init__(file, record, ReadOptions(**options))
+        super().__init__(file, record, fixed_options(options, header_line=header_line))
         self.sheets = [sheet] if isinstance(sheet, str) else list(sheet)
         self._workbook: Workbook | None = None
 
@@ -53,6 +70,7 @@ class ExcelCursor(Cursor[list[Any]]):
         self.workbook = workbook
         self.sheets = self._named(chosen) if chosen else [self._the_only_one()]
         self.has_header = False
+        self.accounts = []
         self._enter(0)
 
     def take(self, size: int) -> Rows:
@@ -62,6 +80,7 @@ class ExcelCursor(Cursor[list[Any]]):
             self.finished = self.finished and not more_sheets
             if rows.lines or not more_sheets:
                 break
+            self.close_account()
             self._enter(self.sheet + 1)
         if not self.has_header:
             raise self.source.empty(wanted_header(self.schema))
@@ -71,21 +90,48 @@ class ExcelCursor(Cursor[list[Any]]):
         for row in self.rows:
             self.line += 1
             texts = [cell for cell in row if type(cell) is str]
-            if len(texts) < len(row) or "".join(texts).strip():
-                return self.line, row, sum(map(len, texts)) + 8 * len(row)
+            self.text = " ".join(texts)
+            if len(texts) < len(row) or self.text.strip():
+                return self.line, row, len(self.text) + 8 * len(row)
+            self.account.passed["blank"] += 1
         return None
 
     def split(self, raw: list[Any]) -> Row:
-        return self.sheet_schema, [
-            value if value is None or (type(value) is str and not field.kind.is_json) else field.cell(_as_shown(value))
-            for field, value in zip(self.sheet_schema.fields, pick(self.places, raw), strict=True)
-        ]
+        if self.header.may_recur_in(self.text):
+            self.header.refuse_header(_texts(raw), self.line)
+        if self.header.vacant:
+            self.header.refuse_stray_value(_texts(raw))
+        row = self._row(raw)
+        if NO_RESULT in self.text or self._has_rounded:
+            _refuse_unknown_values(row)
+        return row
+
+    def fields_of_unsplit(self, raw: list[Any]) -> Mapping[str, str]:
+        stray = {f"column_{at + 1}": text for at in self.header.vacant if (text := _texts(raw)[at]).strip()}
+        return self.fields_of(self._row(raw)) | stray
+
+    def row_of(self, fields: Mapping[str, str]) -> Row:
+        """What made a row bad does so again until it is corrected."""
+        _refuse_unknown_values(row := super().row_of(fields))
+        if len(fields) > 1 and self.account.report.columns == {name: text.strip() for name, text in fields.items()}:
+            raise BadRecord("The line repeats the header.", cause="Repeated header")
+        return row
+
+    def close_account(self) -> None:
+        self.account.close(self.line)
+
+    def all_columns(self) -> Iterator[FileReport]:
+        yield self.account.report
+        for index in range(1, len(self.sheets)):
+            self._enter(index)
+            yield self.account.report
 
     def position(self) -> Any:
         return [self.sheet, self.line]
 
     def seek(self, position: Any) -> None:
         sheet, line = position
+        self.accounts = []
         self._enter(sheet)
         self._skip_to(line)
 
@@ -95,23 +141,43 @@ class ExcelCursor(Cursor[list[Any]]):
     def _enter(self, index: int) -> None:
         self.sheet, name = index, self.sheets[index]
         self.name = f"{self.source.name}, sheet {quoted(name)}" if len(self.sheets) > 1 else self.source.name
-        heading = self._heading(name)
+        self.accounts.append(Account(FileReport(self.source.name, sheet=name)))
         self.rows, self.line = self.workbook.rows(name), 0
         self.height = self.workbook.height(name)
-        if heading:
-            cure = ", or set the file's sheet option" if len(self.workbook.sheet_names) > 1 else ""
-            self.sheet_schema, self.places = match_header(self.name, self.schema, heading, cure)
-            self.has_header = True
-            self._skip_to(heading.line)
+        if not (top := self._top_rows(name)):
+            return
+        cure = ", or set the file's sheet option" if len(self.workbook.sheet_names) > 1 else ""
+        self.header: Header = find_header(self.name, self.schema, top, self.source.options.header_line, lambda _: cure)
+        self.header.describe(self.account.report)
+        self.has_header = True
+        self._skip_to(self.header.row.line)
+        titles = [row for row in top if row.line < self.line]
+        for title in titles:
+            self.account.add_title(title.line, ", ".join(title.filled))
+        self.account.passed.update(header=1, blank=self.line - 1 - len(titles))
+
+    def _row(self, raw: list[Any]) -> Row:
+        schema, self._has_rounded = self.header.schema, False
+        return schema, [
+            value if value is None or (type(value) is str and not field.kind.is_json) else self._cell(field, value)
+            for field, value in zip(schema.fields, pick(self.header.places, raw), strict=True)
+        ]
+
+    def _cell(self, field: Field, value: Any) -> str | None:
+        if type(value) is float and abs(value) >= LARGEST_EXACT and isinstance(field.kind, Text | Whole):
+            self._has_rounded = True
+            return f"{ROUNDED}{value:.0f}"
+        return value if value == NO_RESULT else field.cell(_as_shown(value))
 
     def _skip_to(self, line: int) -> None:
         for _ in islice(self.rows, line - self.line):
             self.line += 1
 
-    def _heading(self, name: str) -> Heading | None:
-        rows = enumerate(self.workbook.rows(name), 1)
-        headings = (Heading(line, [text_of(_as_shown(cell)) for cell in row]) for line, row in rows)
-        return choose_header(self.schema, islice((each for each in headings if each.filled), SEARCH))
+    def _top_rows(self, name: str) -> list[TopRow]:
+        if name not in self.workbook.tops:
+            rows = (TopRow(line, _texts(row)) for line, row in enumerate(self.workbook.rows(name), 1))
+            self.workbook.tops[name] = list(islice((row for row in rows if row.filled), SEARCH))
+        return self.workbook.tops[name]
 
     def _named(self, chosen: Sequence[str]) -> list[str]:
         if list(chosen) == [ALL]:
@@ -126,10 +192,14 @@ class ExcelCursor(Cursor[list[Any]]):
         return [names[name.strip().casefold()] for name in chosen]
 
     def _the_only_one(self) -> str:
-        headings = {name: heading for name in self.workbook.visible_sheets() if (heading := self._heading(name))}
-        if not headings:
-            raise self.source.empty(wanted_header(self.schema))
-        fits = {name: fit(self.schema, heading) if self.schema else (True, 0) for name, heading in headings.items()}
+        schema, tops = self.schema, {name: self._top_rows(name) for name in self.workbook.visible_sheets()}
+        fits = {
+            name: fit(schema, top[best_fitting(schema, top)].cells) if schema else (True, 0)
+            for name, top in tops.items()
+            if top
+        }
+        if not fits:
+            raise self.source.empty(wanted_header(schema))
         if len(fitting := [name for name, (whole, _) in fits.items() if whole]) > 1:
             problem = (
                 f"The sheets {listing(fitting)} all have the columns. "
@@ -139,8 +209,24 @@ class ExcelCursor(Cursor[list[Any]]):
         return max(fits, key=fits.__getitem__)
 
 
+def _refuse_unknown_values(row: Row) -> None:
+    for field, cell in zip(row[0].fields, row[1], strict=True):
+        for start, (problem, cure) in FAULTS.items():
+            if cell and cell.startswith(start):
+                raise BadRecord(f"{field.name} {problem}. {cure}", field=field.name, cause=f"{field.name} {problem}")
+
+
+def _texts(row: list[Any]) -> list[str]:
+    return [cell if type(cell) is str else text_of(_as_shown(cell)) for cell in row]
+
+
 def _as_shown(cell: Any) -> Any:
-    """Excel stores every number as a float, and shows 15 digits of it. An error is its text, such as #N/A."""
-    if type(cell) is float:
-        return int(cell) if cell.is_integer() and abs(cell) < 1e15 else float(f"{cell:.15g}")
-    return cell if type(cell) is str else getattr(cell, "value", cell)
+    """Every number is stored as a float. Past 15 digits, a fraction has only the noise of arithmetic.
+
+    An error is its text, such as #N/A.
+    """
+    if type(cell) is not float:
+        return cell if type(cell) is str else getattr(cell, "value", cell)
+    if abs(cell) < 1e13 and not cell.is_integer():
+        cell = float(f"{cell:.15g}")
+    return int(cell) if cell.is_integer() and abs(cell) < LARGEST_EXACT else cell

@@ -1,31 +1,25 @@
 """What all file readers share: several files, checkpoints, progress, conversion and replay."""
 
 from abc import abstractmethod
-from bisect import bisect_left
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypedDict
 
-from jobs.definition.errors import BadFile, BadRecord, DefinitionError, JobError
-from jobs.definition.files import InputFile, ReadOptions
+from jobs.definition.errors import BadFile, DefinitionError, JobError
+from jobs.definition.files import InputFile
+from jobs.definition.read_options import ReadOptions
 from jobs.definition.runtime import OutputFile, Setting, Skipped
 from jobs.readers.base import Batch, Reader
-from jobs.readers.cursor import Cursor, Row, Rows, Unsplit
+from jobs.readers.cursor import Cursor
+from jobs.readers.reading import Reading
+from jobs.readers.report import FileReport
 from jobs.readers.source import Source
-from jobs.readers.survey import Survey
-from jobs.records import WHOLE_TEXT
-from jobs.records.conversion import UnclearRecord, convert
-from jobs.records.fields import Field
-from jobs.records.kinds import Notation
-from jobs.records.schema import Schema, schema_of
+from jobs.records.schema import schema_of
 
 Files = InputFile | OutputFile | Iterable[InputFile | OutputFile]
 
-PROBE = 100
-"""If none of a file's first records splits, the file is at fault and not the records."""
-LONGEST_BAD_RUN = 10_000
 RECORDS_REREAD = 1_000
 
 
@@ -33,8 +27,20 @@ class Options(TypedDict, total=False):
     """What a job may fix for a file in any format. The operator's option of the same name overrides it."""
 
     encoding: str
-    date_order: Literal["DMY", "MDY"]
+    date_order: Literal["DMY", "MDY", "YMD"]
     decimal_mark: Literal[".", ","]
+    century: int
+    date_serials: Literal[1900, 1904]
+    empty_values: str | Sequence[str]
+
+
+class QuotingOptions(Options, total=False):
+    quote: str
+    escape: str
+
+
+def fixed_options(keywords: Mapping[str, Any], **more: Any) -> ReadOptions:
+    return ReadOptions(**keywords, **more)
 
 
 class FileReader(Reader):
@@ -46,12 +52,13 @@ class FileReader(Reader):
         self.reads_ahead = not (self.schema and self.schema.runs_job_code)
         self._reading: Reading | None = None
         self._rereading: Rereading | None = None
+        self._reports: dict[tuple[int, str], FileReport] = {}
 
     @abstractmethod
     def cursor(self, source: Source) -> Cursor[Any]: ...
 
-    def reading(self, index: int, saved: Any) -> "Reading":
-        return Reading(self, self.input_files[index], self._setting, saved)
+    def reading(self, index: int, saved: Any) -> Reading:
+        return Reading(self.cursor, self.input_files[index], self._setting, saved)
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
         self._setting = setting
@@ -59,7 +66,9 @@ class FileReader(Reader):
 
     def read(self, size: int) -> Batch | None:
         while self._reading:
-            if batch := self._reading.read(size):
+            batch = self._reading.read(size)
+            self._collect_reports(self._reading)
+            if batch:
                 batch.checkpoint["file"] = self._index
                 batch.progress = (self._size_before + (batch.progress or 0) * self._weight(self._index)) / self._size
                 return batch
@@ -82,6 +91,17 @@ class FileReader(Reader):
                 revived = reading.revive([skipped[at] for at in positions], self._reread)
                 records.update(zip(positions, revived, strict=True))
         return [records[position] for position in range(len(skipped))]
+
+    def reports(self) -> Sequence[FileReport]:
+        reports, self._reports = self._reports, {}
+        return list(reports.values())
+
+    def look_ahead(self) -> Iterator[FileReport]:
+        """A file that cannot be opened fails the step when its turn comes."""
+        first = self._index + (self._reading is not None and not self._reading.at_start)
+        for index in range(first, len(self.input_files)):
+            with suppress(BadFile), closing(Reading(self.cursor, self.input_files[index], self._setting, None)) as each:
+                yield from (replace(report, number=index) for report in each.all_columns())
 
     def close(self) -> None:
         if self._reading:
@@ -110,6 +130,11 @@ class FileReader(Reader):
         self._index: int = index
         if self.input_files:
             self._reading = self.reading(index, saved)
+            self._collect_reports(self._reading)
+
+    def _collect_reports(self, reading: Reading) -> None:
+        for report in reading.new_reports():
+            self._reports[self._index, report.sheet] = replace(report, number=self._index)
 
     def _weight(self, index: int) -> int:
         return self.input_files[index].size or 1
@@ -162,119 +187,6 @@ class Rereading:
 
     def _split(self, reader: FileReader, setting: Setting) -> Generator[tuple[int, Callable[[int], dict[str, str]]]]:
         for file in reader.input_files:
-            with closing(Reading(reader, file, setting, None)) as reading:
+            with closing(Reading(reader.cursor, file, setting, None)) as reading:
                 while (rows := reading.take(RECORDS_REREAD)).lines:
                     yield len(rows.lines), partial(reading.fields, rows)
-
-
-class Reading:
-    """One file, open."""
-
-    def __init__(self, reader: FileReader, file: InputFile, setting: Setting, saved: Any) -> None:
-        self.time_zone = setting.time_zone
-        self.progress = 0.0
-        self.options = file.options
-        with ExitStack() as stack:
-
-            def start() -> Cursor[Any]:
-                return reader.cursor(Source(file, self.options, self._closing))
-
-            self._closing, self._start, self._at_start = stack, start, not saved
-            self.cursor = start()
-            self.survey = Survey(start, dict(saved["inferred"]) if saved else {})
-            if saved:
-                self.cursor.seek(saved["position"])
-            elif self.cursor.cure:
-                self._probe(start())
-            self._closing = stack.pop_all()
-
-    def read(self, size: int) -> Batch | None:
-        rows = self.take(size)
-        if not rows.lines:
-            return None
-        records = self.convert(rows)
-        if UnclearRecord in map(type, records):
-            index, error = next((at, each) for at, each in enumerate(records) if type(each) is UnclearRecord)
-            raise BadFile(self.cursor.name, error.remedy, line=rows.lines[index], cause=error.cause)
-        if self._at_start and isinstance(records[0], BadRecord) and records[0].field:
-            self._refuse_a_wholly_bad_column(records[0], rows.lines[0])
-        self._at_start = False
-        self.progress = 1.0 if self.cursor.finished else max(self.progress, self.cursor.progress())
-        return Batch(
-            records,
-            self.checkpoint(),
-            progress=self.progress,
-            source=self.cursor.name,
-            lines=rows.lines,
-            next_line=self.cursor.next_line() or rows.lines[-1] + 1,
-            fields=partial(self.fields, rows),
-        )
-
-    def take(self, size: int) -> Rows:
-        return self.cursor.take(size)
-
-    def checkpoint(self) -> dict[str, Any]:
-        return {"position": self.cursor.position(), "inferred": dict(self.survey.answers)}
-
-    def convert(self, rows: Rows) -> list[Any]:
-        converted = [convert(schema, columns, partial(self.notation, schema)) for schema, _, columns in rows.tables]
-        if len(converted) == 1 and not rows.unsplit:
-            return converted[0]
-        records: list[Any] = [None] * len(rows.lines)
-        for table, values in zip(rows.tables, converted, strict=True):
-            for index, value in zip(table.indexes, values, strict=True):
-                records[index] = value
-        for index, unsplit in rows.unsplit.items():
-            records[index] = unsplit.error
-        return records
-
-    def notation(self, schema: Schema, field: Field) -> Notation:
-        return Notation(self.time_zone, self.options, partial(self.survey.answer, schema, field), self.cursor.mixed)
-
-    def revive(self, skipped: Sequence[Skipped], reread: Callable[[Skipped], Mapping[str, str]]) -> list[Any]:
-        return self.convert(Rows.of(range(len(skipped)), (self._row_of(each, reread) for each in skipped)))
-
-    def close(self) -> None:
-        self._closing.close()
-
-    def _row_of(self, skipped: Skipped, reread: Callable[[Skipped], Mapping[str, str]]) -> Row | Unsplit:
-        fields = skipped.corrected
-        try:
-            if list(fields) == [WHOLE_TEXT]:
-                return self.cursor.split_text(fields[WHOLE_TEXT])
-            row = self.cursor.row_of(fields)
-            if None in row[1] and WHOLE_TEXT not in skipped.fields:
-                return self.cursor.row_of({**reread(skipped), **fields})
-            return row
-        except BadRecord as error:
-            return Unsplit("", error)
-
-    def fields(self, rows: Rows, index: int) -> dict[str, str]:
-        for schema, indexes, columns in rows.tables:
-            if (at := bisect_left(indexes, index)) < len(indexes) and indexes[at] == index:
-                return self.cursor.fields_of((schema, [cells[at] for cells in columns]))
-        return {WHOLE_TEXT: rows.unsplit[index].text}
-
-    def _probe(self, cursor: Cursor[Any]) -> None:
-        rows = cursor.take(PROBE)
-        if rows.tables or not rows.unsplit:
-            return
-        count, error = len(rows.lines), rows.unsplit[0].error
-        if count >= 3 or error.field:
-            which = "The only record cannot" if count == 1 else f"None of the first {count} records can"
-            problem = f"{which} be read. {error} {cursor.cure}"
-            raise BadFile(cursor.name, problem, line=rows.lines[0], cause=error.cause)
-
-    def _refuse_a_wholly_bad_column(self, first: BadRecord, line: int) -> None:
-        """A column in a style that cannot be read, such as two-digit years, is the fault of the file."""
-        cursor, count = self._start(), 0
-        while count < LONGEST_BAD_RUN and (rows := cursor.take(PROBE)).lines:
-            if not all(isinstance(each, BadRecord) and each.cause == first.cause for each in self.convert(rows)):
-                return
-            count += len(rows.lines)
-        if count >= PROBE:
-            problem = (
-                f"{first} So it is with {'all' if cursor.finished else 'the first'} {count:,} records. "
-                f"Save the file again with {first.field} in a form that the job reads."
-            )
-            raise BadFile(cursor.name, problem, line=line, cause=first.cause)

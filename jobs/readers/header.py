@@ -1,86 +1,130 @@
-"""Finding the row that names the columns, and matching it to a record's fields."""
+"""The row that names a table's columns, matched to a record's fields."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from jobs.definition.errors import BadFile
+from jobs.definition.errors import BadFile, BadRecord
 from jobs.readers import limits
+from jobs.readers.report import FileReport
 from jobs.records.fields import positions
 from jobs.records.schema import Schema, schema_of_names
-from jobs.records.text import quoted
-
-SEARCH = 100
-"""The header is among this many rows at the top."""
+from jobs.records.text import listing, quoted
 
 
-@dataclass(frozen=True, slots=True)
-class Heading:
-    """A row that may be the header."""
+@dataclass(frozen=True)
+class TopRow:
+    """A row near the top of a table, which may be a title, the header or a record."""
 
     line: int
-    names: Sequence[str]
-    delimiter: str = ""
+    cells: Sequence[str]
     height: int = 1
 
-    @property
+    @cached_property
     def filled(self) -> list[str]:
-        return [name.strip() for name in self.names if name.strip()]
+        return list(filter(None, map(str.strip, self.cells)))
 
-
-def listing(names: Iterable[str]) -> str:
-    names = list(names)
-    more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
-    return ", ".join(quoted(name, 40) for name in names[:20]) + more
+    def has_value(self, place: int) -> bool:
+        return place < len(self.cells) and bool(self.cells[place].strip())
 
 
 def wanted_header(schema: Schema | None) -> str:
     return f"a header with the columns {listing(field.column for field in schema.fields)}" if schema else "a header"
 
 
-def fit(schema: Schema, heading: Heading) -> tuple[bool, int]:
+def fit(schema: Schema, cells: Sequence[str]) -> tuple[bool, int]:
     """Whether the row names every field that has no default, and how many fields it names."""
-    found = positions(schema.fields, heading.names[: limits.COLUMNS])
+    found = positions(schema.fields, cells[: limits.COLUMNS])
     count = sum(map(bool, found))
     return bool(count) and all(at or field.default for field, at in zip(schema.fields, found, strict=True)), count
 
 
-def choose_header(schema: Schema | None, headings: Iterable[Heading]) -> Heading | None:
-    """The first row that fits the record best. If nothing is known of it, the first row that is no mere title."""
-    rows = []
-    for heading in headings:
-        if schema and fit(schema, heading) == (True, len(schema.fields)):
-            return heading
-        if heading.filled:
-            rows.append(heading)
-    if not rows:
-        return None
-    if schema and (best := max(rows, key=lambda row: fit(schema, row))) and fit(schema, best)[1]:
-        return best
-    shapes = Counter((row.delimiter, len(row.names)) for row in rows if len(row.filled) > 1)
-    if not shapes or (len(rows[0].filled) == 1 and 2 * max(shapes.values()) < len({row.line for row in rows})):
-        return rows[0]
-    [(shape, _)] = shapes.most_common(1)
-    return next(row for row in rows if len(row.filled) > 1 and row.delimiter == shape[0])
+class Header:
+    """`below` are the rows that follow it at the top. `cure` is one more way to mend a column that is missing."""
 
+    def __init__(self, file: str, schema: Schema | None, row: TopRow, below: Sequence[TopRow], cure: str) -> None:
+        self.file, self.row, self._is_typed = file, row, schema is not None
+        if len(row.cells) > limits.COLUMNS:
+            problem = f"It has more than the limit of {limits.COLUMNS:,} columns. Export only those that the job needs."
+            raise BadFile(file, problem, line=row.line, cause="Too many columns")
+        self._headings = [cell.strip() for cell in row.cells]
+        self.names = {
+            place: heading or f"column_{place + 1}"
+            for place, heading in enumerate(self._headings)
+            if heading or any(each.has_value(place) for each in below)
+        }
+        """The columns by position. One with no heading counts if it has values."""
+        self.schema = schema or schema_of_names(tuple(self.names.values()))
+        self.places = self._match(cure)
+        self.vacant = [] if schema else [place for place in range(len(row.cells)) if place not in self.names]
+        """The columns in which a value would be lost."""
+        used = [(field, at) for field, at in zip(self.schema.fields, self.places, strict=True) if at is not None]
+        needed = [at for field, at in used if not field.default] or [at for _, at in used]
+        self._needed = {self._headings[at].casefold() for at in needed} - {""}
+        words = sorted((word for at in needed for word in re.findall(r"\w+", self._headings[at])), key=len)[-3:]
+        self._words = {word: re.compile(rf"{word}(?<!\w{word})(?!\w)") for word in reversed(words)}
+        for each in below:
+            self._refuse_another(each.cells, each.line)
 
-def match_header(file: str, schema: Schema | None, heading: Heading, cure: str = "") -> tuple[Schema, list[int | None]]:
-    """The record's type, and for each of its fields the position of its column."""
-    if len(heading.names) > limits.COLUMNS:
-        problem = f"It has more than the limit of {limits.COLUMNS:,} columns. Export only those that the job needs."
-        raise BadFile(file, problem, line=heading.line, cause="Too many columns")
-    schema = schema or schema_of_names(tuple(heading.filled))
-    found = list(zip(schema.fields, positions(schema.fields, heading.names), strict=True))
-    if not fit(schema, heading)[0]:
-        missing = [field.column for field, at in found if not at and not field.default] or [found[0][0].column]
-        which = f"The column {listing(missing)} is" if len(missing) == 1 else f"The columns {listing(missing)} are"
-        problem = f"{which} missing. The file has {listing(heading.filled)}. Add or rename what is missing{cure}."
-        raise BadFile(file, problem, line=heading.line, cause="Missing column")
-    for field, at in found:
-        if len(at) > 1:
-            names = listing(heading.names[each].strip() for each in at)
+    def describe(self, report: FileReport) -> None:
+        pairs = list(zip(self.schema.fields, self.places, strict=True))
+        used = set(self.places)
+        report.header_line, report.takes_all = self.row.line, not self._is_typed
+        report.columns = {field.name: self.names[at] for field, at in pairs if at is not None}
+        report.absent = [field.name for field, at in pairs if at is None]
+        report.unused = [name for place, name in self.names.items() if place not in used]
+
+    def may_recur_in(self, text: str) -> bool:
+        """A quick test of one line or many, before `refuse_header`."""
+        return all(word in text and alone.search(text) for word, alone in self._words.items())
+
+    def refuse_header(self, cells: Sequence[str], line: int) -> None:
+        """Raise if a row is this header again, or another one."""
+        if len(self.row.filled) > 1 and self._is_repeated_by(cells):
+            raise BadRecord("The line repeats the header.", cause="Repeated header")
+        self._refuse_another(cells, line)
+
+    def refuse_stray_value(self, cells: Sequence[str]) -> None:
+        for place in self.vacant:
+            if place < len(cells) and cells[place].strip():
+                message = f"It has a value in column {place + 1:,}, which has no heading."
+                raise BadRecord(message, cause="Too many fields")
+
+    def _is_repeated_by(self, cells: Sequence[str]) -> bool:
+        return _without_padding(cells) == _without_padding(self._headings)
+
+    def _refuse_another(self, cells: Sequence[str], line: int) -> None:
+        """The rows below it would be read by the wrong columns. A row of mere numbers is no header."""
+        if not self._needed <= set(map(str.casefold, map(str.strip, cells))) or self._is_repeated_by(cells):
+            return
+        if any(map(str.isalpha, "".join(self._needed))) and fit(self.schema, cells)[1] > 1:
             problem = (
-                f"The columns {names} all stand for {quoted(field.name)}. Keep one, and rename or remove the rest."
+                f"This is a second header, with other columns than the one on line {self.row.line:,}. Split the file "
+                "here. If all that stands above it is titles, set the file's header_line option to this line."
             )
-            raise BadFile(file, problem, line=heading.line, cause="Two columns for one field")
-    return schema, [at[0] if at else None for _, at in found]
+            raise BadFile(self.file, problem, line=line, cause="Two headers")
+
+    def _match(self, cure: str) -> list[int | None]:
+        fields, places, names = self.schema.fields, list(self.names), list(self.names.values())
+        found = list(zip(fields, positions(fields, names), strict=True))
+        missing = [field.column for field, at in found if not at and not field.default]
+        if missing := missing or ([] if any(at for _, at in found) else [fields[0].column]):
+            which = f"The column {listing(missing)} is" if len(missing) == 1 else f"The columns {listing(missing)} are"
+            problem = f"{which} missing. The file has {listing(self.row.filled)}. Add or rename what is missing{cure}."
+            raise BadFile(self.file, problem, line=self.row.line, cause="Missing column")
+        for field, at in found:
+            if len(at) > 1:
+                problem = (
+                    f"The columns {listing(names[each] for each in at)} all stand for {quoted(field.name)}. "
+                    "Keep one, and rename or remove the rest."
+                )
+                raise BadFile(self.file, problem, line=self.row.line, cause="Two columns for one field")
+        return [places[at[0]] if at else None for _, at in found]
+
+
+def _without_padding(cells: Sequence[str]) -> list[str]:
+    names = [cell.strip().casefold() for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    return names

@@ -4,10 +4,8 @@ import re
 from typing import Any, Unpack
 
 from jobs.definition.errors import BadFile, BadRecord
-from jobs.definition.files import ReadOptions
 from jobs.readers.cursor import Cursor, Row
-from jobs.readers.files import FileReader, Files, Options
-from jobs.readers.header import listing
+from jobs.readers.files import FileReader, Files, Options, fixed_options
 from jobs.readers.json_scanner import FRAMER, Scanner
 from jobs.readers.objects import CURE, split_object
 from jobs.readers.source import Source, Text, wrong_format
@@ -15,10 +13,10 @@ from jobs.readers.text import LineCursor
 from jobs.records.kinds import BadValue
 from jobs.records.nested import load_json, within_depth
 from jobs.records.schema import Schema
-from jobs.records.text import quoted
+from jobs.records.text import listing, quoted
 
 
-def split_json(schema: Schema | None, text: str, parsed: Any = None) -> Row:
+def split_json(cursor: Cursor[Any], text: str, parsed: Any = None) -> Row:
     try:
         value = load_json(text) if parsed is None else within_depth(parsed, text)
     except BadValue as error:
@@ -26,14 +24,14 @@ def split_json(schema: Schema | None, text: str, parsed: Any = None) -> Row:
         raise BadRecord(f"{cause}. {error.hint}".rstrip(), cause=cause) from None
     if not isinstance(value, dict):
         raise BadRecord("The record is not a JSON object.", cause="The record is not a JSON object")
-    return split_object(schema, value)
+    return split_object(cursor.schema, value, cursor.names_met)
 
 
 class JsonLinesReader(FileReader):
     """One JSON object on each line."""
 
     def __init__(self, file: Files, record: type = dict, **options: Unpack[Options]) -> None:
-        super().__init__(file, record, ReadOptions(**options))
+        super().__init__(file, record, fixed_options(options))
 
     def cursor(self, source: Source) -> "JsonLinesCursor":
         return JsonLinesCursor(source, self.schema)
@@ -41,7 +39,7 @@ class JsonLinesReader(FileReader):
 
 class JsonLinesCursor(LineCursor):
     wanted = "JSON Lines"
-    mixed = True
+    mixed = names_its_columns = True
     cure = f"Each line should be one JSON object. {CURE}"
 
     def __init__(self, source: Source, schema: Schema | None) -> None:
@@ -50,14 +48,14 @@ class JsonLinesCursor(LineCursor):
             raise wrong_format(self.name, "a JSON array", self.wanted)
 
     def split(self, raw: str) -> Row:
-        return split_json(self.schema, raw)
+        return split_json(self, raw)
 
 
 class JsonReader(FileReader):
     """An array of objects. It is the whole document, or stands under the keys of `path`, as in "data.items"."""
 
     def __init__(self, file: Files, record: type = dict, *, path: str = "", **options: Unpack[Options]) -> None:
-        super().__init__(file, record, ReadOptions(**options))
+        super().__init__(file, record, fixed_options(options))
         self.path = path.split(".") if path else []
 
     def describe(self) -> dict[str, Any]:
@@ -70,7 +68,7 @@ class JsonReader(FileReader):
 class JsonCursor(Cursor[tuple[str, Any]]):
     """Walks the punctuation around the records, and leaves each value to the json module."""
 
-    mixed = True
+    mixed = names_its_columns = True
     cure = CURE
 
     def __init__(self, source: Source, schema: Schema | None, path: list[str]) -> None:
@@ -100,13 +98,13 @@ class JsonCursor(Cursor[tuple[str, Any]]):
         return line, record, len(record[0])
 
     def split(self, raw: tuple[str, Any]) -> Row:
-        return split_json(self.schema, *raw)
+        return split_json(self, *raw)
 
     def text_of(self, raw: tuple[str, Any]) -> str:
         return raw[0]
 
     def split_text(self, text: str) -> Row:
-        return split_json(self.schema, text)
+        return split_json(self, text)
 
     def position(self) -> Any:
         return [self.state, self.scanner.position()]

@@ -1,6 +1,5 @@
 """How one line splits into a record's cells: at a delimiter, at fixed positions, or by a regular expression."""
 
-import csv
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -9,14 +8,13 @@ from operator import itemgetter
 from typing import Any, Literal
 
 from jobs.definition.errors import BadRecord, DefinitionError
+from jobs.definition.read_options import ReadOptions
 from jobs.readers import limits
+from jobs.readers.dialect import dialect_of
 from jobs.records.conversion import Cells
 from jobs.records.fields import positions
 from jobs.records.numbers import Number, Scaled
 from jobs.records.schema import schema_of, schema_of_names
-
-# The limit is the csv module's own, for the whole process, and is 128 KB unless it is raised.
-csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_SIZE + limits.MB))
 
 
 class Layout(ABC):
@@ -34,7 +32,7 @@ class Layout(ABC):
             self.places.append(places[0] if places else None)
 
     @abstractmethod
-    def split(self, line: str, encoding: str) -> Cells:
+    def split(self, line: str, options: ReadOptions) -> Cells:
         """A cell for each field, or raise `BadRecord`."""
 
     def split_plain(self, lines: list[str]) -> list[Cells] | None:
@@ -48,21 +46,6 @@ def pick(places: Sequence[int | None], cells: Cells) -> Cells:
 
 def pick_columns(places: Sequence[int | None], columns: Sequence[Cells], height: int) -> list[Cells]:
     return [[None] * height if place is None else columns[place] for place in places]
-
-
-def split_delimited(text: str, delimiter: str, *, spaced: bool = False) -> list[str]:
-    if '"' not in text and "\n" not in text and "\r" not in text:
-        cells = text.split(delimiter, 2 * limits.COLUMNS)
-        return [cell.lstrip(" ") for cell in cells] if spaced else cells
-    try:
-        return next(csv.reader([text], delimiter=delimiter, skipinitialspace=spaced, strict=True))
-    except csv.Error as error:
-        if "end of data" in str(error):
-            raise BadRecord("A quote is opened and never closed.", cause="Unclosed quote") from None
-        if "new-line" in str(error):
-            raise BadRecord("It has a line break outside quotes.", cause="Stray line break") from None
-        message = "Text follows a closing quote. Within quotes, write a quote twice."
-        raise BadRecord(message, cause="Misplaced quote") from None
 
 
 def wrong_count(count: int, wanted: int) -> BadRecord:
@@ -82,8 +65,8 @@ class Delimited(Layout):
         self.delimiter = delimiter
         self.width = len(names)
 
-    def split(self, line: str, encoding: str) -> Cells:
-        cells = split_delimited(line, self.delimiter)
+    def split(self, line: str, options: ReadOptions) -> Cells:
+        cells = dialect_of(self.delimiter, options).split(line)
         if len(cells) != self.width:
             raise wrong_count(len(cells), self.width)
         return pick(self.places, cells)
@@ -115,8 +98,9 @@ class FixedWidth(Layout):
             if place is not None and isinstance(field.kind, Number | Scaled)
         ]
 
-    def split(self, line: str, encoding: str) -> Cells:
+    def split(self, line: str, options: ReadOptions) -> Cells:
         if self.unit == "bytes" and not line.isascii():
+            encoding = options.encoding or "utf-8"
             try:
                 data = line.encode(encoding)
                 cells = [data[span].decode(encoding) for span in [*self.spans, slice(self.length, None)]]
@@ -175,7 +159,7 @@ class Regex(Layout):
         if named:
             self.places = [None if place is None else named[names[place]] - 1 for place in self.places]
 
-    def split(self, line: str, encoding: str) -> Cells:
+    def split(self, line: str, options: ReadOptions) -> Cells:
         if not (found := self.pattern.fullmatch(line) or self.pattern.fullmatch(line.rstrip())):
             raise BadRecord("The line does not have the form that the job expects.", cause="Line does not match")
         return pick(self.places, found.groups(""))

@@ -5,25 +5,23 @@ from collections.abc import Mapping
 from typing import Literal, Unpack
 
 from jobs.definition.errors import BadRecord, DefinitionError
-from jobs.definition.files import ReadOptions
 from jobs.readers import limits
 from jobs.readers.controls import Control, ControlledReader
 from jobs.readers.cursor import Row, Rows, Unsplit
-from jobs.readers.files import Files, Options
+from jobs.readers.files import Files, QuotingOptions, fixed_options
 from jobs.readers.groups import Group
-from jobs.readers.header import listing
 from jobs.readers.layouts import FixedWidth, Layout, Regex, Widths
-from jobs.readers.lines import split_lines
+from jobs.readers.lines import BYTE_ORDER_MARK, split_lines
 from jobs.readers.source import Source
 from jobs.readers.text import LineCursor
 from jobs.records.conversion import Cells
-from jobs.records.text import quoted
+from jobs.records.text import listing, quoted
 
 RECORD_TYPE = "(type)"
 """In a file of several record types, the field of a skipped record that says which it is."""
 
 
-class LineOptions(Options, total=False):
+class LineOptions(QuotingOptions, total=False):
     header: Control | None
     trailer: Control | None
     skip_lines: int
@@ -49,9 +47,9 @@ class LineReader(ControlledReader):
         skip_lines: int = 0,
         comment: str = "",
         starts: str | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[QuotingOptions],
     ) -> None:
-        super().__init__(file, group or dict, ReadOptions(**options), header=header, trailer=trailer)
+        super().__init__(file, group or dict, fixed_options(options), header=header, trailer=trailer)
         layouts = {"": layout} if isinstance(layout, Layout) else layout
         self.layouts = dict(sorted(layouts.items(), key=lambda pair: -len(pair[0])))
         if not layouts or (len(layouts) > 1 and any(each.record is dict for each in layouts.values())):
@@ -103,11 +101,15 @@ class LayoutCursor(LineCursor):
         self.starts = reader.starts
         self.joins_lines = bool(reader.starts or reader.group)
         for _ in range(reader.skip_lines):
-            self.lines.pop()
+            if line := self.lines.pop():
+                self.pass_over(line, self.lines.number - 1)
         while "header" in reader.controls and (line := self.lines.pop()):
             if self.is_record(line):
                 self.first_line = (self.lines.number - 1, line.rstrip("\r\n"))
+                self.account.passed["header"] += 1
+                self.account.report.header_line = self.lines.number - 1
                 break
+            self.pass_over(line, self.lines.number - 1)
 
     def continues(self, line: str) -> bool:
         return not (self.starts and self.starts.match(line))
@@ -117,7 +119,7 @@ class LayoutCursor(LineCursor):
             return ""
         rest, room = [], limits.RECORD_SIZE - len(first)
         for line in self.lines.ahead():
-            if self.is_record(line) and not self.continues(line):
+            if self.is_record(line) and not self.continues(line.removeprefix(BYTE_ORDER_MARK)):
                 break
             if (room := room - len(line)) < 0:
                 raise limits.record_too_large(self.name, self.lines.number - 1)
@@ -137,7 +139,7 @@ class LayoutCursor(LineCursor):
         if (layout := self.layout_of(line)) is None:
             message = f"The line starts with {quoted(line, 10)}, and not with one of {listing(sorted(self.layouts))}."
             raise BadRecord(message, cause="Unknown record type")
-        return layout.schema, layout.split(line, self.lines.text.encoding)
+        return layout.schema, layout.split(line, self.options)
 
     def split(self, raw: str) -> Row:
         if self.joins_lines:
@@ -183,7 +185,7 @@ class GroupCursor(LayoutCursor):
                 if self.is_record(line):
                     parts.append(self.split_line(line.rstrip("\r\n")))
             except BadRecord as error:
-                faults.append(Unsplit(line, BadRecord(f"In line {number:,} of the record: {error}", cause=error.cause)))
+                faults.append(Unsplit({}, BadRecord(f"In line {number:,} of the record: {error}", cause=error.cause)))
         self.taken += [*parts, *faults]
         if faults:
             raise faults[0].error

@@ -9,6 +9,7 @@ from jobs.readers import limits
 from jobs.readers.source import BLOCK, Text, line_ends
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+BYTE_ORDER_MARK = "\ufeff"
 END_OF_FILE = "\x1a"
 """Ctrl-Z, which DOS programs and mainframe transfers put after the last line."""
 
@@ -35,6 +36,8 @@ class Lines:
     def __init__(self, text: Text, *, hold_last: bool = False) -> None:
         self.text = text
         self.hold_last = hold_last
+        self.has_marks = False
+        """Whether a byte-order mark has been met past the start, as where files were joined end to end."""
         self._start("0", 1)
 
     def _start(self, place: str, line: int) -> None:
@@ -81,6 +84,11 @@ class Lines:
     def last(self) -> str:
         return self._held[0] if self._held else ""
 
+    @property
+    def held(self) -> int:
+        """How many lines `last` and the blank ones after it are."""
+        return len(self._held)
+
     def position(self) -> Any:
         block = self._current_block()
         return [block.place, block.first_line, self.number]
@@ -107,6 +115,7 @@ class Lines:
         if not (text := self.text.read(previous.next_line, size=BLOCK, whole_lines=True).removesuffix(END_OF_FILE)):
             return False
         lines = split_lines(text)
+        self.has_marks = self.has_marks or BYTE_ORDER_MARK in text
         progress = (previous.progress[1], self.text.source.progress())
         self._blocks.append(Block(place, previous.next_line, previous.next_line + len(lines), len(text), progress))
         self._current_block()

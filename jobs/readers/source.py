@@ -10,7 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO, cast
 
 from jobs.definition.errors import BadFile
-from jobs.definition.files import InputFile, ReadOptions
+from jobs.definition.files import InputFile
+from jobs.definition.read_options import ReadOptions
 from jobs.readers import limits
 
 BLOCK = 64 * 1024

@@ -23,7 +23,8 @@ def refuse_swallowed_rows(cells: Sequence[str], delimiter: str, *, spaced: bool)
         if all(len(row) == len(cells) for row in rows) and _are_alike(rows[0], rows[-1], place):
             message = (
                 f"A pair of quotes joins {len(rows):,} lines that each look like a record. If they are, remove the "
-                "quotes from the file. If they are one record, give its fields one by one in a correction."
+                "quotes from the file. If they are one record, give its fields one by one in a correction, or set "
+                "the file's quote option to \", by which every quote is trusted."
             )
             raise BadRecord(message, cause="Stray quotes join records")
 

@@ -1,10 +1,12 @@
 """What the formats that are made of lines share."""
 
+from collections import Counter
+from dataclasses import replace
 from itertools import chain, filterfalse
 from typing import Any
 
 from jobs.readers.cursor import Cursor, Rows, Table, Unsplit
-from jobs.readers.lines import Lines
+from jobs.readers.lines import BYTE_ORDER_MARK, Lines
 from jobs.readers.source import Source, Text
 from jobs.records.conversion import Cells
 from jobs.records.schema import Schema
@@ -27,6 +29,8 @@ class LineCursor(Cursor[str]):
         self.comment = comment
         self.first_line = (1, "")
         """The number and the text of the header record, in a format that has one."""
+        self.options = replace(source.options, encoding=self.lines.text.encoding)
+        self.account.report.options["encoding"] = self.lines.text.encoding
 
     def control_line(self, role: str) -> tuple[int, str]:
         """The header's or, at the end of the file, the trailer's number and text."""
@@ -38,6 +42,17 @@ class LineCursor(Cursor[str]):
 
     def is_record(self, line: str) -> bool:
         return not line.isspace() and not (self.comment and line.startswith(self.comment))
+
+    def pass_over(self, line: str, number: int) -> None:
+        """Account for a line that is no part of a record."""
+        if self.is_record(line):
+            self.account.add_title(number, line)
+        else:
+            self.account.passed[self._kind_of(line)] += 1
+
+    def close_account(self) -> None:
+        held = self.lines.held
+        self.account.close(self.lines.number - 1 + held, trailer=min(held, 1), blank=max(held - 1, 0))
 
     def rest_of(self, first: str) -> str:
         """Pass the further lines of the record that starts with this one, and give them."""
@@ -54,18 +69,24 @@ class LineCursor(Cursor[str]):
     def frame(self) -> tuple[int, str, int] | None:
         start = self.lines.number
         while line := self.lines.pop():
-            if self.is_record(line):
+            if (line := line.removeprefix(BYTE_ORDER_MARK)) and self.is_record(line):
                 number = self.lines.number - 1
                 text = line + self.rest_of(line)
                 return number, text.rstrip("\r\n"), len(text)
+            self.account.passed[self._kind_of(line)] += 1
             if self.lines.number - start == LONG_GAP:
                 self._pass_padding()
         return None
 
     def _pass_padding(self) -> None:
         """A spreadsheet may save a million empty rows. They are alike, so few need looking at."""
-        while (lines := self.lines.peek(LONG_GAP)) and not any(map(self.is_record, set(lines))):
-            self.lines.skip(len(lines))
+        while (lines := Counter(self.lines.peek(LONG_GAP))) and not any(map(self.is_record, lines)):
+            self.lines.skip(lines.total())
+            for line, count in lines.items():
+                self.account.passed[self._kind_of(line)] += count
+
+    def _kind_of(self, line: str) -> str:
+        return "comment" if self.comment and line.startswith(self.comment) else "blank"
 
     def take(self, size: int) -> Rows:
         if not self.schema or not (lines := self.lines.peek(size)):
@@ -92,8 +113,9 @@ class LineCursor(Cursor[str]):
         return self.lines.number
 
     def _take_plain(self, schema: Schema, lines: list[str]) -> Rows | None:
-        commented = self.comment and any(line.startswith(self.comment) for line in lines)
-        if commented or not (columns := self.split_plain(lines)):
+        special = (self.comment or BYTE_ORDER_MARK, BYTE_ORDER_MARK)
+        has_special = (self.comment or self.lines.has_marks) and any(line.startswith(special) for line in lines)
+        if has_special or not (columns := self.split_plain(lines)):
             return None
         first = self.lines.number
         self.lines.skip(len(lines))

@@ -17,12 +17,12 @@ PIECE = 64
 
 
 class UnclearRecord(BadRecord):
-    """A value that can be read in two ways. `remedy` says so, and names the read option that settles it."""
+    """A value that the file does not settle. `remedy` says so, and names the read option that would."""
 
     def __init__(self, error: Unclear, field: str, text: str | None) -> None:
         plain = error.of(field, text)
         super().__init__(str(plain), field=field, cause=plain.cause)
-        self.remedy = f"{error.describe(field, text)} Nothing else in the file shows which. {error.cure}"
+        self.remedy = f"{error.describe(field, text)} {error.cure}"
 
 
 def convert(schema: Schema, columns: Sequence[Cells], notation: Callable[[Field], Notation]) -> list[Any]:
@@ -41,6 +41,8 @@ def convert(schema: Schema, columns: Sequence[Cells], notation: Callable[[Field]
 
 
 def _convert_column(field: Field, cells: Cells, notation: Notation, faults: dict[int, BadRecord]) -> Sequence[Any]:
+    if notation.given.empty_values:
+        cells = [cell and ("" if notation.is_empty_marker(cell) else cell) for cell in cells]
     if (whole := _at_once(field, cells, notation)) is not None:
         return whole
     values: list[Any] = []
@@ -53,12 +55,16 @@ def _convert_column(field: Field, cells: Cells, notation: Notation, faults: dict
             try:
                 values.append(field.parse(cell, notation))
             except BadValue as error:
-                fault = (
-                    UnclearRecord(error, field.name, cell) if isinstance(error, Unclear) else error.of(field.name, cell)
-                )
-                faults.setdefault(len(values), fault)
+                faults.setdefault(len(values), _fault(error, field.name, cell))
                 values.append(None)
     return values
+
+
+def _fault(error: BadValue, name: str, cell: str | None) -> BadRecord:
+    if isinstance(error, Unclear):
+        return UnclearRecord(error, name, cell)
+    error.hint = f"{error.hint} {error.cure}".strip()
+    return error.of(name, cell)
 
 
 def _at_once(field: Field, cells: Cells, notation: Notation) -> Sequence[Any] | None:

@@ -1,7 +1,7 @@
 """Dates and times, as people and programs write them."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 from itertools import repeat
@@ -10,10 +10,10 @@ from typing import Any
 
 from django.utils.dateparse import parse_duration
 
-from jobs.records.kinds import BadValue, Kind, Notation, Unclear
+from jobs.records.kinds import CURES, NOT_SHOWN, BadValue, Kind, Notation, Unclear
+from jobs.records.text import with_plain_digits
 
 MAX_LENGTH = 80
-ORDER_NAMES = {"DMY": "day", "MDY": "month"}
 MONTH_NAMES = "january february march april may june july august september october november december"
 MONTHS = {name[:length]: number for number, name in enumerate(MONTH_NAMES.split(), 1) for length in (3, 9)} | {
     "sept": 9
@@ -31,7 +31,10 @@ DAY_FORMS = [
         rf"{_WEEKDAY}(?P<month>[a-z]{{3,9}})\.?[- ]{_DAY},?[- ](?P<year>\d{{4}})",
     )
 ]
-SHORT_YEAR = re.compile(r"\d\d?([-/. ])\w{1,9}\1\d\d(?!\d)")
+SHORT_YEAR = re.compile(r"(\d\d?([-/.]) ?\d\d?\2 ?|.*[a-z]{3}.*[-/ ])\d\d", re.ASCII | re.IGNORECASE)
+SERIAL = re.compile(r"([1-9]\d{2,5})(?:[.,](\d{1,20}))?", re.ASCII)
+"""Days, as a spreadsheet counts them. Those before March 1900 it counts wrongly."""
+DAY_ZERO = {"1900": date(1899, 12, 30), "1904": date(1904, 1, 1)}
 CLOCK = re.compile(
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?(?:[ \u202f]?(?P<half>[ap])\.?m\.?)?"
     r" ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?[0-5]\d(?::[0-5]\d)?)?)?",
@@ -41,6 +44,7 @@ BEFORE_CLOCK = re.compile(r"(?:,? +|[Tt]|(?<=\d{4}):)(?=\d\d?:\d\d)")
 ZEROS = bytes.maketrans(b"123456789", b"000000000")
 ISO_CLOCK = re.compile(rb"00:00(:00(\.0{1,6})?)?(?P<zone>Z|[-+]00(:?00)?)?")
 ISO_MOMENT = re.compile(rb"0000-00-00[T ]" + ISO_CLOCK.pattern)
+TEN_CHARACTER_DAY = re.compile(rb"00[-/.]00[-/.]0000( 00:00(:00)?)?")
 LONG_OFFSET = re.compile(r"[-+]\d\d:?[6-9]\d ")
 REMEMBERED = 50_000
 """A column repeats its days and its times of day, so this many of each are read only once."""
@@ -72,9 +76,24 @@ def _day_and_clock(text: str) -> tuple[str, str]:
     text = text.strip()
     if len(text) > MAX_LENGTH:
         return "", ""
+    text = with_plain_digits(text)
     if ":" in text and (gap := BEFORE_CLOCK.search(text)):
         return text[: gap.start()], text[gap.end() :]
     return text, ""
+
+
+def _with_century(text: str, century: int, *, year_first: bool) -> str:
+    """`century` is the first of the hundred years that two digits may mean."""
+    if not SHORT_YEAR.fullmatch(text) or (year_first and not text[:2].isdigit()):
+        return text
+    year = century + (int(text[:2] if year_first else text[-2:]) - century) % 100
+    return f"{year}{text[2:]}" if year_first else f"{text[:-2]}{year}"
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _shown_by(text: str) -> str:
+    day_first, month_first = readings(_with_century(text, 2000, year_first=False))
+    return "" if (day_first is None) == (month_first is None) else "DMY" if day_first else "MDY"
 
 
 @lru_cache(maxsize=REMEMBERED)
@@ -135,23 +154,35 @@ class Dated(Kind):
 
     problem: str
 
+    def day_and_clock(self, text: str, notation: Notation) -> tuple[str, str]:
+        """Its two parts, with a serial or a year of two digits written out if the read options say how."""
+        day, clock = _day_and_clock(text)
+        given = notation.given
+        if given.date_serials and not clock and (serial := SERIAL.fullmatch(day)):
+            seconds = round(float(f"0.{serial[2] or 0}") * 86_400)
+            start = datetime.combine(DAY_ZERO[str(given.date_serials)], time.min)
+            day, _, clock = (start + timedelta(int(serial[1]), seconds)).isoformat().partition("T")
+        elif given.century:
+            day = _with_century(day, int(given.century), year_first=given.date_order == "YMD")
+        return day, clock
+
     def day(self, text: str, notation: Notation) -> date:
         day_first, month_first = readings(text)
         if day_first and day_first == month_first:
             return day_first
-        if not (either := day_first or month_first):
-            raise BadValue(self.problem, "Write the year with four digits." if SHORT_YEAR.match(text) else "")
-        if order := notation.date_order():
-            if day := day_first if order == "DMY" else month_first:
-                return day
-            raise BadValue(self.problem, f"This column has the {ORDER_NAMES[order]} first.")
         if day_first and month_first:
+            if order := notation.throughout("date_order"):
+                return day_first if order == "DMY" else month_first
             raise Unclear(
                 "may have the day or the month first",
                 f"Write {day_first} or {month_first}.",
-                cure="Set the file's date_order option to DMY (day first) or MDY (month first).",
+                cure=f"{NOT_SHOWN} {CURES['date_order']}",
             )
-        return either
+        if not (only := day_first or month_first):
+            raise self._not_a_day(text)
+        if not notation.allows("date_order", "DMY" if day_first else "MDY"):
+            raise BadValue(self.problem, f"This column has the {'month' if day_first else 'day'} first.")
+        return only
 
     def days(self, texts: Sequence[str], notation: Notation) -> Sequence[date] | None:
         """What `day` gives for each text, if it takes them all."""
@@ -160,24 +191,39 @@ class Dated(Kind):
         if max(map(len, texts)) > MAX_LENGTH:
             return None
         day_first, month_first = zip(*map(readings, texts), strict=True)
-        order = "DMY" if day_first == month_first else notation.date_order()
+        order: str | None = "DMY"
+        if day_first != month_first:
+            two_ways = any(one and other and one != other for one, other in zip(day_first, month_first, strict=True))
+            order = notation.throughout("date_order") if two_ways else notation.so_far("date_order")
         days = day_first if order == "DMY" else month_first
         return days if order and all(days) else None
 
-    def evidence(self, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
-        if not texts or all(shape.startswith(b"0000") for shape in _shapes(texts)):
-            return
-        for text in texts:
-            day_first, month_first = readings(_day_and_clock(text)[0])
-            if (day_first is None) != (month_first is None):
-                yield "date_order", "DMY" if day_first else "MDY"
+    def evidence(self, texts: Sequence[str]) -> set[tuple[str, str]]:
+        shapes = _shapes(texts) if texts else set()
+        if all(shape.startswith(b"0000") for shape in shapes):
+            return set()
+        if all(map(TEN_CHARACTER_DAY.fullmatch, shapes)):
+            days = {text[:10] for text in texts}
+        else:
+            days = {_day_and_clock(text)[0] for text in set(texts)}
+        return {("date_order", order) for order in set(map(_shown_by, days)) if order}
+
+    def _not_a_day(self, text: str) -> BadValue:
+        if SHORT_YEAR.fullmatch(text) and any(readings(_with_century(text, 2000, year_first=False))):
+            cure = (
+                "Or set the file's century option to the first year that two digits may mean, such as 2000 or 1950. "
+                "If the year comes first, set its date_order option to YMD too."
+            )
+            return BadValue(self.problem, "Write the year with four digits.", cure=cure)
+        cure = "If it is a spreadsheet's count of days, set the file's date_serials option to 1900."
+        return BadValue(self.problem, cure=cure if SERIAL.fullmatch(text) else "")
 
 
 class Date(Dated):
     problem = "is not a date"
 
     def parse(self, text: str, notation: Notation) -> date:
-        day, clock = _day_and_clock(text)
+        day, clock = self.day_and_clock(text, notation)
         if clock and _clock(clock, self.problem).replace(tzinfo=None) != time.min:
             raise BadValue(self.problem, "It has a time of day as well.")
         return self.day(day, notation)
@@ -190,7 +236,7 @@ class Moment(Dated):
     problem = "is not a date and time"
 
     def parse(self, text: str, notation: Notation) -> datetime:
-        day, rest = _day_and_clock(text)
+        day, rest = self.day_and_clock(text, notation)
         clock = _clock(rest, self.problem) if rest else time.min
         return datetime.combine(self.day(day, notation), clock, clock.tzinfo or notation.time_zone)
 
@@ -211,7 +257,7 @@ class Clock(Kind):
 
     def parse(self, text: str, notation: Notation) -> time:
         text = text.strip()
-        return _clock(text if len(text) <= MAX_LENGTH else "", self.problem)
+        return _clock(with_plain_digits(text) if len(text) <= MAX_LENGTH else "", self.problem)
 
     def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[time] | None:
         if _are_iso(ISO_CLOCK, texts):

@@ -11,8 +11,10 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
 from jobs.definition.errors import BadRecord
 from jobs.records.kinds import BadValue, Kind, Notation, Text, sentence
-from jobs.records.numbers import LOOKS_GROUPED, Number
+from jobs.records.numbers import LOOKS_GROUPED, Number, StoredNumber
 from jobs.records.text import json_of, text_of
+
+USUAL_MARKERS = {"n/a", "#n/a", "n.a.", "na", "nan", "null", "(null)", "none", "nil", "\\n", "-", "--", "?", "."}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +46,13 @@ class Field:
 
     def parse(self, text: str | None, notation: Notation) -> Any:
         """Convert a cell, or raise `BadValue`. None stands for a cell that the record does not have."""
-        if text is not None and not self.kind.is_blank(text):
-            return self.kind.parse(text, notation)
+        if text is not None and not (self.kind.is_blank(text) or notation.is_empty_marker(text)):
+            try:
+                return self.kind.parse(text, notation)
+            except BadValue as error:
+                if not self.required and text.strip().lower() in USUAL_MARKERS:
+                    error.cure = f"If it stands for no value, set the file's empty_values option to {text.strip()}."
+                raise
         if self.optional and (text is not None or not self.default):
             return None
         if self.default:
@@ -65,8 +72,10 @@ class Field:
         if type(value) in (list, dict) and isinstance(self.kind, Text):
             raise BadValue("holds several values, not one text")
         text = text_of(value)
-        # With an exponent, the point cannot be taken for a thousands separator.
-        return text + "e0" if "." in text and isinstance(self.kind, Number) and LOOKS_GROUPED.fullmatch(text) else text
+        if not isinstance(self.kind, Number):
+            return text
+        # With an exponent, the point cannot be taken for a thousands separator, even in a replay.
+        return StoredNumber(text + "e0" if LOOKS_GROUPED.fullmatch(text) else text)
 
 
 def key_of(name: str) -> str:
@@ -81,20 +90,37 @@ def _key_of(name: str) -> str:
 
 
 def positions(fields: Sequence[Field], names: Sequence[str]) -> list[list[int]]:
-    """For each field, where the names that match it stand."""
+    """For each field, where the names that match it best stand. A name goes to the fields that it matches best."""
     by_key: dict[str, list[int]] = {}
     for position, name in enumerate(names):
         by_key.setdefault(key_of(name), []).append(position)
-    keys = [field.key for field in fields]
-    found = [by_key.get(key, []) for key in keys]
-    if len(set(keys)) == len(keys):
-        return found
-    # Fields such as "Change" and "Change %" differ only in what a key leaves out.
-    sharing = Counter(keys)
-    return [
-        [at for at in places if sharing[key] == 1 or names[at].strip() == field.column]
-        for field, key, places in zip(fields, keys, found, strict=True)
+    sharing = Counter(field.key for field in fields)
+    matches = [
+        {at: _likeness(field.column, names[at], alone=sharing[field.key] == 1) for at in by_key.get(field.key, ())}
+        for field in fields
     ]
+    best: dict[int, int] = {}
+    for match in matches:
+        best |= {at: max(likeness, best.get(at, 1)) for at, likeness in match.items()}
+    found = []
+    for match in matches:
+        own = {at: likeness for at, likeness in match.items() if likeness == best[at]}
+        closest = max(own.values(), default=0)
+        found.append([at for at, likeness in own.items() if likeness == closest])
+    return found
+
+
+def _likeness(column: str, name: str, *, alone: bool) -> int:
+    """Of two names with one key. Price may stand for Price (€), but Price ($) may not."""
+    if name.strip() == column:
+        return 3
+    wanted, found = _symbols(column), _symbols(name)
+    return 2 if wanted == found else int(alone and not (wanted and found))
+
+
+def _symbols(name: str) -> list[str]:
+    letters = unicodedata.normalize("NFKC", name)
+    return [char for char in letters if char in "%‰#" or unicodedata.category(char) in ("Sc", "Sm", "So")]
 
 
 def build(make: Callable[..., Any], values: Sequence[Any]) -> Any:

@@ -2,26 +2,31 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
 
 from jobs.definition.errors import BadRecord
-from jobs.definition.files import ReadOptions
+from jobs.definition.read_options import ReadOptions
 from jobs.records.text import quoted, text_of
 
 
 class BadValue(Exception):
-    """`problem` goes on from "which", as in "is not a date", and never quotes the value."""
+    """`problem` goes on from "which", as in "is not a date", and never quotes the value.
 
-    def __init__(self, problem: str, hint: str = "") -> None:
+    `hint` says how else to write the value. `cure` names a read option, for a value that stands in a file.
+    """
+
+    def __init__(self, problem: str, hint: str = "", *, cure: str = "") -> None:
         self.problem = problem
         self.hint = hint
+        self.cure = cure
         self.path = ""
         """Where in a nested value the fault is. `text` is what stands there."""
         self.text: str | None = None
@@ -38,11 +43,32 @@ class BadValue(Exception):
 
 
 class Unclear(BadValue):
-    """The value can be read in two ways, and nothing says which is meant. A read option would settle it."""
+    """The file does not settle how the value is to be read, so the operator has to."""
 
-    def __init__(self, problem: str, hint: str, *, cure: str) -> None:
-        super().__init__(problem, hint)
-        self.cure = cure
+
+CURES = {
+    "date_order": "Set the file's date_order option to DMY (day first) or MDY (month first).",
+    "decimal_mark": 'Set the file\'s decimal_mark option to "." or ",".',
+}
+NOT_SHOWN = "Nothing else in the file shows which."
+
+
+class Conventions:
+    """What a file shows of one column: its `date_order`, its `decimal_mark` and its `currency`.
+
+    An answer may take a long look ahead, so ask only for a value that needs it. Values that disagree raise `Unclear`.
+    """
+
+    def __init__(self, **known: str) -> None:
+        self._known = known
+
+    def so_far(self, question: str) -> str | None:
+        """What the first values show. It is enough for a value that can be read in only one way."""
+        return self._known.get(question)
+
+    def throughout(self, question: str) -> str | None:
+        """What all the values show."""
+        return self._known.get(question)
 
 
 @dataclass(slots=True)
@@ -51,16 +77,31 @@ class Notation:
 
     time_zone: tzinfo = UTC
     given: ReadOptions = field(default_factory=ReadOptions)
-    infer: Callable[[str], str | None] = lambda option: None
-    """Learns an option from the file. It may read far ahead, so it is called only for a value that needs it."""
+    shown: Conventions = field(default_factory=Conventions)
     mixed: bool = False
     """True if numbers with a decimal point may stand among others, as a workbook's number cells do among its text."""
 
-    def date_order(self) -> str | None:
-        return self.given.date_order or self.infer("date_order")
+    def so_far(self, option: str) -> str | None:
+        return self._given(option) or self.shown.so_far(option)
 
-    def decimal_mark(self) -> str | None:
-        return self.given.decimal_mark or self.infer("decimal_mark")
+    def throughout(self, option: str) -> str | None:
+        return self._given(option) or self.shown.throughout(option)
+
+    def allows(self, option: str, setting: str) -> bool:
+        return self.so_far(option) in (setting, None) or self.throughout(option) in (setting, None)
+
+    def is_empty_marker(self, text: str) -> bool:
+        return self.given.empty_values is not None and text.strip() in _markers(self.given.empty_values)
+
+    def _given(self, option: str) -> str | None:
+        """YMD only places a year of two digits. It says nothing of a date that ends in its year."""
+        setting: str | None = getattr(self.given, option)
+        return None if setting == "YMD" else setting
+
+
+@lru_cache(maxsize=64)
+def _markers(option: str) -> frozenset[str]:
+    return frozenset(filter(None, map(str.strip, option.split(","))))
 
 
 class Kind(ABC):
@@ -80,9 +121,9 @@ class Kind(ABC):
         """
         return None
 
-    def evidence(self, texts: Sequence[str]) -> Iterable[tuple[str, str]]:
-        """For each text that proves a date order or a decimal mark: that option's name and its setting."""
-        return ()
+    def evidence(self, texts: Sequence[str]) -> set[tuple[str, str]]:
+        """Each question of `Conventions` that one of the texts answers, with that answer."""
+        return set()
 
     def is_blank(self, text: str) -> bool:
         return not text or text.isspace()

@@ -3,9 +3,9 @@
 import json
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import MISSING
+from dataclasses import MISSING, replace
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NoReturn
@@ -100,7 +100,7 @@ class Container(Kind):
     def join(self, values: list[Any]) -> Any: ...
 
     def parse(self, text: str, notation: Notation) -> Any:
-        return self.convert(load_json(text), Notation(notation.time_zone, notation.given, notation.infer, mixed=True))
+        return self.convert(load_json(text), replace(notation, mixed=True))
 
     def convert(self, whole: Any, notation: Notation) -> Any:
         values = []
@@ -118,12 +118,14 @@ class Container(Kind):
                 raise
         return self.join(values)
 
-    def evidence(self, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
+    def evidence(self, texts: Sequence[str]) -> set[tuple[str, str]]:
+        shown: set[tuple[str, str]] = set()
         for text in texts:
             with suppress(BadValue):
                 for _, field, value in self.parts(load_json(text)):
                     if isinstance(value, str | list | dict):
-                        yield from field.kind.evidence([field.cell(value) or ""])
+                        shown |= field.kind.evidence([field.cell(value) or ""])
+        return shown
 
 
 class ListOf(Container):

@@ -2,12 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
-from jobs.records.kinds import BadValue, Kind, Notation, Unclear
+from jobs.records.kinds import CURES, NOT_SHOWN, BadValue, Kind, Notation, Unclear
+from jobs.records.text import with_plain_digits
 
 MAX_LENGTH = 1000
 DIGITS = b"0123456789"
@@ -17,6 +21,16 @@ GAPS = " '\u2019\u00a0\u202f\u2009"
 
 LOOKS_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 """A number such as 1.234, which in much of the world is over a thousand."""
+PRICE = re.compile(r"([-+(]?)(?:([A-Z]{0,3}[^\w\s.,()+-])\s?(.+)|(.*?[\d)-])\s?([A-Z]{0,3}[^\w\s.,()+-])([-)]?))")
+"""A sign, such as $ or R$, before or after an amount."""
+ZEROS = bytes.maketrans(DIGITS, b"0" * 10)
+ONES = bytes.maketrans(b"23456789", b"1" * 8)
+
+
+class StoredNumber(str):
+    """A number that JSON or a workbook holds as one. Its point says nothing of how the file's text is written."""
+
+    __slots__ = ()
 
 
 def _form(mark: str, other: str) -> re.Pattern[str]:
@@ -33,7 +47,7 @@ FORMS = {".": _form(".", ","), ",": _form(",", ".")}
 
 
 def _unsigned(text: str) -> tuple[str, str]:
-    text = text.strip().replace("\u2212", "-")
+    text = with_plain_digits(text).strip().replace("\u2212", "-")
     if text.startswith(("-", "+")):
         return text[0], text[1:]
     if text.endswith(("-", "+")):
@@ -59,6 +73,30 @@ def readings(text: str) -> dict[str, Decimal]:
     return values
 
 
+def _without_currency(text: str) -> tuple[str, str]:
+    """The amount, and the currency's sign if it has one."""
+    plain = with_plain_digits(text).strip().replace("\u2212", "-") if len(text) <= MAX_LENGTH else ""
+    if found := PRICE.fullmatch(plain):
+        sign, before, amount, other_amount, after, end = found.groups("")
+        if unicodedata.category((before or after)[-1]) == "Sc":
+            return sign + amount + other_amount + end, before or after
+    return text, ""
+
+
+@lru_cache(maxsize=4096)
+def _shown_by(shape: bytes) -> set[tuple[str, str]]:
+    amount, currency = _without_currency(shape.decode(errors="replace"))
+    marks = list(readings(amount))
+    shown = {("decimal_mark", marks[0])} if len(marks) == 1 else set()
+    return shown | {("currency", currency)} if marks and currency else shown
+
+
+def _may_read_two_ways(texts: Sequence[str]) -> bool:
+    """Only a number that ends in a mark and three digits can."""
+    shapes = ("\n".join(texts) + "\n").encode().translate(ZEROS)
+    return b".000\n" in shapes or b",000\n" in shapes
+
+
 def _marks_in(texts: Sequence[str]) -> bytes | None:
     """All but the digits and minus signs of a column. None if a text is too long to be a number."""
     joined = "".join(texts)
@@ -68,8 +106,7 @@ def _marks_in(texts: Sequence[str]) -> bytes | None:
 
 
 def _ungrouped(texts: Sequence[str], mark: str) -> list[str] | None:
-    """The texts with no padding and no thousands separators, if all are numbers with this decimal mark."""
-    texts = list(map(str.strip, texts))
+    """The texts with no thousands separators, if all are numbers with this decimal mark."""
     if not all(map(FORMS[mark].fullmatch, map(str.removeprefix, texts, repeat("-")))):
         return None
     joined = "\n".join(texts)
@@ -86,53 +123,64 @@ class Number(Kind):
         return self.exact(text, notation, any_mark=notation.mixed)
 
     def exact(self, text: str, notation: Notation, *, any_mark: bool) -> Decimal:
-        values = readings(text)
-        if not values:
-            raise BadValue(self.problem)
+        values = readings(text) or self._price(text, notation)
         if len(values) == 2 and values["."] == values[","]:
             return values["."]
         if len(values) == 1:
             [(own, value)] = values.items()
             speaks_for_itself = "." in text and "," in text and not notation.given.decimal_mark
-            if any_mark or speaks_for_itself or notation.decimal_mark() in (own, None):
+            if any_mark or speaks_for_itself or notation.allows("decimal_mark", own):
                 return value
-            raise BadValue(self.problem, f"This column has a decimal {MARK_NAMES[notation.decimal_mark() or own]}.")
-        if mark := notation.decimal_mark():
+            raise BadValue(self.problem, f"This column has a decimal {MARK_NAMES['.' if own == ',' else ',']}.")
+        if mark := notation.throughout("decimal_mark"):
             return values[mark]
         whole = max(values.values(), key=abs)
         raise Unclear(
             "may have a decimal mark or a thousands separator",
             f"Write {whole} or {min(values.values(), key=abs)}0.",
-            cure='Set the file\'s decimal_mark option to "." or ",".',
+            cure=f"{NOT_SHOWN} {CURES['decimal_mark']}",
         )
 
+    def _price(self, text: str, notation: Notation) -> dict[str, Decimal]:
+        amount, currency = _without_currency(text)
+        if not (currency and (values := readings(amount))):
+            raise BadValue(self.problem)
+        try:
+            usual = notation.shown.throughout("currency")
+        except Unclear as mixed:
+            raise BadValue("is in a column of several currencies", mixed.hint) from None
+        if usual != currency:
+            raise BadValue(self.problem, "Leave out the currency's sign.")
+        return values
+
     def parse_plain(self, texts: Sequence[str], notation: Notation) -> Sequence[Any] | None:
-        if (marks := _marks_in(texts)) is None or not (mark := self._decimal_mark(marks, texts, notation)):
+        if (marks := _marks_in(texts)) is None or re.search(rb"[A-DF-Za-df-z]", marks):
+            return None
+        if marks.strip(b".,"):
+            texts = list(map(str.strip, texts))
+        if not (mark := self._decimal_mark(marks, texts, notation)):
             return None
         bare = _ungrouped(texts, mark) if marks.strip(mark.encode()) else texts
-        if bare is None:
-            return None
-        try:
-            return list(map(self.make, map(str.replace, bare, repeat(","), repeat(".")) if mark == "," else bare))
-        except ArithmeticError:
-            return None
+        if bare is not None:
+            with suppress(ArithmeticError):
+                return list(map(self.make, map(str.replace, bare, repeat(","), repeat(".")) if mark == "," else bare))
+        return None
 
     def _decimal_mark(self, marks: bytes, texts: Sequence[str], notation: Notation) -> str | None:
         """The file is asked only if the mark makes a difference."""
-        if re.search(rb"[A-DF-Za-df-z]", marks):
-            return None
-        if b"," in marks:
-            return notation.decimal_mark()
-        if b"." not in marks or (notation.mixed and not any(map(LOOKS_GROUPED.fullmatch, map(str.strip, texts)))):
+        if b"," not in marks and b"." not in marks:
             return "."
-        return notation.decimal_mark()
+        if _may_read_two_ways(texts):
+            return notation.throughout("decimal_mark")
+        return "." if notation.mixed and b"," not in marks else notation.so_far("decimal_mark")
 
-    def evidence(self, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
-        joined = "".join(texts)
-        if "." in joined or "," in joined:
-            for text in texts:
-                if len(values := readings(text)) == 1:
-                    yield "decimal_mark", next(iter(values))
+    def evidence(self, texts: Sequence[str]) -> set[tuple[str, str]]:
+        """Only a digit's being 0 matters, so a column has few shapes."""
+        joined = "\0".join(texts).encode(errors="replace")
+        if not joined.translate(None, DIGITS + b"-\0"):
+            return set()
+        shapes = set(joined.translate(ONES).split(b"\0"))
+        return {each for shape in shapes if len(shape) <= MAX_LENGTH for each in _shown_by(shape)}
 
 
 class Float(Number):

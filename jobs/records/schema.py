@@ -15,7 +15,7 @@ from uuid import UUID
 from jobs.definition.errors import DefinitionError
 from jobs.records.dates import Clock, Date, Duration, Formatted, Moment
 from jobs.records.fields import Column, Field
-from jobs.records.kinds import BOOLEAN, BadValue, Binary, Choice, Custom, Identifier, Kind, Notation, Text
+from jobs.records.kinds import BOOLEAN, BadValue, Binary, Choice, Conventions, Custom, Identifier, Kind, Notation, Text
 from jobs.records.nested import DictOf, Inner, ListOf, Untyped
 from jobs.records.numbers import Float, Number, Scaled, Whole
 
@@ -76,7 +76,7 @@ def parse_value(text: str, type: Any, *, time_zone: tzinfo = UTC, name: str = "v
     field = _field(name, type)
     known = {} if "," in text or isinstance(field.kind, Whole) else {"decimal_mark": "."}
     try:
-        return field.parse(text, Notation(time_zone, infer=known.get, mixed=True))
+        return field.parse(text, Notation(time_zone, shown=Conventions(**known), mixed=True))
     except BadValue as error:
         raise error.of(name, text) from None
 

@@ -1,7 +1,8 @@
 """Values and records as text, in the form that conversion reads back."""
 
 import dataclasses
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -19,6 +20,23 @@ def quoted(text: str, limit: int = 80) -> str:
     """A value for a message: short, on one line, and with nothing in it that a terminal would act on."""
     shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:limit])
     return f'"{shown}…"' if len(text) > limit else f'"{shown}"'
+
+
+def listing(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
+    return ", ".join(quoted(name, 40) for name in names[:20]) + more
+
+
+def with_plain_digits(text: str) -> str:
+    """The digits of any script, and the full-width signs of East Asian text, as ASCII."""
+    return text if text.isascii() else "".join(map(_plain_character, text))
+
+
+def _plain_character(char: str) -> str:
+    if char.isdecimal():
+        return str(int(char))
+    return unicodedata.normalize("NFKC", char) if unicodedata.east_asian_width(char) == "F" else char
 
 
 def text_of(value: Any) -> str:

@@ -1,7 +1,7 @@
 """Writes CSV and its kin."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from types import NoneType
 from typing import Any
 
@@ -12,6 +12,10 @@ from jobs.writers.files import Summary, TextFileWriter, banner_rows, texts_of
 from jobs.writers.shapes import Group, Names
 from jobs.writers.spreadsheet import RISKY_STARTS, protect
 from jobs.writers.values import NUMBERS, kinds_in
+
+DROPPED_STARTS = (" ", "\ufeff")
+"""Readers drop a space or a byte-order mark at the start of a value, unless it is in quotes."""
+SEPARATORS = frozenset(",;\t|")
 
 
 class CsvWriter(TextFileWriter):
@@ -67,16 +71,21 @@ class CsvWriter(TextFileWriter):
         if self.protect_formulas and not kinds <= {*NUMBERS, NoneType} and _any_starts(joined, RISKY_STARTS):
             pairs = zip(values, texts, strict=True)
             texts = [text if type(value) in NUMBERS else protect(text) for value, text in pairs]
-        # A leading space is quoted because readers drop it.
-        if not marks and not _any_starts(joined, " "):
+        if not marks and not _any_starts(joined, DROPPED_STARTS):
             return texts
         clear = frozenset(marks).isdisjoint
-        return [text if clear(text) and text[:1] != " " else '"' + text.replace('"', '""') + '"' for text in texts]
+        return [text if clear(text) and not text.startswith(DROPPED_STARTS) else _quoted(text) for text in texts]
 
     def _lines(self, cells: Sequence[list[str]]) -> str:
-        if len(cells) == 1:
-            # An empty line is no record.
-            cells = [[cell or '""' for cell in cells[0]]]
+        if len(cells) == 1 and any(mark in "".join(cells[0]) for mark in SEPARATORS):
+            # With no separator of its own to show, it would seem to have several columns.
+            cells = [[cell if cell[:1] == '"' or SEPARATORS.isdisjoint(cell) else _quoted(cell) for cell in cells[0]]]
+        if not all(map(str.strip, cells[0])):
+            # A line of nothing but spaces and separators is no record.
+            cells = [
+                [row[0] if "".join(row).strip() else _quoted(row[0]) for row in zip(*cells, strict=True)],
+                *cells[1:],
+            ]
         return self.line_end.join(map(self.delimiter.join, zip(*cells, strict=True))) + self.line_end
 
     def _banner_line(self, line: Any) -> str:
@@ -95,7 +104,11 @@ class CsvWriter(TextFileWriter):
         return self._lines([columns.get(name, [""] * len(rows)) for name in wanted])
 
 
-def _any_starts(joined: str, characters: str) -> bool:
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _any_starts(joined: str, characters: Iterable[str]) -> bool:
     """`joined` has a NUL before each text. One character is found much quicker than two."""
     return any(character in joined and f"\0{character}" in joined for character in characters)
 

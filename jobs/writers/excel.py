@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import OutputFile, Part
 from jobs.records.text import text_of
-from jobs.writers.faults import Faults, bad_value
+from jobs.writers.faults import Faults, bad_value, blank_record
 from jobs.writers.files import FileWriter, Summary, banner_rows
 from jobs.writers.shapes import Group, Names
 from jobs.writers.values import NUMBERS
@@ -25,6 +25,10 @@ DIGITS = 15
 FIRST_DATE = date(1900, 3, 1)
 SHEET_NAME = re.compile(r"(?!')[^\[\]:*?/\\]{1,26}(?<!')")
 UNWRITABLE = re.compile("[\ud800-\udfff]")
+ESCAPED = "[\0-\x08\x0b-\x1f\ufffe\uffff]"
+"""What a workbook spells as a code, such as _x000D_."""
+JOINED_ESCAPES = re.compile(f"_x[0-9a-fA-F]{{4}}(?:_x[0-9a-fA-F]{{4}}|{ESCAPED})")
+ESCAPE_START = re.compile("(?<=_)(?=x)")
 MOMENTS: dict[str, Any] = {"yyyy-mm-dd": date, "yyyy-mm-dd hh:mm:ss": datetime, "hh:mm:ss": time}
 
 Cell = str | bool | tuple[float | str, str] | None
@@ -59,6 +63,10 @@ class ExcelWriter(FileWriter):
             for index, cell in enumerate(cells):
                 if isinstance(cell, str) and (problem := _problem(cell)):
                     faults.setdefault(index, bad_value(name, cell, problem))
+        if any(map(_is_blank, next(iter(columns.values())))):
+            for index, row in enumerate(zip(*columns.values(), strict=True)):
+                if all(map(_is_blank, row)):
+                    faults.setdefault(index, blank_record("row"))
         return json.dumps(list(columns.values())).encode()
 
     def _assemble(self, parts: Sequence[Part], summary: Summary, file: BinaryIO) -> None:
@@ -114,9 +122,9 @@ class Sheets:
         sheet, row = self._sheet, self._row
         if isinstance(cell, bool):
             sheet.write_boolean(row, column, cell)
-        elif isinstance(cell, str) and cell.startswith("<r>") and cell.endswith("</r>"):
-            # XlsxWriter would copy this into the file as its own markup.
-            sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:])
+        elif isinstance(cell, str) and _needs_pieces(cell):
+            pieces = [cell[0], cell[1], *ESCAPE_START.split(cell[2:])]
+            sheet.write_rich_string(row, column, *filter(None, pieces))
         elif isinstance(cell, str):
             sheet.write_string(row, column, cell, style)
         elif cell[1] in MOMENTS:
@@ -154,7 +162,18 @@ def _number(value: float | Decimal) -> Cell:
     return float(value), "0." + "0" * min(-exponent, 30) if exponent < 0 else "0"
 
 
+def _is_blank(cell: Cell) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def _needs_pieces(text: str) -> bool:
+    """XlsxWriter would take it for its own markup, or escape only the first of two codes that share an underscore."""
+    return (text.startswith("<r>") and text.endswith("</r>")) or ("_x" in text and bool(JOINED_ESCAPES.search(text)))
+
+
 def _problem(text: str) -> str | None:
+    if _needs_pieces(text) and re.search(ESCAPED, text):
+        return "has a control character beside text that Excel takes for a code"
     if not text.isascii() and UNWRITABLE.search(text):
         return "is not valid Unicode"
     if len(text) > LONGEST_TEXT // 2 and len(text.encode("utf-16-le")) // 2 > LONGEST_TEXT:

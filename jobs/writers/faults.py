@@ -27,6 +27,13 @@ def empty(field: str) -> BadRecord:
     return BadRecord(f"{field} is empty, but it needs a value.", field=field, cause=f"{field} is empty")
 
 
+def blank_record(unit: str) -> BadRecord:
+    cause = "All its fields are empty"
+    return BadRecord(
+        f"{cause}, and a blank {unit} is no record. Filter it out, or write another field too.", cause=cause
+    )
+
+
 def broken_rule(constraint: str, field: str = "") -> BadRecord:
     cause = f"{field or 'The record'} breaks the table's rule {constraint}"
     return BadRecord(f"{cause}.", field=field, cause=cause)

@@ -56,6 +56,7 @@ class FileWriter(Writer):
 
     def open(self, setting: Setting) -> None:
         self._time_zone = setting.time_zone
+        self._is_replay = setting.is_replay
 
     def write(self, chunk: Chunk) -> Refusals:
         groups = by_shape(chunk, self.fields)
@@ -68,7 +69,15 @@ class FileWriter(Writer):
             later = self.write(chunk.pick(kept)) if kept else {}
             return {**faults, **{kept[index]: fault for index, fault in later.items()}}
         totals = {name: str(reduce(EXACT.add, values, Decimal())) for name, values in amounts.items()}
-        note = {"fields": list(self._names(groups)), "count": len(chunk), "totals": totals, "format": self._format()}
+        note: dict[str, Any] = {
+            "fields": list(self._names(groups)),
+            "count": len(chunk),
+            "totals": totals,
+            "format": self._format(),
+        }
+        present = {name for group in groups for name in group.names}
+        if lacking := [name for name in self.fields or () if name not in present]:
+            note["lacking"] = lacking
         self.output.add_part(data, len(chunk), note)
         return {}
 
@@ -92,6 +101,7 @@ class FileWriter(Writer):
                 f"Parts of {self.output.name} were written in another format than its writer has now. "
                 "Put the format back and restart, or abandon this run and launch it again."
             )
+        self._refuse_unknown_fields(notes)
         summary = Summary(
             self.fields or tuple(dict.fromkeys(name for note in notes for name in note["fields"])),
             sum(note["count"] for note in notes),
@@ -103,6 +113,15 @@ class FileWriter(Writer):
         if summary.fields and (missing := [name for name in self.totals if name not in summary.fields]):
             raise DefinitionError(f"There is no field {missing[0]} to total. The fields are {listed(summary.fields)}.")
         self._assemble(parts, summary, file)
+
+    def _refuse_unknown_fields(self, notes: Sequence[Mapping[str, Any]]) -> None:
+        """The few records of a replay may well lack a field that others had."""
+        unknown = [name for name in self.fields or () if all(name in note.get("lacking", ()) for note in notes)]
+        if unknown and notes and not self._is_replay:
+            raise DefinitionError(
+                f"No record of {self.output.name} has the field {listed(unknown)}. Correct the writer's fields, or "
+                "give the records that key with None. Then abandon this run, and launch it again."
+            )
 
     def _names(self, groups: Sequence[Group]) -> Names:
         return self.fields or tuple(dict.fromkeys(name for group in groups for name in group.names))

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import cache
+from itertools import compress, count, repeat
 from typing import Any, Literal, get_type_hints
 
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import OutputFile, Part
 from jobs.records import Column
 from jobs.records.text import text_of
-from jobs.writers.faults import Faults, bad_value
+from jobs.writers.faults import Faults, bad_value, blank_record
 from jobs.writers.files import LineWriter, Summary, banner_rows, texts_of
 from jobs.writers.shapes import Group, Names, listed
 from jobs.writers.values import EXACT, NUMBERS
@@ -65,7 +66,12 @@ class FixedWidthWriter(LineWriter):
             self._cells(name, group.column_or_nulls(name), declared.get(name, Column()), slot, faults)
             for name, slot in zip(names, self.slots, strict=True)
         ]
-        return ["".join(row) + self.line_end for row in zip(*cells, strict=True)]
+        lines = list(map("".join, zip(*cells, strict=True)))
+        for position in compress(count(), map(str.isspace, lines)):
+            faults.setdefault(position, blank_record("line"))
+        for position in compress(count(), map(str.startswith, lines, repeat("\ufeff"))):
+            faults.setdefault(position, bad_value(names[0], cells[0][position], "starts with a byte-order mark"))
+        return [line + self.line_end for line in lines]
 
     def _fields_of(self, group: Group) -> Names:
         names = self.fields or group.names

@@ -3,15 +3,16 @@
 import io
 import json
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from typing import Any, NamedTuple
 
 import pytest
 import xlsxwriter
 
 from jobs import BadFile, BadRecord, InputFile
-from jobs.definition.files import ReadOptions
+from jobs.definition.read_options import ReadOptions
 from jobs.definition.runtime import Setting, Skipped
+from jobs.readers import CsvReader
 
 
 @dataclass(slots=True)
@@ -106,9 +107,32 @@ def refusal(reader, size=1000):
     return str(raised.value)
 
 
+def reports(reader, size=1000):
+    """The last report on each file or sheet, with a new opening at each checkpoint."""
+    found, checkpoint = {}, None
+    while True:
+        with closing(reader):
+            reader.open(checkpoint, Setting())
+            batch = reader.read(size)
+            found |= {(each.number, each.sheet): each for each in reader.reports()}
+        if batch is None:
+            return list(found.values())
+        checkpoint = json.loads(json.dumps(batch.checkpoint))
+
+
 def revived(reader, found, edits=None):
     """Replay entries as the engine does, with the reader open at its last checkpoint."""
     *_, last = batches(reader)
     with closing(reader):
         reader.open(last.checkpoint, Setting())
         return reader.revive([Skipped(each.source, each.line, each.fields, edits=edits) for each in found])
+
+
+def column(kind, *cells, fixed=None, **options):
+    record = make_dataclass("Row", [("id", int), ("value", kind)])
+    text = "id;value\n" + "".join(f"{n};{cell}\n" for n, cell in enumerate(cells))
+    return CsvReader(file_of(text, **options), record, **fixed or {})
+
+
+def values(reader, size=1000, **setting):
+    return [getattr(each, "value", each) for each in records(reader, size, **setting)]

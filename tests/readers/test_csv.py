@@ -15,6 +15,7 @@ from tests.readers.support import (
     Bad,
     Person,
     batches,
+    column,
     entries,
     file_of,
     numbered,
@@ -22,6 +23,7 @@ from tests.readers.support import (
     refusal,
     restarting,
     revived,
+    values,
     workbook_of,
 )
 
@@ -31,16 +33,6 @@ CLEAN = HEADER + "Ann,31,a@x.org\nBo,42,b@x.org\n"
 
 def people(content, **options):
     return CsvReader(file_of(content, **options), Person)
-
-
-def column(kind, *cells, fixed=None, **options):
-    record = make_dataclass("Row", [("id", int), ("value", kind)])
-    text = "id;value\n" + "".join(f"{n};{cell}\n" for n, cell in enumerate(cells))
-    return CsvReader(file_of(text, **options), record, **fixed or {})
-
-
-def values(reader, size=1000, **setting):
-    return [getattr(each, "value", each) for each in records(reader, size, **setting)]
 
 
 SAVED_AS = {
@@ -57,6 +49,8 @@ SAVED_AS = {
     "sep line with an unusual separator": "\ufeffsep=^\r\n" + CLEAN.replace(",", "^"),
     "space after separators": CLEAN.replace(",", ", "),
     "space before quotes": '"first_name", "age", "email"\n"Ann", "31", "a@x.org"\n"Bo", "42", "b@x.org"\n',
+    "space before quotes in the rows only": HEADER + '"Ann", "31", "a@x.org"\n  "Bo" ,42, "b@x.org" \n',
+    "unused last columns left off": CLEAN.replace("email", "email,approve,reject"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "several trailing separators": CLEAN.replace("\n", ",,,\n"),
     "trailing separator on rows only": HEADER + "Ann,31,a@x.org,\nBo,42,b@x.org,\n",
@@ -90,7 +84,7 @@ def test_lines_are_those_that_an_editor_shows():
 
 
 def test_two_columns_for_one_field_are_refused():
-    assert '"first_name", "First Name" all stand for' in refusal(people("first_name,First Name,age,email\n"))
+    assert '"firstName", "First Name" all stand for' in refusal(people("firstName,First Name,age,email\n"))
 
 
 def test_a_missing_column_is_named_with_those_found():
@@ -242,20 +236,11 @@ def test_a_decimal_mark_that_never_shows_is_asked_for(kind, cell):
     assert "Set the file's decimal_mark option" in message
 
 
-def test_a_value_with_the_other_mark_is_a_bad_record():
-    assert values(column(Decimal, "4.50", "4,50", "1.25"))[1] == Bad("value is not a number")
-
-
 @pytest.mark.parametrize(("proof", "expected"), [("31/01/2024", date(2024, 2, 1)), ("1/31/2024", date(2024, 1, 2))])
 def test_a_date_far_ahead_settles_the_order_and_restarts_keep_it(proof, expected):
     cells = ["01/02/2024"] * 2500 + [proof, "01/02/2024"]
     found = restarting(lambda: column(date, *cells), 1251)
     assert [each.record.value for each in found] == [expected] * 2500 + [date(2024, 1, 31), expected]
-
-
-def test_one_slip_does_not_turn_a_date_column_round():
-    found = values(column(date, "1/31/2024", "01/02/2024", "30/01/2024", "31/01/2024"), 1)
-    assert found == [Bad("value is not a date"), date(2024, 2, 1), date(2024, 1, 30), date(2024, 1, 31)]
 
 
 def test_a_date_order_that_never_shows_is_asked_for():

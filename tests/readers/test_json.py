@@ -75,7 +75,7 @@ def test_a_fault_in_a_nested_value_is_named_by_its_path(reader, lines, message):
         (B.replace("42", "NaN"), "The record is not valid JSON"),
         (B.replace("42", "9" * 5000), "The record is not valid JSON"),
         (B.replace("42", '42, "age": 43'), "The record has the same key twice"),
-        (B.replace("42", '42, "Age": 43'), "age is given twice"),
+        (B.replace('"age": 42', '"AGE": 42, "Age": 43'), "age is given twice"),
         (B.replace('"Bo"', "null"), "first_name is missing"),
         (B.replace('"Bo"', '["Bo"]'), "first_name holds several values, not one text"),
         (B.replace("Bo", "\\ud800"), "first_name holds half of a Unicode character"),

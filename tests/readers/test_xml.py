@@ -139,3 +139,44 @@ def test_records_under_several_parents_resume_with_true_lines(size):
     content = f"<all>\n<a>{A}\n\n{B}</a>\n<b><c>{C}\n{A}</c></b>\n</all>"
     found = restarting(lambda: people(content), size)
     assert [(each.line, each.record) for each in found] == [(2, ANN), (4, BO), (5, CY), (6, ANN)]
+
+
+@dataclass
+class Instruction:
+    text: str
+    minutes: int = 0
+
+
+@pytest.mark.parametrize(
+    ("inside", "expected"),
+    [
+        ("Add <b>no</b> water", Instruction("Add no water")),
+        ("<b>Add</b> <i>no</i> water", Instruction("Add no water")),
+        ("Do <b>not <i>stir</i></b>", Instruction("Do not stir")),
+        ("Stir<minutes>5</minutes> well", Instruction("Stir well", 5)),
+    ],
+)
+def test_an_elements_own_text_includes_its_markup_but_not_its_fields(inside, expected):
+    assert records(XmlReader(file_of(f"<all><step>{inside}</step></all>"), Instruction)) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("inside", "expected"),
+    [
+        ("Add <b>no</b> water", {"b": "no", "text": "Add no water"}),
+        ('<amt Ccy="EUR">5</amt>', {"amt": "5", "amt.Ccy": "EUR"}),
+        ('<amt Ccy="EUR">5</amt><amt>6</amt>', {"amt": '[{"Ccy": "EUR", "text": "5"}, "6"]'}),
+        ('<fee><amt Ccy="EUR">5</amt></fee>', {"fee": '{"amt": "5", "amt.Ccy": "EUR"}'}),
+    ],
+)
+def test_a_dict_has_all_of_an_elements_content(inside, expected):
+    assert records(XmlReader(file_of(f"<all><r>{inside}</r></all>"))) == [expected]
+
+
+@pytest.mark.parametrize("encoding", ["Shift_JIS", "GB2312", "EUC-KR", "Big5", "ISO-2022-JP"])
+@pytest.mark.parametrize("declared", [True, False])
+def test_an_encoding_with_several_bytes_to_a_character_is_read_and_resumed(encoding, declared):
+    start = f'<?xml version="1.0" encoding="{encoding}"?>' if declared else ""
+    content = f"{start}<all>\n{(A.replace('Ann', '山田') + chr(10)) * 1500}</all>".encode(encoding)
+    found = restarting(lambda: people(content, encoding=None if declared else encoding), 700)
+    assert [(each.line, each.record.first_name) for each in found] == [(line, "山田") for line in range(2, 1502)]

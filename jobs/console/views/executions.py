@@ -6,9 +6,11 @@ from typing import Any
 
 from django.contrib import messages
 from django.http import HttpResponse
+from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
 
+from jobs.console import paging
 from jobs.console.charts.flow import draw_flow
 from jobs.console.charts.marks import numbered_url
 from jobs.console.charts.strips import strip_of
@@ -23,11 +25,13 @@ from jobs.operations import control
 from jobs.operations.access import Actor, Permission
 from jobs.operations.failures import overtaker_of
 from jobs.operations.health import health
+from jobs.operations.readings import HowRead, readings_of
 from jobs.operations.reports import report
 
 MOST_ATTEMPTS_DRAWN = 4
 MOST_RELATIVES = 20
 MOST_FILES = 20
+MOST_READINGS = 4
 
 
 @page(Permission.VIEW_RUNS)
@@ -39,6 +43,7 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
     earlier = [each for each in attempts if each.attempt < shown.attempt][: MOST_ATTEMPTS_DRAWN - 1]
     output_url = numbered_url("batch:output", number, ...)
     focus = _step_in_focus(account.steps)
+    files, more_files = account.files(MOST_READINGS)
     context = {
         "execution": shown,
         "report": account,
@@ -54,6 +59,8 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
         "relatives": [each for each in relatives if each != shown],
         "flow": draw_flow(shown.graph, {step.name: step for step in account.steps}),
         "outputs": [(output, output_url(output.pk)) for output in account.outputs],
+        "files": files,
+        "more_files": more_files,
         "advancing": [step for step in account.steps if reads_records(step) and step.status == Status.RUNNING],
         "focus": focus,
         "strip": strip_of(focus) if focus else None,
@@ -63,6 +70,14 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
         context["parameters"] = list(_parameters(shown))
         context["log"] = tail(request, shown) if actor.may(Permission.VIEW_RECORDS) else None
     return render_live(request, "batch/execution.html", context, every=1 if shown.is_live else None)
+
+
+@page(Permission.VIEW_RUNS)
+def files_read(request: Request, actor: Actor, number: int) -> HttpResponse:
+    shown, may_see = actor.execution(number), actor.may(Permission.VIEW_RECORDS)
+    rows = paging.paginate(request, readings_of(shown), size=MOST_FILES, newest_first=False)
+    files = [HowRead.of(row, may_see_records=may_see) for row in rows]
+    return render(request, "batch/files.html", {"execution": shown, "page": rows, "files": files})
 
 
 @page(Permission.OPERATE, methods=["POST"])

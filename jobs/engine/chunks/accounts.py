@@ -7,6 +7,7 @@ from django.db.models import F
 
 from jobs.definition.policies import Skip
 from jobs.definition.runtime import Skipped
+from jobs.engine import readings
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.chunk import ChunkResult
 from jobs.engine.chunks.doubles import DoubleGuard
@@ -15,6 +16,7 @@ from jobs.engine.chunks.ledger import STEP_COLUMNS, Ledger
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.chunks.receipts import StoredReceipts
 from jobs.engine.chunks.skips import store_skips
+from jobs.engine.conflicts import Code, Conflict, Held, remedies_of_hold
 from jobs.engine.context import require_json
 from jobs.engine.errors import EngineError, describe, during
 from jobs.engine.log import logger
@@ -30,7 +32,7 @@ class Accounts:
         self._receipts = receipts
         self._parent = StepExecution.objects.filter(pk=self._row.parent_id or 0)
         self._ledger = Ledger(attempt.claim)
-        self._writer = pipeline.writer
+        self._reader, self._writer = pipeline.reader, pipeline.writer
         guarded = self._row.appends and not self._row.execution.is_replay
         self._guard = DoubleGuard(attempt.blueprint, self._row) if guarded else None
         self._policy = self._skip_policy()
@@ -54,6 +56,7 @@ class Accounts:
         claim, runtime = self._attempt.claim, self._attempt.runtime
         if result.set_aside:
             runtime.roll_back()
+        self._hold_if_all_bad(result.faults)
         skipped = self._store(result)
         if self._guard:
             self._guard.after_chunk(result.faults.found)
@@ -69,6 +72,7 @@ class Accounts:
             runtime.outputs.unsaved.clear()
             vars(self._row).update(runtime.state())
         self._receipts.settle()
+        readings.save(self._attempt, self._reader.reports())
         entry = self._count(result)
         if self._attempt.step.atomic:
             self._uncommitted.append(ChunkEntry(step_id=self._row.pk, **entry))
@@ -86,11 +90,25 @@ class Accounts:
             )
 
     def close_step(self) -> dict[str, Any]:
-        """What an atomic step has held back, for its one commit."""
+        """The last changes to the step's row, with what an atomic step has held back for its one commit."""
+        readings.save(self._attempt, self._reader.reports())
+        changes = {"columns": readings.steady_columns(self._row)} if self._reader.input_files else {}
         if not self._uncommitted:
-            return {}
+            return changes
         ChunkEntry.objects.bulk_create(self._uncommitted, batch_size=1000)
-        return {column: getattr(self._row, column) for column in STEP_COLUMNS}
+        return changes | {column: getattr(self._row, column) for column in STEP_COLUMNS}
+
+    def _hold_if_all_bad(self, faults: Faults) -> None:
+        """Skips are for the odd record. With all of a file's set aside, the run would complete having done nothing."""
+        batch, execution = faults.batch, self._row.execution
+        if batch.all_bad and Code.ALL_BAD not in execution.waived:
+            message = (
+                f"No record of {batch.source} can be read. Line {faults.line(0):,}: {batch.records[0]} "
+                "Bring a corrected file, or set a read option."
+            )
+            facts = {"step": self._row.name, "file": batch.source}
+            with during(Phase.READ):
+                raise Held(Conflict(Code.ALL_BAD, message, remedies_of_hold(Code.ALL_BAD, execution), facts=facts))
 
     def _skip_policy(self) -> Skip | None:
         declared, raised = self._attempt.step.skip, self._row.execution.skip_limits.get(self._row.name)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from django.db import connection
 
 from jobs.definition.steps import StepKind
-from jobs.engine import continuity
+from jobs.engine import columns, continuity, readings
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.accounts import Accounts
 from jobs.engine.chunks.chunk import ChunkWork
@@ -71,6 +71,9 @@ def _open(attempt: Attempt, retries: Retries, stack: ExitStack) -> tuple[OpenPip
     pipeline = stack.enter_context(build_pipeline(attempt.job, step))
     spec = continuity.bind(attempt, pipeline)
     start(pipeline, step, setting, attempt.redact.unsealed(original_checkpoint(row) if replays else row.checkpoint))
+    if not replays:
+        readings.begin(attempt, pipeline.reader)
+        columns.check(attempt, pipeline)
     writer = pipeline.writer
     attempt.declare(
         spec=spec,

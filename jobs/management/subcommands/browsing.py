@@ -11,12 +11,12 @@ from jobs.definition import registry
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Parameter
 from jobs.engine import arguments, storage
-from jobs.management.subcommands.summary import parameter_lines, summary_lines
+from jobs.management.subcommands.summary import file_lines, parameter_lines, summary_lines
 from jobs.management.subcommands.terminal import DONE, Subcommands, Terminal, table
 from jobs.models import JobExecution, Output, Status, StepExecution
 from jobs.operations import search
 from jobs.operations.refusals import NotFound
-from jobs.operations.reports import job_document, report, steps_by_execution, summary_of
+from jobs.operations.reports import FILES_SHOWN, job_document, report, steps_by_execution, summary_of
 
 
 def register(subcommands: Subcommands) -> None:
@@ -24,6 +24,7 @@ def register(subcommands: Subcommands) -> None:
 
     parser = subcommands.add("show", show, takes_id=True)
     parser.add_argument("--log", action="store_true", help="add its log")
+    parser.add_argument("--files", action="store_true", help=f"show all its files, not only the first {FILES_SHOWN}")
     parser.add_argument("--traceback", action="store_true", help="add its failures' tracebacks")
 
     parser = subcommands.add("history", history)
@@ -51,6 +52,11 @@ def show(terminal: Terminal, options: Namespace) -> int:
     """Show what happened in an execution."""
     outcome = report(terminal.actor, terminal.actor.execution(options.id))
     document, lines = outcome.document(), [*summary_lines(outcome), *parameter_lines(outcome)]
+    files, more = outcome.files(None if options.files else FILES_SHOWN)
+    document |= {"files": [each.document() for each in files], "more_files": more}
+    lines += file_lines(files)
+    if more:
+        lines += ["", f"For the other {more:,}: job show {options.id} --files"]
     if options.log:
         log = outcome.execution.log_lines.order_by("id")
         document["log"] = [f"{localtime(line.logged_at):%T} {line.step}: {line.message}" for line in log]

@@ -1,6 +1,6 @@
 """An execution as lines of text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from django.utils.timezone import localtime
 
@@ -9,6 +9,7 @@ from jobs.engine import arguments
 from jobs.engine.conflicts import WAIVERS, Code
 from jobs.management.subcommands.terminal import table
 from jobs.models.steps import COUNTS
+from jobs.operations.readings import HowRead
 from jobs.operations.reports import Report
 
 
@@ -34,6 +35,13 @@ def parameter_lines(report: Report) -> Iterator[str]:
     yield f"Attempt {execution.attempt}, launched by {execution.launched_by} at {launched_at:%F %T %Z}"
     for name, value in execution.parameters.items():
         yield f"  {name}={arguments.as_text(value)}"
+
+
+def file_lines(files: Iterable[HowRead]) -> Iterator[str]:
+    for file in files:
+        yield ""
+        yield f"How {file.step} read {file.name}"
+        yield from table([[f"  {label}:", text] for label, text in file.facts()])
 
 
 def _step_rows(report: Report) -> Iterator[list[str | int]]:

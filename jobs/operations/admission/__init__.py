@@ -1,14 +1,17 @@
 """Answers "may this start?" for a launch, a restart and a replay. Every conflict comes back, as data."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from jobs.definition.blueprint import Blueprint
 from jobs.engine import order
+from jobs.engine.columns import UsualColumns
 from jobs.engine.conflicts import Conflict
 from jobs.engine.resumption import last_attempts
 from jobs.models import JobExecution
 from jobs.models.skips import SkipQuerySet
+from jobs.operations import identity
 from jobs.operations.admission import changes, doubling, staleness, state
 from jobs.operations.admission.choices import Choices
 from jobs.operations.preflight import Opening
@@ -24,6 +27,7 @@ def for_launch(
         yield from doubling.with_unfinished(job, stored)
         yield from doubling.with_loaded(job, stored, openings)
     yield from staleness.of_launch(job, stored)
+    yield from _of_columns(job, stored, openings)
 
 
 def for_restart(
@@ -48,3 +52,10 @@ def for_replay(
     yield from changes.of_replay(job, original, replayed)
     yield from staleness.of_overtaken(original, chosen)
     yield from staleness.of_steps(job, order.Place.of(job, original), steps, original, replaying=True)
+
+
+def _of_columns(job: Blueprint, stored: Mapping[str, Any], openings: list[Opening]) -> Iterator[Conflict]:
+    """Only some of a folder's files are looked at here. The step checks them all before it writes."""
+    reports = [report for each in openings for report in each.reports if report.columns is not None]
+    if reports and (usual := UsualColumns.find(job.name, identity.family_of(job, stored), openings[0].step)):
+        yield from map(usual.conflict, islice(filter(usual.lacking_in, reports), doubling.MOST_LISTED))

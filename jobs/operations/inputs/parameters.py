@@ -13,6 +13,7 @@ from django.core.exceptions import ValidationError
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import BadRecord
 from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.read_options import CHECKS
 from jobs.engine import arguments
 from jobs.engine.secrets import Redactor
 from jobs.models.text import storable
@@ -133,9 +134,10 @@ def _one_of(*choices: str) -> Callable[[str], str]:
 READ_OPTIONS: dict[str, Callable[[str], str]] = {
     "encoding": _encoding,
     "delimiter": _delimiter,
-    "date_order": _one_of("DMY", "MDY"),
+    "date_order": _one_of("DMY", "MDY", "YMD"),
     "decimal_mark": _one_of(".", ","),
     "sheet": str,
+    **CHECKS,
 }
 
 
@@ -147,5 +149,5 @@ def bind_option(name: str, given: Any) -> str | None:
         raise BadValue(f"{name} takes one piece of plain text. Type it again.")
     try:
         return READ_OPTIONS[name.partition(".")[2]](str(given))
-    except BadValue as expected:
+    except (BadValue, ValueError) as expected:
         raise BadValue(f'{name} is "{storable(str(given))[:60]}". It must be {expected}.') from None
