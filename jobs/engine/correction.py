@@ -65,7 +65,7 @@ class Comparison:
             instance=step.execution.instance_id, step__name=step.name, step__partition_number=step.partition_number
         )
         skipped = dict(skips.order_by("id").values_list("position", "id"))
-        position = 0
+        position, next_line, earlier = 0, step.next_line, []
         for batch in batches(new, step.read):
             earlier = list(batches(old, len(batch.records)))
             self._compare_batch(earlier, batch, position, skipped)
@@ -73,6 +73,12 @@ class Comparison:
             step.checkpoint, step.source, step.next_line = batch.checkpoint, batch.source, batch.next_line
         if position < step.read:
             raise _too_short(step.source, position, step.read)
+        if earlier and next_line and _stops_short(old, earlier[-1], next_line):
+            problem = (
+                "The earlier file now has more records up to here than were committed from it, so the two cannot be "
+                "compared. Restart with that file as it was, or abandon the execution."
+            )
+            raise BadFile(step.source, problem, line=next_line, cause=CAUSE)
         if step.status == Status.COMPLETED and (extra := next(_records(new, 1), None)):
             problem = (
                 f"The step {step.name} has completed, so it would never read this record. "
@@ -154,6 +160,14 @@ def batches(reader: Reader, count: int) -> Iterator[Batch]:
 def _records(reader: Reader, count: int) -> Iterator[Located]:
     places = ((batch, offset) for batch in batches(reader, count) for offset in range(len(batch.records)))
     return (Located(batch, offset, position) for position, (batch, offset) in enumerate(places))
+
+
+def _stops_short(reader: Reader, last: Batch, next_line: int) -> bool:
+    """Whether a record still stands before the step's `next_line`, as after a change in what counts as a record."""
+    if last.next_line is None or last.next_line >= next_line:
+        return False
+    following = next(_records(reader, 1), None)
+    return following is not None and following.batch.source == last.source and following.line < next_line
 
 
 def _same(old: Any, new: Any) -> bool:

@@ -62,7 +62,7 @@ class Dialect:
         if self.quote and self.delimiter != " " and (f" {self.quote}" in text or f"{self.quote} " in text):
             text = self._quoted_value.sub(r"\1", text)
         try:
-            return next(self.parse([text]))
+            return next(self.parse([text + "\n"]))
         except csv.Error as error:
             if "end of data" in str(error):
                 raise BadRecord(
@@ -93,7 +93,7 @@ class Dialect:
     @cached_property
     def _empty_quotes(self) -> re.Pattern[str]:
         empty = re.escape(self.quote * 2)
-        return re.compile(rf" *+{empty}(?:{re.escape(self.delimiter)} *+{empty})*+\s*+")
+        return re.compile(rf" *+{empty}(?:{re.escape(self.delimiter)} *+{empty})*+[\r\n]*+")
 
     @cached_property
     def _late_quote(self) -> re.Pattern[str]:

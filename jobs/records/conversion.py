@@ -41,8 +41,6 @@ def convert(schema: Schema, columns: Sequence[Cells], notation: Callable[[Field]
 
 
 def _convert_column(field: Field, cells: Cells, notation: Notation, faults: dict[int, BadRecord]) -> Sequence[Any]:
-    if notation.given.empty_values:
-        cells = [cell and ("" if notation.is_empty_marker(cell) else cell) for cell in cells]
     if (whole := _at_once(field, cells, notation)) is not None:
         return whole
     values: list[Any] = []
@@ -69,6 +67,8 @@ def _fault(error: BadValue, name: str, cell: str | None) -> BadRecord:
 
 def _at_once(field: Field, cells: Cells, notation: Notation) -> Sequence[Any] | None:
     """The values of a column in which every cell is plain or empty. None if it has any other."""
+    if notation.given.empty_values:
+        cells = [cell and ("" if notation.is_empty_marker(cell) else cell) for cell in cells]
     with suppress(ValueError, BadValue):
         if all(cells):
             return field.kind.parse_plain(cast("Sequence[str]", cells), notation)

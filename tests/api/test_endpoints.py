@@ -41,6 +41,15 @@ def test_a_file_is_launched_followed_and_its_output_fetched(api, upload, work):
     assert api.post(f"/jobs/wages/launch?like={queued['id']}", {"month": 2}, 201)["parameters"]["month"] == 2
 
 
+def test_a_read_option_is_taken_and_the_run_says_how_its_file_was_read(api, upload, work):
+    work(queued := api.post("/jobs/wages/launch", {"source": upload("1,a\\,b", ""), "source.escape": "\\"}, 201))
+
+    [file] = api.get(f"/executions/{queued['id']}/files")["items"]
+
+    assert (file["file"], file["records"], file["options"]["escape"]) == ("rows.csv", 1, "\\")
+    assert api.get(f"/executions/{queued['id']}")["files"] == [file]
+
+
 def test_one_upload_serves_a_plan_a_dry_run_and_a_launch(api, upload):
     values = {"source": api.post("/uploads", {"file": upload("1,a", "x,b")}, 201)["value"]}
 

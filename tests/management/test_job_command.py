@@ -206,3 +206,13 @@ def test_show_gives_the_launch_time_in_the_projects_zone_as_history_does(job, se
     job("run", "uppercase_words", "words=a")
 
     assert " JST\n" in job("show", JobExecution.objects.get().pk)[1]
+
+
+def test_read_options_are_given_by_name_and_show_says_how_the_file_was_read(job, csv_file):
+    assert job("run", "load", f"source={csv_file(['^1^,a', '', 2])}", "source.quote=^")[0] == 0
+    number = JobExecution.objects.get().pk
+
+    shown = " ".join(job("show", number)[1].split())
+
+    assert "How load read rows.csv Records: 2 Lines: 4 = 2 of records + 1 of the header + 1 blank" in shown
+    assert json.loads(job("show", number, "--json")[1])["files"][0]["options"]["quote"] == "^"

@@ -1,4 +1,5 @@
 import os
+from dataclasses import make_dataclass
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -262,3 +263,23 @@ def test_a_paused_trigger_takes_nothing_and_misses_nothing(scheduler, feed, drop
     schedules.resume(OPERATOR, trigger)
     scheduler.tick()
     assert outcomes() == ["launched"]
+
+
+def test_a_file_that_lacks_a_usual_column_is_held_and_the_next_whole_one_is_loaded(scheduler, drop):
+    class Feed(Job, name="feed"):
+        source: InputFile
+        triggers = [Trigger("*.csv", settle=0)]
+
+        @chunked()
+        def load(self):
+            record = make_dataclass("Line", [("number", int), ("text", str, "")])
+            return Pipeline(reader=CsvReader(self.source, record), writer=ModelWriter(Row))
+
+    scheduler.tick(jan(1))
+    for day, header in enumerate(["number,text", "number,words", "number,text"], 2):
+        drop("rows.csv", [day], header)
+        scheduler.tick(jan(day))
+        scheduler.tick(jan(day, 1))
+
+    assert numbers() == [2, 4]
+    assert JobExecution.objects.get(status="FAILED").failures.get().conflict == "missing_column"

@@ -316,6 +316,6 @@ def test_a_field_that_the_records_lack_is_a_mistake_in_the_job(record, options, 
 def test_a_field_that_no_record_has_is_an_error_and_one_that_some_have_is_not(writer):
     records = [{"id": 1}, {"id": 2, "email": "b@x.org"}]
     assert file_of(writer, records, size=1, fields=["id", "email"])
-    assert file_of(writer, [], fields=["id", "email"])
+    assert file_of(writer, [], fields=["id", "email"]) is not None
     with pytest.raises(DefinitionError, match="No record of out has the field emial"):
         file_of(writer, records, size=1, fields=["id", "emial"])

@@ -91,6 +91,11 @@ def _rebases(
                 yield from StepFiles(job, row, {**context, **row.context}).compare(before, after)
 
 
+def _hashes(value: Any) -> list[str]:
+    files = value if isinstance(value, InputFolder) else [value]
+    return [file.sha256 for file in files if isinstance(file, InputFile)]
+
+
 class StepFiles:
     """Only running a step's own code shows which of a job's files it reads."""
 
@@ -110,10 +115,22 @@ class StepFiles:
                     break
         if not self._opened_changed_file:
             return []
+        has_same_bytes = all(_hashes(value) == _hashes(after[name]) for name, value in before.items())
+        if has_same_bytes and self._step.read and not self._can_begin(before):
+            before = after
         with self._rehearse(before) as old, self._rehearse(after) as new:
             rebase = correction.Comparison(self._step, self._job.steps[self._step.name]).run(old.reader, new.reader)
         # A reader that also has a file of this machine is compared again by its worker, from the stored copy.
         return [rebase] if all(file.stored_at for file in rebase.files) else []
+
+    def _can_begin(self, values: Mapping[str, Any]) -> bool:
+        """An older version may have begun a file by a guess, where this one needs a read option."""
+        try:
+            with self._rehearse(values) as pipeline:
+                next(correction.batches(pipeline.reader, 1), None)
+        except StepError as problem:
+            return not isinstance(problem.error, BadFile)
+        return True
 
     @contextmanager
     def _until_a_changed_file(self) -> Iterator[None]:
