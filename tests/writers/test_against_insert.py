@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
-import pytest
 from django.contrib.postgres.fields import ArrayField
 from django.db import DatabaseError, connection, connections, models, transaction
 

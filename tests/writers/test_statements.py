@@ -47,8 +47,10 @@ def test_a_quote_that_is_never_closed_is_named():
             {"t": "a", "u": "", "v": "b"},
         ),
         (
-            "MERGE INTO t USING s ON t.id = :id WHEN MATCHED AND x THEN UPDATE SET a = CASE WHEN y THEN 1 END, b = 2 "
-            "WHEN MATCHED THEN UPDATE SET c = 3 WHEN NOT MATCHED THEN INSERT (d, e) VALUES (4, 5)",
+            (
+                "MERGE INTO t USING s ON t.id = :id WHEN MATCHED AND x THEN UPDATE SET a = CASE WHEN y THEN 1 END, b = 2 "
+                "WHEN MATCHED THEN UPDATE SET c = 3 WHEN NOT MATCHED THEN INSERT (d, e) VALUES (4, 5)"
+            ),
             "postgres",
             {"t": "abc"},
         ),

@@ -12,7 +12,6 @@ from jobs.definition.errors import DefinitionError, JobError
 from jobs.definition.runtime import Setting
 from jobs.writers import Chunk, ModelWriter, SqlWriter, TableWriter
 from jobs.writers.database_errors import explain
-from jobs.writers.statements import parse
 from tests.support.databases import create_tables
 from tests.testapp.models.writers import Article, Vendor
 from tests.writers.support import fields, messages, sql, write
