@@ -28,7 +28,7 @@ from jobs.models.steps import StepQuerySet
 from jobs.readers.base import Batch, Reader
 
 State = SkippedRecord.State
-FILTERED = "The processor filtered it out."
+FILTERED = "It was filtered out."
 OVERTAKEN = "A later record has its key"
 
 

@@ -115,7 +115,7 @@ class RecordLayout(RepositoryModel):
         return ", ".join(self.fields)
 
 
-class FileReading(models.Model):
+class FileReading(RepositoryModel):
     """How a step has read one file, or one sheet of it, over all its attempts."""
 
     instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="file_readings", db_index=False)

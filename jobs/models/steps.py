@@ -224,7 +224,7 @@ class Receipt(RepositoryModel):
         return self.key
 
 
-class KeyPage(models.Model):
+class KeyPage(RepositoryModel):
     """Some of the keys that a reader listed when its step began. They are kept until the step completes."""
 
     # No constraint, as for a receipt: checking one would lock the instance for as long as the chunk takes.

@@ -150,9 +150,9 @@ def _equalities(write: Any, table: exp.Table, dialect: str) -> Iterator[tuple[st
 def _required(condition: Any) -> list[exp.Expr]:
     if isinstance(condition, exp.Paren):
         return _required(condition.this)
-    return (
-        _required(condition.this) + _required(condition.expression) if isinstance(condition, exp.And) else [condition]
-    )
+    if isinstance(condition, exp.And):
+        return _required(condition.this) + _required(condition.expression)
+    return [condition]
 
 
 def _number(value: exp.Expr) -> int | None:

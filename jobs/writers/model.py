@@ -13,7 +13,7 @@ from jobs.writers.faults import Faults
 from jobs.writers.shapes import Group, Names
 from jobs.writers.table import TableWriter
 from jobs.writers.tables.columns import Column
-from jobs.writers.tables.model_columns import Lookup, column_of, is_stamped, is_stock, related_ids
+from jobs.writers.tables.model_columns import CONVERSIONS, Lookup, column_of, is_stamped, is_stock, related_ids
 from jobs.writers.tables.rows import Mode, Rows
 
 
@@ -85,10 +85,18 @@ class ModelWriter(TableWriter):
                 values[name] = [field.pre_save(SimpleNamespace(), add=True)] * size
             elif name in values:
                 values[name] = self._given(field, group, values[name], faults)
-            elif not updating and name not in self._key and _has_python_default(field):
+            elif not updating and name not in self._key and self._needs_default(name):
                 defaults = [field.get_default() for _ in range(size if callable(field.default) else 1)]
                 values[name] = defaults * (size // len(defaults))
         return self._pre_saved(group, values)
+
+    def _needs_default(self, name: str) -> bool:
+        """Whether to leave the column out could store another value than Django would."""
+        field = self._fields[name]
+        if field.has_default() or field.has_db_default():
+            return bool(field.has_default())
+        null_differs = self._target.columns[name].has_default or not is_stock(field, *CONVERSIONS)
+        return field.get_default() is not None or (field.null and null_differs)
 
     def _given(self, field: Any, group: Group, values: list[Any], faults: Faults) -> list[Any]:
         if field.name in self._lookups and field.name in group.names and not isinstance(group.records[0], self.model):
@@ -116,8 +124,3 @@ class ModelWriter(TableWriter):
         return values | {
             name: [field.pre_save(each, not updating) for each in instances] for name, field in special.items()
         }
-
-
-def _has_python_default(field: Any) -> bool:
-    """Text that is not null has one even if none is declared: the empty string."""
-    return bool(field.has_default() or (not field.has_db_default() and field.get_default() is not None))

@@ -68,7 +68,7 @@ def test_only_the_chosen_records_are_replayed_and_a_filtered_one_is_closed_with_
     again = replayed(run, ids=[at_line(2).pk, at_line(4).pk])
 
     assert (counts(again.steps["load"]), numbers(), states()) == ((2, 1, 1, 0), [2], ["repaired", "open", "repaired"])
-    assert at_line(2).note == "The processor filtered it out."
+    assert at_line(2).note == "It was filtered out."
 
 
 def test_a_line_that_could_not_be_split_is_corrected_as_text(csv_file):

@@ -107,6 +107,17 @@ def test_a_row_that_a_later_line_deleted_is_not_brought_back(csv_file):
     assert table() == {2: 20}
 
 
+def test_a_running_average_depends_on_its_order(csv_file):
+    average = "UPDATE testapp_row SET number = number + (:number - number) / 2 WHERE id = :id"
+    Row.objects.create(id=1, number=0)
+    run = run_job(loader(processor=keyed, writer=lambda _: SqlWriter(average)), {"source": csv_file(["x80,1", "8,1"])})
+    fix_numbers()
+
+    replayed(run)
+
+    assert (table(), states()) == ({1: 4}, ["open"])
+
+
 def test_amounts_that_are_added_up_are_replayed_in_any_order(csv_file):
     job = loader(processor=keyed, writer=lambda _: SqlWriter(f"{UPSERT} = testapp_row.number + excluded.number"))
     run = run_job(job, {"source": csv_file(["x10,1", "5,1"])})

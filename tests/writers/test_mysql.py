@@ -12,6 +12,8 @@ from jobs.definition.runtime import Skipped
 from jobs.readers import QueryReader, SqlReader
 from jobs.writers import ModelWriter, SqlWriter, TableWriter
 from tests.readers.queries import batches, records
+from tests.support.databases import create_tables
+from tests.testapp.models.writers import Dated
 from tests.writers.support import fields, model_of, sql, write
 
 PARIS = ZoneInfo("Europe/Paris")
@@ -94,13 +96,13 @@ def test_an_id_of_zero_is_not_replaced_by_a_new_one(using, kind):
 
 @pytest.mark.parametrize("kind", ["instances", "values", "groups", "sql"])
 def test_a_zero_date_is_a_bad_record_that_can_be_corrected(using, kind):
-    model = model_of({"day": models.DateField(null=True), "at": models.DateTimeField(null=True)}, using)
+    create_tables(using, Dated)
     sql("SET sql_mode = ''", using)
-    sql("INSERT INTO t VALUES (1, NULL, NULL), (2, '0000-00-00', NULL), (3, '2024-06-01', '2024-00-00')", using)
-    rows = {"values": model.objects.values(), "groups": model.objects.values("day", "at").distinct()}
-    reader = QueryReader(rows.get(kind, model.objects.all()), using=using)
+    sql("INSERT INTO dated VALUES (1, NULL, NULL), (2, '0000-00-00', NULL), (3, '2024-06-01', '2024-00-00')", using)
+    rows = {"values": Dated.objects.values(), "groups": Dated.objects.values("day", "at").distinct()}
+    reader = QueryReader(rows.get(kind, Dated.objects.all()), using=using)
     if kind == "sql":
-        reader = SqlReader("SELECT * FROM t", key="id", using=using)
+        reader = SqlReader("SELECT * FROM dated", key="id", using=using)
 
     (batch,) = batches(reader, 5)
     skipped = [Skipped("", None, {}, key=batch.keys(1), edits=edits) for edits in (None, {"day": "2024-01-31"})]
@@ -110,7 +112,7 @@ def test_a_zero_date_is_a_bad_record_that_can_be_corrected(using, kind):
     assert str(batch.records[1]) == 'day is "0000-00-00", which is not a date.' == str(unchanged)
     assert batch.fields(1)["day"] == "0000-00-00"
     assert not isinstance(corrected, BadRecord)
-    assert sql("SELECT day FROM t WHERE id = 2", using) == [(None,)]
+    assert sql("SELECT day FROM dated WHERE id = 2", using) == [(None,)]
 
 
 def test_json_that_sql_reads_is_stored_as_json(using):

@@ -3,8 +3,6 @@
 import uuid
 from collections.abc import Iterable, Iterator
 
-from django.db import DEFAULT_DB_ALIAS
-
 from jobs.models import KeyPage, StepExecution
 from jobs.readers.sizes import in_batches
 
@@ -14,7 +12,7 @@ KEYS_IN_A_PAGE = 5_000
 class StoredKeyLists:
     def __init__(self, row: StepExecution) -> None:
         self._owner = {"instance_id": row.execution.instance_id, "step": str(row)}
-        self._pages = KeyPage.objects.using(DEFAULT_DB_ALIAS).filter(**self._owner)
+        self._pages = KeyPage.objects.filter(**self._owner)
         self._is_used = False
 
     def save(self, keys: Iterable[str], start: int) -> str:

@@ -116,7 +116,7 @@ def _bound(row: Sequence[Any]) -> tuple[list[str], Sequence[Any]]:
 
 def _counts(cursor: Any, text: str, rows: Sequence[Sequence[Any]]) -> Iterator[int]:
     """psycopg can send them all before it waits for an answer."""
-    if cursor.db.vendor != "postgresql":
+    if cursor.db.vendor != "postgresql" or len(rows) == 1:
         for row in rows:
             cursor.execute(text, row)
             yield cursor.rowcount

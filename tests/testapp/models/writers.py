@@ -88,3 +88,11 @@ class Seat(models.Model):
     row = models.IntegerField()
     place = models.IntegerField()
     taken = models.BooleanField(default=False)
+
+
+class Dated(models.Model):
+    day = models.DateField(null=True)
+    at = models.DateTimeField(null=True)
+
+    class Meta:
+        db_table = "dated"
