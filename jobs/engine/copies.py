@@ -147,7 +147,7 @@ def _rebase(attempt: Attempt, entries: Entries, files: Sequence[InputFile]) -> N
         raise _held(attempt, f"The file has changed since the step began. {error}", {"file": error.file}) from None
     with attempt.claim.transaction():
         attempt.claim.save(checkpoint=row.checkpoint)  # Only the claim's holder may move it.
-        rebase.save()
+        rebase.save(attempt.row.execution.launched_by)
 
 
 def _held(attempt: Attempt, message: str, facts: Mapping[str, Any]) -> Held:

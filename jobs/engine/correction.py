@@ -15,9 +15,11 @@ from jobs.engine.chunks.faults import fields_in
 from jobs.engine.chunks.pace import LARGEST_SIZE
 from jobs.engine.chunks.pipeline import Feed
 from jobs.engine.errors import StepError
-from jobs.models import Phase, SkippedRecord, Status, StepExecution
+from jobs.engine.merging import Merge, content_of
+from jobs.models import Change, Phase, SkippedRecord, Status, StepExecution
+from jobs.models.skips import RECORDS_AT_ONCE
 from jobs.readers.base import Batch, Reader
-from jobs.records import fields_of
+from jobs.records import WHOLE_TEXT, fields_of
 
 CAUSE = "The corrected file differs in what is already committed"
 
@@ -28,15 +30,22 @@ class Rebase:
 
     step: StepExecution
     files: Sequence[InputFile] = ()
-    corrected: list[SkippedRecord] = field(default_factory=list)
+    corrected: dict[int, tuple[Mapping[str, str], Mapping[str, str]]] = field(default_factory=dict)
+    """For a skipped record's id, its fields in the old file and in the new."""
 
-    def save(self) -> None:
+    def save(self, by: str) -> None:
         if self.step.spec:
             self.step.spec = {**self.step.spec, "files": list(map(arguments.entry_of, self.files))}
         self.step.save(update_fields=["checkpoint", "source", "next_line", "spec"])
-        still_open = SkippedRecord.objects.among(skip.pk for skip in self.corrected).open()
-        ids = set(still_open.values_list("id", flat=True))
-        SkippedRecord.save_each([skip for skip in self.corrected if skip.pk in ids], ["edits"])
+        if not self.corrected:
+            return
+        merge = Merge(self.step.execution.instance_id, by, Change.Kind.RESTART)
+        for ids in SkippedRecord.objects.among(self.corrected).open().id_pages(RECORDS_AT_ONCE):
+            for skip in SkippedRecord.objects.among(ids).order_by("id"):
+                was, now = self.corrected[skip.pk]
+                for name in now if was.keys() == now.keys() else [WHOLE_TEXT]:
+                    merge.propose(skip, name, content_of(was, name), content_of(now, name))
+            merge.save()
 
 
 def may_have_sent_more(step: StepExecution) -> bool:
@@ -88,7 +97,7 @@ class Comparison:
 
     def _compare_batch(self, earlier: list[Batch], batch: Batch, start: int, skipped: Mapping[int, int]) -> None:
         """`earlier` holds the old file's records from the same position, `start`."""
-        corrected: dict[int, Located] = {}
+        corrected: dict[int, tuple[Located, Located]] = {}
         offset = 0
         for old in earlier:
             positions = range(start + offset, start + offset + len(old.records))
@@ -102,11 +111,11 @@ class Comparison:
                     if not _same(was.record, now.record):
                         raise _differs(was, now)
                 elif was.fields != now.fields:
-                    corrected[skipped[position]] = now
+                    corrected[skipped[position]] = (was, now)
             offset += len(old.records)
         for ids in SkippedRecord.objects.among(corrected).id_pages(len(corrected)) if corrected else ():
             for skip in SkippedRecord.objects.among(ids).order_by("id"):
-                self._note_correction(skip, corrected[skip.pk])
+                self._note_correction(skip, *corrected[skip.pk])
 
     def _refuse_moves(self, old: Reader, new: Reader) -> None:
         """Receivers know a record by its position. One that took another's place would be dropped as a repeat."""
@@ -122,14 +131,12 @@ class Comparison:
                 )
                 raise BadFile(now.batch.source, problem, line=now.line, cause=CAUSE)
 
-    def _note_correction(self, skip: SkippedRecord, now: "Located") -> None:
+    def _note_correction(self, skip: SkippedRecord, was: "Located", now: "Located") -> None:
         new = now.fields
         if skip.state == SkippedRecord.State.REPAIRED and new not in (skip.fields, skip.as_skipped().corrected):
             problem = "This record was skipped, and has been repaired since with other values. Put it back as it was."
             raise BadFile(now.batch.source, problem, line=now.line, cause=CAUSE)
-        reshaped = skip.fields.keys() != new.keys()
-        edits = {name: text for name, text in new.items() if reshaped or text != skip.fields[name]}
-        self._rebase.corrected.append(SkippedRecord(pk=skip.pk, edits=edits or None))
+        self._rebase.corrected[skip.pk] = (was.fields, new)
 
 
 class Located(NamedTuple):

@@ -139,8 +139,7 @@ class Keys:
         step = attempt.step
         self._heed_requests = attempt.claim.heed_requests
         self._keys_of = row_keys(pipeline.writer, attempt.blueprint.time_zone)
-        # Each of these says that a call costs more than time.
-        self._processor = None if step.side_effects or step.rate or step.threads > 1 else pipeline.processor
+        self._processor = None if step.has_costly_calls else pipeline.processor
 
     def __call__(self, records: Sequence[Any]) -> list[set[Hashable]]:
         self._heed_requests()

@@ -1,8 +1,9 @@
 """Builds a step's pipeline away from any execution, to check, preview, compare or dry-run a file. Nothing is kept."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 from django.db import connection, transaction
@@ -11,13 +12,19 @@ from django.utils import timezone
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import JobError
 from jobs.definition.files import InputFile
+from jobs.definition.policies import Skip
 from jobs.definition.runtime import OutputFile, Part, Setting, StepResult
 from jobs.definition.steps import Step
-from jobs.engine.chunks.pipeline import OpenPipeline, build_pipeline, open_pipeline
+from jobs.engine.chunks.chunk import ChunkResult, ChunkWork
+from jobs.engine.chunks.faults import Faults
+from jobs.engine.chunks.pipeline import Feed, OpenPipeline, build_pipeline, open_pipeline
+from jobs.engine.chunks.processing import Processing
+from jobs.engine.chunks.writing import Writing
 from jobs.engine.context import Context
 from jobs.engine.errors import during
 from jobs.engine.secrets import Redactor, blanking_logs
 from jobs.models import Phase
+from jobs.readers.base import Batch
 
 
 class NeedsEarlierSteps(JobError):
@@ -76,7 +83,7 @@ class Rehearsal:
 
 
 @contextmanager
-def _leaving_no_trace(blueprint: Blueprint, values: Mapping[str, Any]) -> Iterator[None]:
+def leaving_no_trace(blueprint: Blueprint, values: Mapping[str, Any]) -> Iterator[None]:
     redact = Redactor(values[name] for name, parameter in blueprint.parameters.items() if parameter.secret)
     with during(Phase.START), timezone.override(blueprint.time_zone), blanking_logs(redact), transaction.atomic():
         with connection.cursor() as cursor:
@@ -99,20 +106,51 @@ def rehearse(
     opened: bool = True,
 ) -> Iterator[OpenPipeline]:
     """Open the step's pipeline, for the planned `partition` if it has them, in a transaction that is rolled back."""
+    with (
+        leaving_no_trace(blueprint, values),
+        rehearse_within(blueprint, step, values, context, partition, checkpoint, opened=opened) as pipeline,
+    ):
+        yield pipeline
+
+
+@contextmanager
+def rehearse_within(
+    blueprint: Blueprint,
+    step: Step,
+    values: Mapping[str, Any],
+    context: Mapping[str, Any] | None,
+    partition: Any,
+    checkpoint: Any = None,
+    *,
+    opened: bool = True,
+) -> Iterator[OpenPipeline]:
+    """Inside `leaving_no_trace`, so that each partition finds what the earlier ones wrote."""
     runtime = Rehearsal(context)
     job = blueprint.job_class(runtime, values)
     setting = Setting(time_zone=blueprint.time_zone, dry_run=True)
-    with _leaving_no_trace(blueprint, values):
-        partition, checkpoint = Redactor().unsealed([partition, checkpoint])
-        if step.partitions:
-            runtime.partition = step.partitions.value(job, partition)
-        with open_pipeline(job, step, setting, checkpoint) if opened else build_pipeline(job, step) as pipeline:
-            yield pipeline
+    partition, checkpoint = Redactor().unsealed([partition, checkpoint])
+    if step.partitions:
+        runtime.partition = step.partitions.value(job, partition)
+    with open_pipeline(job, step, setting, checkpoint) if opened else build_pipeline(job, step) as pipeline:
+        yield pipeline
+
+
+def can_be_rolled_back(step: Step, pipeline: OpenPipeline) -> bool:
+    """A step may declare itself exactly-once because its effects can be repeated, but they cannot be undone."""
+    return pipeline.writer.transactional and not (step.side_effects or step.exactly_once)
+
+
+def work_through(pipeline: OpenPipeline, step: Step, batch: Batch, position: int = 0) -> ChunkResult:
+    """Process and write a batch as the step would, but with no limit to its skips."""
+    processing = Processing(pipeline.processor, None) if pipeline.processor else None
+    work = ChunkWork(Feed(pipeline.reader, read_ahead=False), processing, Writing(pipeline.writer))
+    policy = replace(step.skip or Skip(0), limit=sys.maxsize, whole_chunk=False)
+    return work.run(Faults(batch, position, policy, 0))
 
 
 def plan_of(blueprint: Blueprint, step: Step, values: Mapping[str, Any]) -> list[Any]:
     """The step's partitions as they would be planned now. A step without them counts as one."""
     if step.partitions is None:
         return [None]
-    with _leaving_no_trace(blueprint, values):
+    with leaving_no_trace(blueprint, values):
         return list(step.partitions.plan(blueprint.job_class(Rehearsal(None), values)))

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -43,7 +43,7 @@ class ReplayReader(Reader):
 
     def __init__(self, reader: Reader, step: StepExecution) -> None:
         self._reader = reader
-        self._has_secrets = any(map(secrets.is_sealed, step.execution.parameters.values()))
+        self._parameters = step.execution.parameters
         attempts = originals(step).filter(partition_number=step.partition_number).values_list("id", flat=True)
         self._chosen = chosen_by(step.execution).open().filter(step__in=list(attempts))
         self._done = step.read
@@ -58,11 +58,12 @@ class ReplayReader(Reader):
         if not self._waiting:
             return None
         rows = SkippedRecord.objects.among(next(in_id_pages(self._waiting, size))).as_skipped()
-        source = rows[0][2].source
-        ids, causes, skipped = zip(*takewhile(lambda row: row[2].source == source, rows), strict=True)
+        source = rows[0].skipped.source
+        ids, causes, _, skipped = zip(*takewhile(lambda row: row.skipped.source == source, rows), strict=True)
         for _ in ids:
             self._waiting.popleft()
-        revived = zip(map(self._overtaken.get, ids), self._revive(skipped), strict=True)
+        records = revive(self._reader, skipped, self._parameters)
+        revived = zip(map(self._overtaken.get, ids), records, strict=True)
         batch = ReplayBatch(
             [BadRecord(note, cause=OVERTAKEN) if note else record for note, record in revived],
             ids[-1],
@@ -75,11 +76,12 @@ class ReplayReader(Reader):
         batch.ids, batch.causes, batch.skipped = ids, causes, skipped
         return batch
 
-    def _revive(self, skipped: Sequence[Skipped]) -> list[Any]:
-        records = self._reader.revive(skipped)
-        if self._has_secrets:
-            return [_blanked_secret(each) or record for each, record in zip(skipped, records, strict=True)]
-        return records
+
+def revive(reader: Reader, skipped: Sequence[Skipped], parameters: Mapping[str, Any]) -> list[Any]:
+    records = reader.revive(skipped)
+    if any(map(secrets.is_sealed, parameters.values())):
+        return [_blanked_secret(each) or record for each, record in zip(skipped, records, strict=True)]
+    return records
 
 
 def _blanked_secret(skipped: Skipped) -> BadRecord | None:

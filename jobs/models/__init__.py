@@ -3,6 +3,7 @@
 from jobs.models.alerts import Alert, Delivery
 from jobs.models.api import Answer, ApiToken
 from jobs.models.audit import AuditEntry
+from jobs.models.changes import CellChange, Change
 from jobs.models.executions import JobExecution, JobInstance, LogLine
 from jobs.models.failures import Failure
 from jobs.models.files import FileCopy, FileReading, LoadedFile, Output, OutputPart, RecordLayout, StoredFile
@@ -17,6 +18,8 @@ __all__ = [
     "Answer",
     "ApiToken",
     "AuditEntry",
+    "CellChange",
+    "Change",
     "ChunkEntry",
     "Delivery",
     "Failure",

@@ -32,6 +32,7 @@ class Failure(RepositoryModel):
     acknowledged_at = models.DateTimeField(null=True, blank=True)
     acknowledged_by = models.CharField(max_length=200, blank=True)
     note = AnyTextField(blank=True)
+    note_version = models.PositiveIntegerField(db_default=0, help_text="Grows with each new note on its cause.")
 
     class Meta:
         default_permissions = ()

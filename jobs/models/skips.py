@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import connection, models
 from django.db.models import F, Func, Q, Value
@@ -15,8 +15,9 @@ from jobs.models.base import RepositoryModel, RepositoryQuerySet
 from jobs.models.executions import JobExecution, JobInstance
 from jobs.models.status import Phase
 from jobs.models.steps import StepExecution
-from jobs.models.text import AnyTextField, RecordField
+from jobs.models.text import AnyTextField, RecordField, record_text
 from jobs.readers.sizes import in_batches
+from jobs.records import WHOLE_TEXT
 
 RECORDS_AT_ONCE = 2_000
 
@@ -65,6 +66,13 @@ class _StoredSize(Func):
     output_field = models.IntegerField()
 
 
+class SkipRow(NamedTuple):
+    id: int
+    cause: int
+    version: int
+    skipped: Skipped
+
+
 class SkipQuerySet(RepositoryQuerySet["SkippedRecord"]):
     def open(self) -> "SkipQuerySet":
         return self.filter(state=SkippedRecord.State.OPEN)
@@ -73,14 +81,21 @@ class SkipQuerySet(RepositoryQuerySet["SkippedRecord"]):
         """Mark the open ones repaired or dismissed, and return how many those were. Call it in a transaction."""
         return self._move(SkippedRecord.State.OPEN, state, closed_at=Now(), **changes)
 
-    def reopen(self, state: str) -> int:
+    def reopen(self, state: str, **changes: Any) -> int:
         """Open again those that are in this state, and return how many those were. Call it in a transaction."""
-        return self._move(state, SkippedRecord.State.OPEN, closed_at=None, closed_by="", note="")
+        return self._move(state, SkippedRecord.State.OPEN, closed_at=None, closed_by="", note="", **changes)
 
     def among(self, ids: Iterable[int]) -> "SkipQuerySet":
         """As `pk__in`, but with one parameter. The ORM takes longer to list many ids than the server to find them."""
         array = "{" + ",".join(map(str, ids)) + "}"
         return self.filter(_IsAmong(F("pk"), Value(array)))
+
+    def having(self, field: str) -> "SkipQuerySet":
+        """Those that have this field, or are at fault for lacking it. Inside a value, JSON would escape the quotes."""
+        unsplit = Q(edits=None, fields__startswith=f'{{"{WHOLE_TEXT}": ') | Q(edits__startswith=f'{{"{WHOLE_TEXT}": ')
+        keys = [f"{start}{record_text(field)}: " for start in ("{", ", ")]
+        named = (Q(**{f"{column}__contains": key}) for column in ("fields", "edits") for key in keys)
+        return self.filter(Q(*named, field=field, _connector=Q.OR)).exclude(unsplit)
 
     def sizes(self) -> "models.QuerySet[SkippedRecord, tuple[int, int]]":
         """Each record's id and its bytes, in order."""
@@ -98,12 +113,13 @@ class SkipQuerySet(RepositoryQuerySet["SkippedRecord"]):
 
     def each_skipped(self) -> Iterator[Skipped]:
         for ids in self.id_pages(RECORDS_AT_ONCE):
-            yield from (skipped for _, _, skipped in SkippedRecord.objects.among(ids).as_skipped())
+            yield from (row.skipped for row in SkippedRecord.objects.among(ids).as_skipped())
 
-    def as_skipped(self) -> list[tuple[int, int, Skipped]]:
-        """Each record, in order, after its own id and its cause's. Model instances take longer to make."""
+    def as_skipped(self) -> list[SkipRow]:
+        """In order. Model instances take longer to make."""
         columns = ("source", "line", "fields", "phase", "field", "message", "key", "edits")
-        return [(row[0], row[1], Skipped(*row[2:])) for row in self.order_by("id").values_list("id", "cause", *columns)]
+        rows = self.order_by("id").values_list("id", "cause", "version", *columns)
+        return [SkipRow(row[0], row[1], row[2], Skipped(*row[3:])) for row in rows]
 
     def _move(self, old: str, new: str, **changes: Any) -> int:
         locked = self.filter(state=old).order_by("id").select_for_update(no_key=True, of=["self"])
@@ -138,6 +154,7 @@ class SkippedRecord(RepositoryModel):
     message = AnyTextField()
     fields = RecordField(help_text="As it was read. This never changes.")
     edits = RecordField(null=True, blank=True, help_text="The fields that were corrected.")
+    version = models.BigIntegerField(db_default=0, help_text="The id of the last change to it.")
     state = models.CharField(max_length=9, choices=State, default=State.OPEN)
     replay = models.ForeignKey(
         JobExecution,

@@ -16,7 +16,7 @@ def storable(text: str) -> str:
     return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
 
 
-def record_text(fields: dict[str, str]) -> str:
+def record_text(fields: dict[str, str] | str) -> str:
     return storable(json.dumps(fields, ensure_ascii=False))
 
 
@@ -42,3 +42,10 @@ class RecordField(TextField):
 
     def value_to_string(self, obj: models.Model) -> str:
         return json.dumps(self.value_from_object(obj))
+
+
+class CellField(RecordField):
+    """One text of a record, kept as exactly. It may also hold a whole record."""
+
+    def get_prep_value(self, value: Any) -> Any:
+        return None if value is None else record_text(value)

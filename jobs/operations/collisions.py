@@ -16,6 +16,8 @@ class Collision:
     by: str
     """Empty if it is not known who made the other change."""
     at: datetime | None
+    record: int | None = None
+    """The skipped record whose field it is."""
 
     def __str__(self) -> str:
         return (
@@ -25,8 +27,8 @@ class Collision:
 
 
 class Colliding(Refusal):
-    def __init__(self, *collisions: Collision) -> None:
-        super().__init__(" ".join(map(str, collisions)), code="collision")
+    def __init__(self, *collisions: Collision, message: str = "") -> None:
+        super().__init__(message or " ".join(map(str, collisions)), code="collision")
         self.collisions = collisions
 
     def document(self) -> dict[str, Any]:

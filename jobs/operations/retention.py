@@ -22,6 +22,8 @@ from jobs.models import (
     Alert,
     Answer,
     AuditEntry,
+    CellChange,
+    Change,
     ChunkEntry,
     FileCopy,
     FileReading,
@@ -172,7 +174,7 @@ def _prune_instances(candidates: set[int], cutoff: datetime) -> int | None:
         return None
     _remember(instances)
     outputs = list(Output.objects.filter(instance__in=instances).values_list("file", flat=True))
-    for model in (FileCopy, FileReading, KeyPage, Output, OutputPart, Receipt, SkipCause):
+    for model in (Change, FileCopy, FileReading, KeyPage, Output, OutputPart, Receipt, SkipCause):
         model.objects.filter(instance__in=instances).delete()
     StoredFile.objects.filter(pk__in=outputs).delete()
     JobExecution.objects.filter(pk__in=executions).only("id").delete()
@@ -181,6 +183,8 @@ def _prune_instances(candidates: set[int], cutoff: datetime) -> int | None:
 
 def _thin_out(instances: list[int], executions: list[int]) -> bool:
     """Delete some of the rows of which there may be millions. Return whether they are all gone."""
+    if _delete_some(CellChange.objects.filter(change__instance__in=instances)) == ROWS_AT_ONCE:
+        return False
     skips = SkippedRecord.objects.filter(instance__in=instances)
     some = list(skips.values_list("id", "cause", "state")[:ROWS_AT_ONCE])
     if some:

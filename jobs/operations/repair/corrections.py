@@ -7,17 +7,21 @@ from typing import IO, Any
 
 from django.db import transaction
 
-from jobs.models import JobExecution, Phase, SkippedRecord
+from jobs.definition.runtime import Skipped
+from jobs.engine.merging import Content, Merge, content_of
+from jobs.models import Change, JobExecution, Phase, SkippedRecord
 from jobs.models.skips import RECORDS_AT_ONCE
 from jobs.operations import starting
 from jobs.operations.access import Actor
+from jobs.operations.collisions import Colliding, Collision
 from jobs.operations.repair.csv_sheet import CsvSheet
-from jobs.operations.repair.editing import changing, correct, editable_fields, refuse_if_being_replayed, rewrite
+from jobs.operations.repair.editing import COLLISIONS_LISTED, changing, editable_fields, refuse_if_being_replayed
 from jobs.operations.repair.lookalikes import is_lookalike
 from jobs.operations.repair.rejects import EXPLANATION, ID, ID_PREFIX, LINE, column_of
 from jobs.operations.repair.replay import replay
 from jobs.operations.repair.selection import Selection, State
 from jobs.operations.repair.sheet import Row, Sheet
+from jobs.operations.repair.versions import Since
 from jobs.operations.repair.workbook_sheet import WorkbookSheet, is_workbook
 from jobs.operations.reports import records
 from jobs.readers.sizes import in_batches
@@ -32,12 +36,19 @@ SEPARATORS = str.maketrans("", "", ".,' \xa0")
 class Corrections:
     """What a file of rejects held."""
 
+    change: Change
+    """It is not saved if the file has nothing new."""
     open: list[int] = field(default_factory=list)
-    changed: int = 0
+    """The records to replay. One with a collision is not among them."""
     closed: int = 0
-    lookalikes: int = 0
+    collisions: list[Collision] = field(default_factory=list)
+    """The first of them."""
     examples: list[str] = field(default_factory=list)
     unused_columns: list[str] = field(default_factory=list)
+
+    @property
+    def changed(self) -> int:
+        return self.change.records
 
     @property
     def summary(self) -> str:
@@ -46,29 +57,39 @@ class Corrections:
 
     @property
     def warnings(self) -> Iterator[str]:
-        if self.lookalikes:
+        if count := self.change.collided:
+            examples = " ".join(f"{ID_PREFIX}{each.record}: {each}" for each in self.collisions[:EXAMPLES])
             yield (
-                f"Changes to {self.lookalikes:,} cell{'s' * (self.lookalikes != 1)} were left out, because they look "
+                f"Changes to {_cells(count)} were left out, because someone has corrected the same since the "
+                f"download. {examples} Download the rejects again, and decide there."
+            )
+        if count := self.change.lookalikes:
+            yield (
+                f"Changes to {_cells(count)} were left out, because they look "
                 f"like a spreadsheet's own reformatting: {'; '.join(self.examples)}. If they are meant, bring the "
                 "file again and take every cell as it stands (--verbatim)."
             )
         if self.unused_columns:
-            yield f"Cells under {', '.join(self.unused_columns)} were left out, since their records have no such field."
+            yield self.unused_warning
+
+    @property
+    def unused_warning(self) -> str:
+        return f"Cells under {', '.join(self.unused_columns)} were left out, since their records have no such field."
 
 
 def apply_corrections(
     actor: Actor, execution: JobExecution, file: IO[bytes], name: str, *, verbatim: bool = False
 ) -> Corrections:
-    """Make each open record in the file what the file says. Rows and columns that were deleted change nothing.
+    """Make the changes that were made to the file since its download. Deleted rows and columns change nothing.
 
     The file is a workbook or CSV, and can seek. Unless `verbatim`, no change is taken that may be a spreadsheet's own.
     """
     with changing(actor, execution):
         sheet = WorkbookSheet(file, name, verbatim=verbatim) if is_workbook(file) else CsvSheet(file, name)
-        merger = Merger(execution, sheet, verbatim=verbatim)
+        upload = Upload(actor, execution, sheet, verbatim=verbatim)
         for rows in in_batches(sheet.rows, RECORDS_AT_ONCE, lambda row: sum(map(len, row.cells))):
-            merger.merge(rows)
-        corrections = merger.finish()
+            upload.merge(rows)
+        corrections = upload.finish()
         if corrections.changed:
             actor.audit("upload corrections", execution, f"{records(corrections.changed)}.")
         return corrections
@@ -82,15 +103,19 @@ def replay_corrections(
     starting.take_over_if_lost(execution.instance)
     with transaction.atomic():
         corrections = apply_corrections(actor, execution, file, name, verbatim=verbatim)
+        if corrections.collisions and not corrections.open:
+            raise Colliding(*corrections.collisions, message=f"Nothing was replayed. {next(corrections.warnings)}")
         return corrections, replay(actor, Selection(execution, ids=corrections.open), **options)
 
 
-class Merger:
-    def __init__(self, execution: JobExecution, sheet: Sheet, *, verbatim: bool) -> None:
+class Upload:
+    def __init__(self, actor: Actor, execution: JobExecution, sheet: Sheet, *, verbatim: bool) -> None:
         self._execution = execution
+        self._by = actor.name
         self._sheet = sheet
         self._verbatim = verbatim or sheet.keeps_text
-        self._result = Corrections()
+        self._merge = Merge(execution.instance_id, actor.name, Change.Kind.UPLOAD)
+        self._result = Corrections(self._merge.change)
         self._seen: dict[int, int] = {}
         self._layout = lru_cache(self._find_layout)
         self._own = {at for heading in (ID, *EXPLANATION) for at in sheet.columns_for(heading)}
@@ -106,18 +131,15 @@ class Merger:
     def _merge_page(self, rows: list[Row]) -> None:
         named = SkippedRecord.objects.among(row.id for row in rows)
         found = {record.pk: record for record in named if record.instance_id == self._execution.instance_id}
-        changed = []
+        self._since = Since((found[row.id], row.version) for row in rows if row.id in found)
         for row in rows:
             record = self._record_of(row, found.get(row.id))
             if record.state != State.OPEN:
                 self._result.closed += 1
-                continue
-            self._result.open.append(record.pk)
-            if self._take(row, record):
-                changed.append(record)
-        refuse_if_being_replayed(self._execution, SkippedRecord.objects.among(record.pk for record in changed))
-        SkippedRecord.save_each(changed, ["edits"])
-        self._result.changed += len(changed)
+            elif self._take(row, record):
+                self._result.open.append(record.pk)
+        refuse_if_being_replayed(self._execution, SkippedRecord.objects.among(self._merge.changed))
+        self._merge.save()
 
     def finish(self) -> Corrections:
         if not self._seen:
@@ -141,21 +163,35 @@ class Merger:
         raise self._sheet.fault(problem, row.line)
 
     def _take(self, row: Row, record: SkippedRecord) -> bool:
-        fields = editable_fields(record.as_skipped())
+        """False if any of the row's changes collides."""
+        downloaded = self._since.before(record)
+        fields = editable_fields(downloaded)
         columns, others = self._layout(tuple(fields))
-        changes = {
+        changes: dict[str, Content] = {
             name: new
             for name, at in columns.items()
             if (new := self._sheet.text(row, at, fields[name])) != fields[name]
             and self._is_meant(row, record, name, fields[name], new)
         }
         filled = {at for at in others if row.cells[at].strip()}
-        if WHOLE_TEXT in fields and len(filled) > 1 and not changes.get(WHOLE_TEXT, "").strip():
+        if WHOLE_TEXT in fields and len(filled) > 1 and not str(changes.get(WHOLE_TEXT, "")).strip():
             # The operator has spread a line that could not be split over the columns. One cell may be just a note.
             split = {self._sheet.headings[at]: self._sheet.text(row, at, "") for at in sorted(others)}
-            return rewrite(record, {name: text for name, text in split.items() if name != WHOLE_TEXT})
-        self._filled |= filled
-        return bool(changes) and correct(record, changes)
+            changes = {WHOLE_TEXT: {name: text for name, text in split.items() if name != WHOLE_TEXT}}
+        else:
+            self._filled |= filled
+        taken = [self._propose(record, name, downloaded, new) for name, new in changes.items()]
+        return all(taken)
+
+    def _propose(self, record: SkippedRecord, name: str, downloaded: Skipped, new: Content) -> bool:
+        """An operator may go on working in one file, and upload it again."""
+        last = self._since.last_to(record, name)
+        is_own = last and (last.field, last.change.kind, last.change.by) == (name, Change.Kind.UPLOAD, self._by)
+        seen = last.new if last and is_own else content_of(downloaded.corrected, name)
+        is_taken = self._merge.propose(record, name, seen, new)
+        if not is_taken and len(self._result.collisions) < COLLISIONS_LISTED:
+            self._result.collisions.append(self._since.collision(record, name, new))
+        return is_taken
 
     def _find_layout(self, fields: tuple[str, ...]) -> tuple[dict[str, int], set[int]]:
         """The column of each field that has one, and the columns that are left over."""
@@ -173,10 +209,14 @@ class Merger:
         unreadable = at_fault and record.phase == Phase.READ
         if self._verbatim or not is_lookalike(old, new, at_fault=at_fault, unreadable=unreadable):
             return True
-        self._result.lookalikes += 1
+        self._merge.leave_out_lookalike(record, name, old, new)
         if len(self._result.examples) < EXAMPLES:
             self._result.examples.append(f"{name} on line {row.line:,}, {quoted(old, 30)} to {quoted(new, 30)}")
         return False
+
+
+def _cells(count: int) -> str:
+    return f"{count:,} cell{'s' * (count != 1)}"
 
 
 def _is_another_line(cell: str, line: int | None) -> bool:

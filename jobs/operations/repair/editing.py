@@ -2,26 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from copy import copy
 
 from django.db import transaction
 from django.db.models import Count, Max
 
-from jobs.definition.errors import BadRecord, JobError
 from jobs.definition.runtime import Skipped
-from jobs.engine import arguments
-from jobs.engine.errors import StepError, describe
-from jobs.engine.rehearsal import rehearse
+from jobs.engine.merging import Merge, content_of
 from jobs.engine.replay import chosen_by
-from jobs.engine.resumption import last_attempts
-from jobs.models import JobExecution, Phase, SkippedRecord, StepExecution
+from jobs.models import Change, JobExecution, Phase, SkippedRecord
 from jobs.models.skips import RECORDS_AT_ONCE, SkipQuerySet, in_id_pages
 from jobs.operations import identity
 from jobs.operations.access import Actor, Permission
+from jobs.operations.collisions import Colliding, Collision
 from jobs.operations.refusals import NotFound, Refusal
-from jobs.operations.repair.selection import Selection, State
+from jobs.operations.repair.selection import UNSEEN, Seen, Selection, State
+from jobs.operations.repair.versions import Since, as_text, cells_since
 from jobs.operations.reports import records
 from jobs.records import WHOLE_TEXT
+
+COLLISIONS_LISTED = 100
 
 
 def skipped_record(actor: Actor, number: int) -> SkippedRecord:
@@ -33,94 +32,93 @@ def skipped_record(actor: Actor, number: int) -> SkippedRecord:
     return record
 
 
-def edit(actor: Actor, record: SkippedRecord, changes: Mapping[str, str]) -> None:
-    """Correct some fields of one record. Setting a field to its original text takes its correction back."""
+def edit(actor: Actor, record: SkippedRecord, changes: Mapping[str, str], *, version: int | None = None) -> None:
+    """Correct some fields of one record, as they were at `version`. Without one, the changes replace what is there."""
     execution = record.step.execution
     with changing(actor, execution):
-        record.refresh_from_db(fields=["state", "edits", "phase", "field", "closed_by"])
+        merge = Merge(record.instance_id, actor.name, Change.Kind.EDIT)
+        record.refresh_from_db(fields=["state", "edits", "version", "phase", "field", "closed_by"])
         if record.state != State.OPEN:
             by = f" by {record.closed_by}" if record.closed_by else ""
             raise Refusal(f"This record was already {record.state}{by}.", code="closed")
         refuse_if_being_replayed(execution, SkippedRecord.objects.filter(pk=record.pk))
-        if unknown := changes.keys() - editable_fields(record.as_skipped()).keys():
+        since = Since([(record, record.version if version is None else version)])
+        seen = since.before(record)
+        if unknown := changes.keys() - editable_fields(seen).keys():
             raise Refusal(f"This record has no field named {min(unknown)}.", code="no_such_field")
-        if correct(record, changes):
-            record.save(update_fields=["edits"])
+        collisions = [
+            since.collision(record, name, text)
+            for name, text in changes.items()
+            if not merge.propose(record, name, content_of(seen.corrected, name), text)
+        ]
+        if collisions:
+            record.refresh_from_db(fields=["edits"])
+            raise Colliding(*collisions)
+        merge.save()
+        if merge.change.records:
             actor.audit("edit record", execution, f"{record.place}: {', '.join(changes)}.")
 
 
-def set_field(actor: Actor, selection: Selection, field: str, value: str, *, expected: int | None = None) -> int:
-    """Give a field one value in all the open records that match and have it. Return how many those were."""
+def set_field(
+    actor: Actor, selection: Selection, field: str, value: str, *, only_at_fault: bool = False, seen: Seen = UNSEEN
+) -> int:
+    """Give a field one value in the open records that match and have it. Return how many those were."""
     with changing(actor, selection.execution):
-        matching = confirmed(selection.in_state(State.OPEN), expected)
+        merge = Merge(selection.execution.instance_id, actor.name, Change.Kind.SET_FIELD)
+        matching = with_field(confirmed(selection.in_state(State.OPEN), Seen(seen.count)), field, only_at_fault)
         refuse_if_being_replayed(selection.execution, matching)
-        having = changed = 0
+        having, collisions = 0, list[Collision]()
         for ids in in_id_pages(((pk, size + len(value)) for pk, size in matching.sizes()), RECORDS_AT_ONCE):
-            page = SkippedRecord.objects.among(ids)
-            suitable = [record for record in page if field in editable_fields(record.as_skipped())]
-            corrected = [record for record in suitable if correct(record, {field: value})]
-            SkippedRecord.save_each(corrected, ["edits"])
-            having, changed = having + len(suitable), changed + len(corrected)
+            page = [each for each in SkippedRecord.objects.among(ids) if field in editable_fields(each.as_skipped())]
+            since = Since((record, seen.version) for record in page if seen.version is not None)
+            for record in page:
+                if not merge.propose(record, field, content_of(since.before(record).corrected, field), value):
+                    collisions.append(since.collision(record, field, value))
+            if collisions:
+                message = f"Nothing was set: {field} has been corrected in some of these records since you looked."
+                raise Colliding(*collisions[:COLLISIONS_LISTED], message=message)
+            merge.save()
+            having += len(page)
         if not having:
-            raise Refusal(f"None of these records has a field named {field}.", code="no_such_field")
-        if changed:
-            actor.audit("set field", selection.execution, f"{field}, in {records(changed)}.")
+            how = "at fault" if only_at_fault else "among its fields"
+            raise Refusal(f"None of these records has {field} {how}.", code="no_such_field")
+        if merge.change.records:
+            actor.audit("set field", selection.execution, f"{field}, in {records(merge.change.records)}.")
         return having
 
 
-def dismiss(actor: Actor, selection: Selection, reason: str, *, expected: int | None = None) -> int:
+def with_field(chosen: SkipQuerySet, field: str, only_at_fault: bool) -> SkipQuerySet:  # noqa: FBT001
+    if field == WHOLE_TEXT:
+        return chosen
+    return (chosen.filter(field=field) if only_at_fault else chosen).having(field)
+
+
+def dismiss(actor: Actor, selection: Selection, reason: str, *, seen: Seen = UNSEEN) -> int:
     """Close the open records that match without writing them. Return how many those were."""
     with changing(actor, selection.execution):
         if not (reason := reason.strip()):
             raise Refusal("Say why these records are dismissed. The reason is kept with them.", code="no_reason")
-        matching = confirmed(selection.in_state(State.OPEN), expected)
+        matching = confirmed(selection.in_state(State.OPEN), seen)
         refuse_if_being_replayed(selection.execution, matching)
         count = matching.close(State.DISMISSED, closed_by=actor.name, note=reason)
-        # The reason stays with the records, since it may quote them.
-        actor.audit("dismiss records", selection.execution, f"{records(count)}.")
+        actor.audit("dismiss records", selection.execution, f"{records(count)}. {reason}")
         return count
 
 
-def reopen(actor: Actor, selection: Selection, *, expected: int | None = None) -> int:
+def reopen(actor: Actor, selection: Selection, *, seen: Seen = UNSEEN) -> int:
     """Take back an operator's dismissal. What a step's running again has dismissed was read again, and stays so."""
     with changing(actor, selection.execution):
-        matching = confirmed(selection.in_state(State.DISMISSED), expected).exclude(closed_by="")
+        change = Merge(selection.execution.instance_id, actor.name, Change.Kind.REOPEN).change
+        matching = confirmed(selection.in_state(State.DISMISSED), seen).exclude(closed_by="")
         if live := _live_replay(selection.execution):
             raise Refusal(f"{live} is replaying records. Wait for it to end.", code="being_replayed", execution=live)
-        count = matching.reopen(State.DISMISSED)
-        if not count:
+        change.records = matching.count()
+        if not change.records:
             raise Refusal("Their step has since run again and read them anew, so they cannot be reopened.")
+        change.save()
+        count = matching.reopen(State.DISMISSED, version=change.pk)
         actor.audit("reopen records", selection.execution, f"{records(count)}.")
         return count
-
-
-def check(actor: Actor, record: SkippedRecord, changes: Mapping[str, str]) -> BadRecord | bool:
-    """Convert the record with these changes, and keep nothing. True if it converts, and False if that cannot be told.
-
-    The processor and the writer are not tried: they may have effects.
-    """
-    actor.require(Permission.VIEW_RECORDS)
-    row = record.step
-    run = JobExecution.objects.filter(instance=record.instance_id, series=0).latest("attempt")
-    job = actor.job(run.job_name)
-    attempts = StepExecution.objects.filter(execution__instance=run.instance_id, name=row.name, kind=row.kind)
-    checkpoint = attempts.filter(partition_number=row.partition_number).latest("id").checkpoint
-    steps = sorted(last_attempts(run).values(), key=lambda step: step.pk)
-    context = {key: value for step in steps for key, value in step.context.items()}
-    tried = copy(record)
-    correct(tried, changes)
-    if row.name not in job.steps:
-        return False
-    try:
-        values = arguments.decode(job, run.parameters)
-        step = job.steps[row.name]
-        with rehearse(job, step, values, context=context, partition=row.partition, checkpoint=checkpoint) as pipeline:
-            (revived,) = pipeline.reader.revive([tried.as_skipped()])
-    except (StepError, JobError):
-        return False
-    if isinstance(revived, BadRecord):
-        return BadRecord(arguments.redactor(run.parameters)(describe(revived).message), field=revived.field)
-    return True
 
 
 def editable_fields(record: Skipped) -> dict[str, str]:
@@ -129,19 +127,6 @@ def editable_fields(record: Skipped) -> dict[str, str]:
     if record.phase == Phase.READ and record.field and WHOLE_TEXT not in fields:
         fields.setdefault(record.field, "")
     return fields
-
-
-def correct(record: SkippedRecord, changes: Mapping[str, str]) -> bool:
-    """Add changes to the record's edits, in memory, and tell whether that made a difference."""
-    return rewrite(record, {**record.as_skipped().corrected, **changes})
-
-
-def rewrite(record: SkippedRecord, fields: dict[str, str]) -> bool:
-    before = record.edits
-    if fields.keys() == record.fields.keys():
-        fields = {name: text for name, text in fields.items() if text != record.fields[name]}
-    record.edits = fields or None
-    return bool(record.edits != before)
 
 
 @contextmanager
@@ -154,15 +139,22 @@ def changing(actor: Actor, execution: JobExecution) -> Iterator[None]:
         yield
 
 
-def confirmed(selection: Selection, expected: int | None) -> SkipQuerySet:
-    """The records, provided that there are as many as the operator was asked about. Later ones are left out."""
-    found = selection.records().aggregate(count=Count("id"), last=Max("id"))
+def confirmed(selection: Selection, seen: Seen) -> SkipQuerySet:
+    """The records, provided that they are as the operator saw them. Later ones are left out."""
+    found = selection.records().aggregate(count=Count("id"), last=Max("id"), version=Max("version"))
     if not found["count"]:
         message = f"No {selection.state} record matches. Someone may have dealt with them already."
         raise Refusal(message, code="no_records")
-    if expected not in (None, found["count"]):
-        message = f"Nothing was done: the number that match has changed from {expected:,} to {found['count']:,}."
+    if seen.count not in (None, found["count"]):
+        message = f"Nothing was done: the number that match has changed from {seen.count:,} to {found['count']:,}."
         raise Refusal(f"{message} Look at them, and try again.", code="selection_changed")
+    if seen.version is not None and found["version"] > seen.version:
+        collisions = (
+            Collision(cell.field, as_text(cell.old), as_text(cell.new), cell.change.by, cell.change.at, cell.record_id)
+            for cell in cells_since(selection.records(), seen.version)[:COLLISIONS_LISTED]
+        )
+        message = "Nothing was done: some of these records have been corrected or reopened since you looked."
+        raise Colliding(*collisions, message=message)
     return selection.records().filter(pk__lte=found["last"])
 
 

@@ -20,6 +20,7 @@ EXPLANATION = ("(step)", "(file)", LINE, "(field)", "(error)")
 
 ID_PREFIX = "skip-"
 """A bare number could be reformatted by a spreadsheet."""
+VERSION_PREFIX = "-v"
 
 
 class Rejects:
@@ -30,18 +31,19 @@ class Rejects:
         self._steps = dict(Selection(selection.execution).causes().values_list("id", "step"))
         self._fields: dict[str, None] = {}
         for ids in self._pages:
-            for _, _, record in SkippedRecord.objects.among(ids).as_skipped():
-                self._fields.update(dict.fromkeys(editable_fields(record)))
+            for row in SkippedRecord.objects.among(ids).as_skipped():
+                self._fields.update(dict.fromkeys(editable_fields(row.skipped)))
         self.headings = [ID, *map(column_of, self._fields), *EXPLANATION]
 
     def pages(self) -> Iterator[Iterable[list[str]]]:
         for ids in self._pages:
             yield (self._row(*each) for each in SkippedRecord.objects.among(ids).as_skipped())
 
-    def _row(self, pk: int, cause: int, record: Skipped) -> list[str]:
+    def _row(self, pk: int, cause: int, version: int, record: Skipped) -> list[str]:
         fields = editable_fields(record)
         explanation = (self._steps.get(cause, ""), record.source, str(record.line or ""), record.field, record.message)
-        return [f"{ID_PREFIX}{pk}", *(fields.get(name, "") for name in self._fields), *explanation]
+        name = f"{ID_PREFIX}{pk}{VERSION_PREFIX}{version}" if version else f"{ID_PREFIX}{pk}"
+        return [name, *(fields.get(name, "") for name in self._fields), *explanation]
 
 
 def rejects_csv(actor: Actor, selection: Selection) -> Iterator[bytes]:

@@ -20,7 +20,7 @@ from jobs.operations.admission import Choices, state
 from jobs.operations.admission.choices import audit_waivers
 from jobs.operations.inputs.files import staging
 from jobs.operations.repair.editing import changing, confirmed
-from jobs.operations.repair.selection import Selection, State
+from jobs.operations.repair.selection import UNSEEN, Seen, Selection, State
 from jobs.operations.reports import records
 
 
@@ -28,7 +28,7 @@ def replay(
     actor: Actor,
     selection: Selection,
     *,
-    expected: int | None = None,
+    seen: Seen = UNSEEN,
     waive: Collection[str] = (),
     override: bool = False,
     inline: bool = False,
@@ -46,7 +46,7 @@ def replay(
         if made := starting.already_made(request_key):
             return made
         state.refuse(state.of_running(instance))
-        chosen = _take_over(actor, instance, confirmed(selection.in_state(State.OPEN), expected))
+        chosen = _take_over(actor, instance, confirmed(selection.in_state(State.OPEN), seen))
         plan = _plan(actor.job(instance.job_name), selection.execution, chosen)
         waived = Choices(waive, override).admit(plan.conflicts)
         execution = starting.create_execution(

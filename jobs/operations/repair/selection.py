@@ -27,6 +27,17 @@ NEAREST = """
 
 
 @dataclass(frozen=True, slots=True)
+class Seen:
+    """What the operator was shown of a selection. What is None is not checked."""
+
+    count: int | None = None
+    version: int | None = None
+
+
+UNSEEN = Seen()
+
+
+@dataclass(frozen=True, slots=True)
 class Selection:
     """The records of an execution's instance that pass every filter. Any attempt or replay stands for the instance."""
 

@@ -7,10 +7,10 @@ from typing import ClassVar, NamedTuple
 
 from jobs.definition.errors import place
 from jobs.operations.refusals import Refusal
-from jobs.operations.repair.rejects import ID, ID_PREFIX
+from jobs.operations.repair.rejects import ID, ID_PREFIX, VERSION_PREFIX
 from jobs.records.text import quoted
 
-ID_CELL = re.compile(rf"{ID_PREFIX}([0-9]{{1,18}})")
+ID_CELL = re.compile(rf"{ID_PREFIX}([0-9]{{1,18}})(?:{VERSION_PREFIX}([0-9]{{1,18}}))?")
 LINES_ABOVE_HEADER = 50
 NO_HEADER = f"It has no column {ID}. Download the rejects, and correct them in that file."
 
@@ -20,6 +20,7 @@ Line = tuple[int, list[str]]
 class Row(NamedTuple):
     line: int
     id: int
+    version: int
     cells: list[str]
 
 
@@ -67,7 +68,7 @@ class Sheet(ABC):
             if number is None:
                 problem = f"{ID} is {quoted(cells[id_at])}, which names no skipped record."
                 raise self.fault(f"{problem} Leave that column as it was, and add no rows.", line)
-            yield Row(line, int(number[1]), cells)
+            yield Row(line, int(number[1]), int(number[2] or 0), cells)
 
 
 def plain(heading: str) -> str:

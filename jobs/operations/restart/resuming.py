@@ -90,7 +90,7 @@ def restart_with(
             if replay := control.unfinished_replay(last.instance):
                 control.abandon(actor, replay, f"{last} was restarted.")
         for rebase in rebases:
-            rebase.save()
+            rebase.save(actor.name)
         # A record that an outside service refused may have been corrected since, so it is offered again.
         Receipt.objects.filter(instance=last.instance_id, refusal__isnull=False).delete()
         JobExecution.objects.filter(pk=last.pk).update(is_latest=False)
