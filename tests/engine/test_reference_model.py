@@ -95,7 +95,7 @@ def test_the_table_the_file_the_counts_and_the_skips_equal_the_reference(
         with tempfile.TemporaryDirectory() as folder:
             for name, records in files.items():
                 Path(folder, name).write_text("\n".join(["number,text", *(line_for(*record) for record in records)]))
-            run = run_job(job, {"folder": folder}, new=True, **next(interruptions, {}))
+            run = run_job(job, {"folder": folder}, new=True, waive=["all_bad"], **next(interruptions, {}))
         for _ in range(len(breaks) + 1):
             if run.status != "COMPLETED":
                 run = run.restart(skip_limit=100 if "limit is" in run.error else None, **next(interruptions, {}))
