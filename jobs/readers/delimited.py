@@ -69,6 +69,7 @@ class CsvCursor(LineCursor):
         self.unclosed_until = 0
         """A quote that is open at the end of any line before this one is known never to be closed."""
         delimiter = self._stated_delimiter()
+        self.options = replace(self.options, delimiter=None)  # A trailer's layout has a separator of its own.
         top = self.lines.peek(SEARCH)
         if reader.layout:
             self.schema, self.places = reader.layout.schema, reader.layout.places
@@ -137,7 +138,7 @@ class CsvCursor(LineCursor):
             return None
         if self.header and any(any(columns[place]) for place in self.header.vacant if place < self.width):
             return None
-        if self.header and self.header.may_recur_in(text) and any(map(self.header.may_recur_in, lines)):
+        if self.header and self.header.may_recur_among(lines, columns):
             return None
         return pick_columns(self.places, columns, len(lines))
 

@@ -12,6 +12,8 @@ from jobs.records.fields import positions
 from jobs.records.schema import Schema, schema_of_names
 from jobs.records.text import listing, quoted
 
+FIGURES = b"0123456789 +-.,/:"
+
 
 @dataclass(frozen=True)
 class TopRow:
@@ -62,8 +64,10 @@ class Header:
         used = [(field, at) for field, at in zip(self.schema.fields, self.places, strict=True) if at is not None]
         needed = [at for field, at in used if not field.default] or [at for _, at in used]
         self._needed = {self._headings[at].casefold() for at in needed} - {""}
-        words = sorted((word for at in needed for word in re.findall(r"\w+", self._headings[at])), key=len)[-3:]
-        self._words = {word: re.compile(rf"{word}(?<!\w{word})(?!\w)") for word in reversed(words)}
+        words = sorted({word for heading in self._needed for word in re.findall(r"\w+", heading)}, key=len)[-3:]
+        self._longest = words[-1] if words else ""
+        self._words = [re.compile(rf"{word}(?<!\w{word})(?!\w)") for word in words]
+        self._has_figures = any(_is_figures([heading]) for heading in row.filled)
         for each in below:
             self._refuse_another(each.cells, each.line)
 
@@ -76,8 +80,15 @@ class Header:
         report.unused = [name for place, name in self.names.items() if place not in used]
 
     def may_recur_in(self, text: str) -> bool:
-        """A quick test of one line or many, before `refuse_header`."""
-        return all(word in text and alone.search(text) for word, alone in self._words.items())
+        """A quick test, before `refuse_header`."""
+        text = text.casefold()
+        return self._longest in text and all(word.search(text) for word in self._words)
+
+    def may_recur_among(self, lines: Sequence[str], columns: Sequence[Sequence[str]]) -> bool:
+        """The same for many rows. A column of nothing but numbers or dates shows at once that none is a header."""
+        if not self._has_figures and any(map(_is_figures, columns)):
+            return False
+        return self.may_recur_in("".join(lines)) and any(map(self.may_recur_in, lines))
 
     def refuse_header(self, cells: Sequence[str], line: int) -> None:
         """Raise if a row is this header again, or another one."""
@@ -121,6 +132,10 @@ class Header:
                 )
                 raise BadFile(self.file, problem, line=self.row.line, cause="Two columns for one field")
         return [places[at[0]] if at else None for _, at in found]
+
+
+def _is_figures(cells: Sequence[str]) -> bool:
+    return cells[0][:1].isdigit() and all(cells) and not "".join(cells).encode().translate(None, FIGURES)
 
 
 def _without_padding(cells: Sequence[str]) -> list[str]:

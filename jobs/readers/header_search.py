@@ -114,16 +114,14 @@ def _names_all_of(row: TopRow, below: Sequence[TopRow]) -> bool:
 
 
 def _is_record(header: Header, row: TopRow) -> bool:
-    """Any title would pass for text, so only a value of another type shows a record."""
-    if len(row.cells) != len(header.row.cells):
+    """Any title would pass for text, so a row of nothing but text counts only if it fills every column."""
+    used = [(field, at) for field, at in zip(header.schema.fields, header.places, strict=True) if at is not None]
+    if any(field.required and not row.has_value(at) for field, at in used):
         return False
-    cells = [
-        (field, row.cells[at]) for field, at in zip(header.schema.fields, header.places, strict=True) if at is not None
-    ]
-    if any(field.required and not cell.strip() for field, cell in cells):
-        return False
-    typed = [(field, cell) for field, cell in cells if cell.strip() and not isinstance(field.kind, Text | Custom)]
-    return bool(typed) and all(_converts(field, cell) for field, cell in typed)
+    filled = [(field, row.cells[at]) for field, at in used if row.has_value(at)]
+    if typed := [(field, cell) for field, cell in filled if not isinstance(field.kind, Text | Custom)]:
+        return all(_converts(field, cell) for field, cell in typed)
+    return len(header.names) > 1 and all(map(row.has_value, header.names))
 
 
 def _converts(field: Field, cell: str) -> bool:

@@ -66,7 +66,7 @@ class Delimited(Layout):
         self.width = len(names)
 
     def split(self, line: str, options: ReadOptions) -> Cells:
-        cells = dialect_of(self.delimiter, options).split(line)
+        cells = dialect_of(options.delimiter or self.delimiter, options).split(line)
         if len(cells) != self.width:
             raise wrong_count(len(cells), self.width)
         return pick(self.places, cells)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from jobs.readers.cursor import Cursor, Table
 from jobs.records.fields import Field
 from jobs.records.kinds import CURES, Conventions, Unclear
+from jobs.records.numbers import StoredNumber
 from jobs.records.schema import Schema
 from jobs.records.text import quoted
 
@@ -74,7 +75,11 @@ class Survey:
 
     def _note(self, table: Table, lines: Sequence[int]) -> None:
         for field, cells in zip(table.schema.fields, table.columns, strict=True):
-            texts = [cell for cell in cells if cell and type(cell) is str]
+            if not field.kind.has_evidence:
+                continue
+            texts = list(filter(None, cells))
+            if self._cursor.mixed:
+                texts = [text for text in texts if type(text) is not StoredNumber]
             for question, answer in sorted(field.kind.evidence(texts)):
                 proofs = self._proofs.setdefault((_column(table.schema, field), question), {})
                 if answer not in proofs and len(proofs) < 2:

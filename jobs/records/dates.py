@@ -44,7 +44,12 @@ BEFORE_CLOCK = re.compile(r"(?:,? +|[Tt]|(?<=\d{4}):)(?=\d\d?:\d\d)")
 ZEROS = bytes.maketrans(b"123456789", b"000000000")
 ISO_CLOCK = re.compile(rb"00:00(:00(\.0{1,6})?)?(?P<zone>Z|[-+]00(:?00)?)?")
 ISO_MOMENT = re.compile(rb"0000-00-00[T ]" + ISO_CLOCK.pattern)
-TEN_CHARACTER_DAY = re.compile(rb"00[-/.]00[-/.]0000( 00:00(:00)?)?")
+OVER_TWELVE = {
+    "DMY": re.compile(r"\0\s*+(?:1[3-9]|[23]\d)[-/.][^\0]*"),
+    "MDY": re.compile(r"\0\s*+\d\d?+[-/.] ?+(?:1[3-9]|[23]\d)[^\0]*"),
+}
+"""Finds the texts that may show an order, among many that each follow a NUL."""
+MAY_START_WITH_YEAR = re.compile(r"\d\d-\d\d-\d\d")
 LONG_OFFSET = re.compile(r"[-+]\d\d:?[6-9]\d ")
 REMEMBERED = 50_000
 """A column repeats its days and its times of day, so this many of each are read only once."""
@@ -90,10 +95,9 @@ def _with_century(text: str, century: int, *, year_first: bool) -> str:
     return f"{year}{text[2:]}" if year_first else f"{text[:-2]}{year}"
 
 
-@lru_cache(maxsize=REMEMBERED)
-def _shown_by(text: str) -> str:
-    day_first, month_first = readings(_with_century(text, 2000, year_first=False))
-    return "" if (day_first is None) == (month_first is None) else "DMY" if day_first else "MDY"
+def _is_some_day(text: str) -> bool:
+    """In either order, and in any century."""
+    return any(readings(_with_century(text, 2000, year_first=False)))
 
 
 @lru_cache(maxsize=REMEMBERED)
@@ -153,6 +157,7 @@ class Dated(Kind):
     """A value that starts with a day."""
 
     problem: str
+    has_evidence = True
 
     def day_and_clock(self, text: str, notation: Notation) -> tuple[str, str]:
         """Its two parts, with a serial or a year of two digits written out if the read options say how."""
@@ -163,6 +168,9 @@ class Dated(Kind):
             start = datetime.combine(DAY_ZERO[str(given.date_serials)], time.min)
             day, _, clock = (start + timedelta(int(serial[1]), seconds)).isoformat().partition("T")
         elif given.century:
+            if not given.date_order and MAY_START_WITH_YEAR.fullmatch(day):
+                cure = "Set the file's date_order option to DMY, MDY or YMD (year first)."
+                raise Unclear("may have the year first or last", "Write the year with four digits.", cure=cure)
             day = _with_century(day, int(given.century), year_first=given.date_order == "YMD")
         return day, clock
 
@@ -199,17 +207,15 @@ class Dated(Kind):
         return days if order and all(days) else None
 
     def evidence(self, texts: Sequence[str]) -> set[tuple[str, str]]:
-        shapes = _shapes(texts) if texts else set()
-        if all(shape.startswith(b"0000") for shape in shapes):
-            return set()
-        if all(map(TEN_CHARACTER_DAY.fullmatch, shapes)):
-            days = {text[:10] for text in texts}
-        else:
-            days = {_day_and_clock(text)[0] for text in set(texts)}
-        return {("date_order", order) for order in set(map(_shown_by, days)) if order}
+        joined = with_plain_digits("\0" + "\0".join(texts))
+        return {
+            ("date_order", order)
+            for order, form in OVER_TWELVE.items()
+            if any(_is_some_day(_day_and_clock(found[0][1:])[0]) for found in form.finditer(joined))
+        }
 
     def _not_a_day(self, text: str) -> BadValue:
-        if SHORT_YEAR.fullmatch(text) and any(readings(_with_century(text, 2000, year_first=False))):
+        if SHORT_YEAR.fullmatch(text) and _is_some_day(text):
             cure = (
                 "Or set the file's century option to the first year that two digits may mean, such as 2000 or 1950. "
                 "If the year comes first, set its date_order option to YMD too."

@@ -109,6 +109,8 @@ class Kind(ABC):
 
     is_json = False
     """True if even a string is written as JSON, in quotes."""
+    has_evidence = False
+    """True if its values may answer a question of `Conventions`."""
 
     @abstractmethod
     def parse(self, text: str, notation: Notation) -> Any:

@@ -92,6 +92,8 @@ class Untyped(Kind):
 
 
 class Container(Kind):
+    has_evidence = True
+
     @abstractmethod
     def parts(self, value: Any) -> list[tuple[str, Field, Any]]:
         """The path, the field and the value of each thing inside."""

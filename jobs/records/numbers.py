@@ -118,6 +118,7 @@ def _ungrouped(texts: Sequence[str], mark: str) -> list[str] | None:
 class Number(Kind):
     problem = "is not a number"
     make: Any = Decimal
+    has_evidence = True
 
     def parse(self, text: str, notation: Notation) -> Any:
         return self.exact(text, notation, any_mark=notation.mixed)

@@ -8,7 +8,7 @@ import pytest
 
 from jobs import BadFile
 from jobs.definition.errors import DefinitionError
-from jobs.readers import CsvReader, Delimited, ExcelReader, JsonLinesReader, LineReader
+from jobs.readers import Control, CsvReader, Delimited, ExcelReader, JsonLinesReader, LineReader
 from tests.readers.support import Bad, batches, column, entries, file_of, records, refusal, revived, values, workbook_of
 
 Title = make_dataclass("Title", [("id", int), ("title", str)])
@@ -105,6 +105,16 @@ def test_years_of_two_digits_still_show_the_date_order_or_leave_it_open():
     assert "date_order option" in refusal(column(date, "01/02/24", century=2000))
 
 
+def test_a_short_date_with_dashes_may_start_with_its_year():
+    assert "date_order option to DMY, MDY or YMD" in refusal(column(date, "24-01-31", century=2000))
+    assert values(column(date, "24-01-31", century=2000, date_order="DMY")) == [date(2031, 1, 24)]
+
+
+@pytest.mark.parametrize("proof", [" 13/4/2024", "13. 4. 2024", "１３/04/2024", "13-04-2024 00:00"])
+def test_any_real_day_over_twelve_shows_the_order(proof):
+    assert values(column(date, "01/02/2024", "02/30/2024", "2024-04-13", proof))[0] == date(2024, 2, 1)
+
+
 def test_only_a_whole_value_as_given_is_a_marker_for_an_empty_one():
     assert values(column(str | None, "NULL", "Null", "NULL x", empty_values="NULL")) == [None, "Null", "NULL x"]
 
@@ -136,6 +146,14 @@ def test_values_are_quoted_and_escaped_as_the_options_say(rows, options, expecte
 
 def test_a_delimited_layout_follows_the_quote_option():
     assert records(LineReader(file_of("1,'a,b'\n", quote="'"), Delimited(Title))) == [Title(1, "a,b")]
+
+
+def test_a_delimited_layout_follows_the_operators_separator_but_a_csv_files_trailer_keeps_its_own():
+    assert records(LineReader(file_of("1;a,b\n", delimiter=";"), Delimited(Title))) == [Title(1, "a,b")]
+    trailer = Control("END", Delimited(Amount, "|", columns=["_", "value"]), count="value")
+    assert records(CsvReader(file_of("id;title\n1;a\nEND|1\n"), Title, delimiter=";", trailer=trailer)) == [
+        Title(1, "a")
+    ]
 
 
 def test_a_quote_that_is_out_of_place_names_the_options():

@@ -34,7 +34,7 @@ both = pytest.mark.parametrize("table", [as_csv, as_sheet])
 
 
 @both
-@pytest.mark.parametrize("second", ["id,name,colour", "name,id"])
+@pytest.mark.parametrize("second", ["id,name,colour", "name,id", "NAME,Id"])
 @pytest.mark.parametrize("gap", [1, 1500])
 def test_a_second_header_with_other_columns_stops_the_file(table, second, gap):
     text = "id,name\n" + "1,anvil\n" * gap + f"{second}\n3,4\n"
@@ -54,10 +54,29 @@ def test_a_row_of_group_names_right_above_the_header_is_a_title(table):
 
 
 @both
-def test_a_record_above_the_header_is_not_passed_over(table):
-    text = "1,anvil\nid,name\n2,bucket\n"
-    assert "line 1: This looks like a record" in refusal(table(text, Tool))
-    assert records(table(text, Tool, header_line=2)) == [Tool(2, "bucket")]
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1,anvil\nid,name\n2,bucket\n", Tool(2, "bucket")),
+        ("1,anvil\nid,name,colour\n2,bucket,red\n", Tool(2, "bucket", "red")),
+        ("A,anvil\ncode,name\nB,bucket\n", Label("B", "bucket")),
+    ],
+)
+def test_a_record_above_the_header_is_not_passed_over(table, text, expected):
+    assert "line 1: This looks like a record" in refusal(table(text, type(expected)))
+    assert records(table(text, type(expected), header_line=2)) == [expected]
+
+
+@both
+def test_a_row_that_cannot_be_a_record_is_a_title(table):
+    assert records(table("Made by,Ann\nid,name\n1,anvil\n", Tool)) == [Tool(1, "anvil")]
+    assert records(table("Made by,Ann\ncode,name,note\nA,anvil,x\n", Label)) == [Label("A", "anvil")]
+
+
+@both
+def test_a_repeated_header_is_found_in_any_letter_case_and_among_numbers(table):
+    assert records(table("code,name\nA,anvil\nCODE,Name\n", Label))[1] == Bad("Repeated header")
+    assert records(table("name,2024\nA,5\nname,2024\n", dict))[1] == Bad("Repeated header")
 
 
 @both
@@ -65,6 +84,11 @@ def test_a_repeated_header_is_a_bad_record_and_stays_one_in_a_replay(table):
     reader = table("code,name\nA,anvil\ncode,name\nB,bucket\n", Label)
     assert records(reader) == [Label("A", "anvil"), Bad("Repeated header"), Label("B", "bucket")]
     assert revived(reader, entries(reader))[1].cause == "Repeated header"
+
+
+def test_a_required_column_with_another_symbol_is_missing():
+    record = make_dataclass("Row", [("id", int), ("cost", Annotated[int, Column("Cost (£)")])])
+    assert 'The column "Cost (£)" is missing' in refusal(as_csv("id,Cost (€)\n1,5\n", record))
 
 
 def test_exports_that_were_joined_lose_their_byte_order_marks():
