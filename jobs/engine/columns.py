@@ -45,11 +45,11 @@ class UsualColumns:
         unused = (
             [name for name in report.columns or () if name not in self.fields] if report.takes_all else report.unused
         )
-        others = f" It has {listing(unused)}, which that run did not use." if unused else ""
+        others = f" {'New' if report.takes_all else 'Unused'} columns: {listing(unused)}." if unused else ""
         where = f"{report.name}, sheet {listing([report.sheet])}," if report.sheet else report.name
         message = (
-            f"{where} has no column for {listing(absent)}, as the files of #{self.execution} had.{others} "
-            "Bring a file with the usual headings."
+            f"{where} has no column for {listing(absent)}. The last good run, #{self.execution}, had "
+            f"{'them' if absent[1:] else 'one'}.{others} Bring a file with the usual headings."
         )
         facts = {
             "step": self.step,

@@ -27,14 +27,7 @@ WORDS = {
     "date_order": {"DMY": "day first", "MDY": "month first", "YMD": "year first"},
     "decimal_mark": {".": "point", ",": "comma"},
 }
-LINE_KINDS = {
-    "record": "of records",
-    "header": "of the header",
-    "title": "of titles",
-    "blank": "blank",
-    "comment": "of comments",
-    "trailer": "of the trailer",
-}
+LINE_KINDS = ("record", "header", "title", "blank", "comment", "trailer")
 TITLES_SHOWN = 5
 
 
@@ -82,7 +75,8 @@ class HowRead:
         if report.records is not None:
             yield "Records", f"{report.records:,}"
         if report.lines:
-            kinds = (f"{report.lines[kind]:,} {words}" for kind, words in LINE_KINDS.items() if kind in report.lines)
+            counts = ((kind, report.lines[kind]) for kind in LINE_KINDS if kind in report.lines)
+            kinds = (f"{count:,} {kind} line{'s' * (count != 1)}" for kind, count in counts)
             yield "Lines", f"{sum(report.lines.values()):,} = {' + '.join(kinds)}"
         if report.header_line:
             yield "Header", f"line {report.header_line:,}"

@@ -49,7 +49,7 @@ def test_a_restarted_runs_page_accounts_for_every_line_of_each_file(as_operator,
 
     assert [text[:6] for text in shown] == ["00.csv", "01.csv"]
     for text in shown:
-        assert "Lines5 = 2 of records + 1 of the header + 1 of titles + 1 blankHeaderline 2" in text
+        assert "Lines5 = 2 record lines + 1 header line + 1 title line + 1 blank lineHeaderline 2" in text
         assert 'line 1: "<b>Made</b> with' in text
         assert "hunter2" not in text
         assert 'SeparatorsemicolonDate orderday first in "day"' in text

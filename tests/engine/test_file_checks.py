@@ -59,7 +59,8 @@ def test_a_launch_is_refused_naming_the_absent_and_the_unused_columns(file):
     [conflict] = refusal_of(run_job, job, {"source": file("b.csv", RENAMED, 2)}).conflicts
 
     assert conflict.code == "missing_column"
-    assert f'b.csv has no column for "active", as the files of #{good.pk} had. It has "Is Active"' in conflict.message
+    assert f'b.csv has no column for "active". The last good run, #{good.pk}, had one.' in conflict.message
+    assert 'Unused columns: "Is Active", "Note".' in conflict.message
     assert (conflict.facts["absent"], conflict.facts["unused"]) == (["active"], ["Is Active", "Note"])
     assert numbers() == [1]
 

@@ -214,5 +214,5 @@ def test_read_options_are_given_by_name_and_show_says_how_the_file_was_read(job,
 
     shown = " ".join(job("show", number)[1].split())
 
-    assert "How load read rows.csv Records: 2 Lines: 4 = 2 of records + 1 of the header + 1 blank" in shown
+    assert "How load read rows.csv Records: 2 Lines: 4 = 2 record lines + 1 header line + 1 blank line" in shown
     assert json.loads(job("show", number, "--json")[1])["files"][0]["options"]["quote"] == "^"
