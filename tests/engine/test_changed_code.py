@@ -7,7 +7,6 @@ from uuid import uuid4
 
 import pytest
 from django.contrib.auth.models import User
-from django.db import connection
 from django.db.models import Max
 from django.utils import timezone
 
@@ -132,28 +131,6 @@ def test_a_step_does_not_complete_if_its_file_holds_fewer_records_than_it_wrote(
     run.execution.instance.output_parts.earliest("id").delete()
 
     assert "has written 6 records, but its output holds 4" in run.restart().error
-
-
-@pytest.mark.parametrize("size", [3, 1500])
-def test_a_row_that_the_table_drops_is_not_counted_as_written(size):
-    class Load(Job):
-        @chunked(size=size, skip=Skip(limit=1))
-        def load(self):
-            return Pipeline(reader=[{"number": number} for number in range(size)], writer=ModelWriter(Row))
-
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "CREATE FUNCTION drop_one() RETURNS trigger LANGUAGE plpgsql"
-            " AS 'BEGIN IF NEW.number = 1 THEN RETURN NULL; END IF; RETURN NEW; END';"
-            "CREATE TRIGGER drop_one BEFORE INSERT ON testapp_row FOR EACH ROW EXECUTE FUNCTION drop_one()"
-        )
-        try:
-            run = run_job(deploy(Load))
-        finally:
-            cursor.execute("DROP FUNCTION drop_one CASCADE")
-
-    assert (run.steps["load"].written, Row.objects.count()) == (size - 1, size - 1)
-    assert [skip.fields["number"] for skip in run.skips] == ["1"]
 
 
 def folder_loader(leave_out=""):

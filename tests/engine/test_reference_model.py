@@ -98,7 +98,9 @@ def test_the_table_the_file_the_counts_and_the_skips_equal_the_reference(
             run = run_job(job, {"folder": folder}, new=True, waive=["all_bad"], **next(interruptions, {}))
         for _ in range(len(breaks) + 1):
             if run.status != "COMPLETED":
-                run = run.restart(skip_limit=100 if "limit is" in run.error else None, **next(interruptions, {}))
+                run = run.restart(
+                    skip_limit=100 if "limit is" in run.error else None, waive=["all_bad"], **next(interruptions, {})
+                )
     finally:
         declared.remove(job)
 

@@ -6,10 +6,9 @@ import pytest
 from django.core.management import call_command
 
 from jobs.models import JobExecution
-from jobs.testing import run_job
 from jobs.writers import ModelWriter
 from tests.support.defining import numbers
-from tests.support.repairing import fix, loader, retyped, states
+from tests.support.repairing import fix, loader, retyped, run_job, states
 from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db(transaction=True)

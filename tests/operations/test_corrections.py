@@ -15,10 +15,22 @@ from jobs.operations.repair.corrections import apply_corrections, replay_correct
 from jobs.operations.repair.replay import replay
 from jobs.operations.repair.selection import Selection
 from jobs.readers import CsvReader
-from jobs.testing import run_execution, run_job
+from jobs.testing import run_execution
 from jobs.writers import ModelWriter
 from tests.support.defining import OPERATOR, Line, numbers
-from tests.support.repairing import at_line, edits, file_of, fix, loader, refusing, rejects, replayed, rows_of, states
+from tests.support.repairing import (
+    at_line,
+    edits,
+    file_of,
+    fix,
+    loader,
+    refusing,
+    rejects,
+    replayed,
+    rows_of,
+    run_job,
+    states,
+)
 from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -15,10 +15,10 @@ from jobs.operations.repair.selection import Selection
 from jobs.operations.reports import report
 from jobs.operations.restart import restart
 from jobs.readers import CsvReader, QueryReader
-from jobs.testing import run_execution, run_job
+from jobs.testing import run_execution
 from jobs.writers import ModelWriter
 from tests.support.defining import OPERATOR, Line, RowWriter, at_once, counts, numbers
-from tests.support.repairing import at_line, fix, fix_numbers, loader, replayed, states
+from tests.support.repairing import at_line, fix, fix_numbers, loader, replayed, run_job, states
 from tests.testapp.models.engine import Owner, Pet, Row
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -11,10 +11,9 @@ from jobs.operations.repair import editing
 from jobs.operations.repair.replay import plan_replay
 from jobs.operations.repair.selection import Selection
 from jobs.readers import CsvReader
-from jobs.testing import run_job
 from jobs.writers import CompositeWriter, CsvWriter, ModelWriter
 from tests.support.defining import OPERATOR, Fuse, Line, numbers, trace, traces
-from tests.support.repairing import at_line, fix, fix_numbers, loader, replayed, states
+from tests.support.repairing import at_line, fix, fix_numbers, loader, replayed, run_job, states
 from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -8,7 +8,7 @@ import xlsxwriter
 from django.contrib.auth.models import Group, User
 from python_calamine import CalamineWorkbook
 
-from jobs import BadRecord, InputFile, Job, Pipeline, Skip, chunked
+from jobs import BadRecord, InputFile, Job, Pipeline, Skip, chunked, testing
 from jobs.models import SkipCause, SkippedRecord
 from jobs.operations.access import Actor
 from jobs.operations.repair import editing
@@ -16,7 +16,7 @@ from jobs.operations.repair.rejects import rejects_csv
 from jobs.operations.repair.replay import replay
 from jobs.operations.repair.selection import Selection
 from jobs.readers import CsvReader
-from jobs.testing import run_execution, run_job
+from jobs.testing import run_execution
 from jobs.writers import ModelWriter
 from tests.support.defining import OPERATOR, Line
 from tests.testapp.models.engine import Row
@@ -34,6 +34,11 @@ def loader(*, processor=None, writer=None, record=Line, groups=(), name="load", 
             return Pipeline(reader=CsvReader(self.source, record), processor=processor, writer=to)
 
     return Load
+
+
+def run_job(*arguments, waive=(), **options):
+    """Many of these files have only bad lines, which would hold the run."""
+    return testing.run_job(*arguments, waive=[*waive, "all_bad"], **options)
 
 
 def refusing(records):
