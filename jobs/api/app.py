@@ -11,7 +11,7 @@ from django.http.multipartparser import MultiPartParserError
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-from jobs.api import details, executions, failures, launching, schedules, skips, system
+from jobs.api import changes, details, executions, failures, launching, schedules, skips, system
 from jobs.api.auth import Session, Token
 from jobs.operations.access import Permission
 from jobs.operations.refusals import BadParameters, NotFound, Refusal
@@ -58,7 +58,7 @@ api = NinjaAPI(
     docs=Swagger({"validatorUrl": None, "defaultModelsExpandDepth": 0}),
     docs_decorator=_closed,
 )
-for module in (launching, executions, details, skips, failures, schedules, system):
+for module in (launching, executions, details, skips, changes, failures, schedules, system):
     api.add_router("", module.routes.router)
 
 

@@ -31,6 +31,7 @@ class FailureGroup(Document):
     newest_execution: int
     acknowledged_by: str | None
     note: str | None
+    version: int = Field(description="Of its note.")
 
 
 class Period(Given):
@@ -44,7 +45,12 @@ class Seen(Given):
 
 
 class Acknowledgement(Seen):
-    note: Text = ""
+    note: Text | None = Field(default=None, description="Left out, the note stays as it is.")
+    version: Number | None = Field(default=None, description="That of the note which you saw.")
+
+
+class Restart(Seen):
+    skip_limit: Number | None = Field(default=None, description="The new limit of each one's unfinished steps.")
 
 
 @routes.reads("/failures", list[FailureGroup])
@@ -60,12 +66,12 @@ def list_failure_groups(request: Request, period: Query[Period]) -> Any:
 
 @routes.acts("/failures/{fingerprint}/acknowledge", Count, Permission.OPERATE)
 def acknowledge_failures(request: Request, fingerprint: str, body: Acknowledgement = Acknowledgement()) -> Any:
-    return {"count": failures.acknowledge(request.auth, fingerprint, body.note, up_to=body.up_to)}
+    return {"count": failures.acknowledge(request.auth, fingerprint, **body.model_dump())}
 
 
 @routes.acts("/failures/{fingerprint}/restart", Several, Permission.OPERATE)
-def restart_failures(request: Request, fingerprint: str, body: Seen = Seen()) -> Any:
-    outcome = failures.restart_group(request.auth, fingerprint, up_to=body.up_to)
+def restart_failures(request: Request, fingerprint: str, body: Restart = Restart()) -> Any:
+    outcome = failures.restart_group(request.auth, fingerprint, **body.model_dump())
     return several(outcome.done, outcome.refused, outcome.left)
 
 
@@ -81,4 +87,5 @@ def _document(group: failures.Group) -> dict[str, Any]:
         "newest_execution": newest.execution_id,
         "acknowledged_by": known and known.acknowledged_by,
         "note": known and known.note,
+        "version": group.version,
     }

@@ -61,6 +61,8 @@ class BadRecord(Document):
 class DryRun(Counts):
     job: str
     step: str
+    would_stop: bool = Field(description="Whether a launch would be refused, be held or fail.")
+    whole_input: bool = Field(description="False if only the first records were tried.")
     bad_records: list[BadRecord]
     failure: str | None
     conflicts: list[Conflict] = Field(description="What a launch with the same values would meet.")

@@ -7,6 +7,7 @@ permissions that it needs. `request.auth` is the `Actor`. A `Refusal` that it le
 import inspect
 import typing
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from functools import partial, wraps
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
@@ -76,12 +77,22 @@ class Rerunning(Waiving):
     rerun_later: bool = Field(False, description="If later runs have updated the same rows, run them again after it.")
 
 
+class Collision(Document):
+    field: str
+    yours: str
+    theirs: str
+    by: str
+    at: datetime | None
+    record: int | None = Field(description="The skipped record whose field it is.")
+
+
 class Refused(Document):
     error: str = Field(description="For programs, such as `already_complete`.")
     message: str
     execution: int | None = Field(description="The one that stands in the way, if any.")
     parameters: dict[Any, Any] = Field(default={}, description="A message for each value at fault.")
     conflicts: list[Conflict] = Field(default=[], description="All that stands in the way of a run, with the ways out.")
+    collisions: list[Collision] = Field(default=[], description="What someone else has changed since your `version`.")
 
 
 class Count(Document):

@@ -1,5 +1,6 @@
 """Skipped records, and their repair."""
 
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any, Literal
 
@@ -8,17 +9,30 @@ from pydantic import Field
 
 from jobs.api.auth import Request
 from jobs.api.documents import Execution, document_of
-from jobs.api.routes import Count, Document, Given, Number, Overriding, Page, Paging, Refused, Routes, Text, download
+from jobs.api.routes import (
+    Collision,
+    Count,
+    Document,
+    Given,
+    Number,
+    Overriding,
+    Page,
+    Paging,
+    Refused,
+    Routes,
+    Text,
+    download,
+)
 from jobs.console.streaming import StreamedFile
 from jobs.console.views.downloads import attachment
-from jobs.models import SkippedRecord
+from jobs.models import Change, SkippedRecord
 from jobs.operations import attention
 from jobs.operations.access import Permission
 from jobs.operations.refusals import Conflicting
 from jobs.operations.repair import corrections, editing, replay
 from jobs.operations.repair.rejects import rejects_csv
 from jobs.operations.repair.rejects_workbook import MEDIA_TYPE, rejects_workbook
-from jobs.operations.repair.selection import Selection
+from jobs.operations.repair.selection import Seen, Selection
 
 routes = Routes("Skipped records")
 SEE = Permission.VIEW_RECORDS
@@ -50,6 +64,7 @@ class Record(Document):
     message: str
     fields: dict[Any, Any] = Field(description="As it was read. This never changes.")
     edits: dict[Any, Any] | None = Field(description="The fields that were corrected.")
+    version: int = Field(description="The id of the last change to it, or 0.")
     replay_id: int | None
     closed_at: datetime | None
     closed_by: str
@@ -78,15 +93,22 @@ class Chosen(Given):
     where: Filter = Field(Filter(), description="Left out, it means all the records of the execution's instance.")
     ids: list[Number] | None = None
     expected: Number | None = Field(None, description="Do nothing unless exactly this many match.")
+    version: Number | None = Field(None, description="The highest `version` among the records as you saw them.")
+
+    @property
+    def seen(self) -> Seen:
+        return Seen(self.expected, self.version)
 
 
 class Edit(Given):
     fields: dict[str, str]
+    version: Number | None = Field(None, description="The record's, as you saw it. Left out, nothing can collide.")
 
 
 class FieldChange(Chosen):
     field: Text
     value: str
+    only_at_fault: bool = Field(False, description="Leave alone the records in which another field is at fault.")
 
 
 class Dismissal(Chosen):
@@ -98,6 +120,8 @@ class Replay(Chosen, Overriding):
 
 
 class ReplayPlan(Document):
+    count: int
+    version: int = Field(description="Give these two to the replay as `expected` and `version`.")
     steps: list[str]
     repeated: list[str]
     left_behind: list[str] = Field(description="The later steps that will be out of date.")
@@ -113,6 +137,8 @@ class Corrected(Document):
     summary: str
     warnings: list[str]
     changed: int
+    change: int | None = Field(description="Its id. `/changes/ID/cells` lists what was changed and left out.")
+    collisions: list[Collision] = Field(description="The first of them. Their records are not replayed.")
     replay: Execution | None
 
 
@@ -161,6 +187,8 @@ def upload_corrected_rejects(
         "summary": found.summary,
         "warnings": list(found.warnings),
         "changed": found.changed,
+        "change": found.change.pk,
+        "collisions": list(map(asdict, found.collisions)),
         "replay": made and document_of(request, made),
     }
 
@@ -174,32 +202,35 @@ def get_skipped_record(request: Request, skip: Number) -> Any:
 def edit_skipped_record(request: Request, skip: Number, edit: Edit) -> Any:
     """Correct some of its fields. Setting a field to its original text takes its correction back."""
     record = editing.skipped_record(request.auth, skip)
-    editing.edit(request.auth, record, edit.fields)
+    editing.edit(request.auth, record, edit.fields, version=edit.version)
     return record
 
 
 @routes.acts("/executions/{execution}/skips/set-field", Count, *CHANGE)
 def set_field(request: Request, execution: Number, body: FieldChange) -> Any:
     selection = _chosen(request, execution, body)
-    return {"count": editing.set_field(request.auth, selection, body.field, body.value, expected=body.expected)}
+    how: Any = {"only_at_fault": body.only_at_fault, "seen": body.seen}
+    return {"count": editing.set_field(request.auth, selection, body.field, body.value, **how)}
 
 
 @routes.acts("/executions/{execution}/skips/dismiss", Count, *CHANGE)
 def dismiss_records(request: Request, execution: Number, body: Dismissal) -> Any:
     selection = _chosen(request, execution, body)
-    return {"count": editing.dismiss(request.auth, selection, body.reason, expected=body.expected)}
+    return {"count": editing.dismiss(request.auth, selection, body.reason, seen=body.seen)}
 
 
 @routes.acts("/executions/{execution}/skips/reopen", Count, *CHANGE)
 def reopen_records(request: Request, execution: Number, body: Chosen) -> Any:
-    return {"count": editing.reopen(request.auth, _chosen(request, execution, body), expected=body.expected)}
+    return {"count": editing.reopen(request.auth, _chosen(request, execution, body), seen=body.seen)}
 
 
 @routes.acts("/executions/{execution}/skips/plan-replay", ReplayPlan, *CHANGE, changes=False)
 def plan_replay(request: Request, execution: Number, body: Chosen) -> Any:
     selection = _chosen(request, execution, body)
-    plan = replay.plan_replay(request.auth, selection)
+    version, plan = Change.version_of(selection.execution.instance_id), replay.plan_replay(request.auth, selection)
     return {
+        "count": selection.count(),
+        "version": version,
         "steps": [step.name for step in plan.steps],
         "repeated": plan.repeated,
         "left_behind": plan.left_behind,
@@ -213,7 +244,7 @@ def replay_records(request: Request, execution: Number, body: Replay) -> Any:
     selection = _chosen(request, execution, body)
     return document_of(
         request,
-        replay.replay(request.auth, selection, expected=body.expected, waive=body.waive, override=body.override),
+        replay.replay(request.auth, selection, seen=body.seen, waive=body.waive, override=body.override),
     )
 
 

@@ -27,8 +27,17 @@ class Page(Generic[M]):
 def paginate(
     request: HttpRequest, rows: QuerySet[M], *, size: int = 50, newest_first: bool = True, key: str = "pk"
 ) -> Page[M]:
-    """`key` names a whole-number field that is unique among the rows."""
+    """`key` names a whole-number field that is unique among the rows. A page whose rows are gone gives the first."""
     after, before = number(request, "after"), number(request, "before")
+    page = page_beside(rows, after, before, size=size, newest_first=newest_first, key=key)
+    if page.rows or (after is None and before is None):
+        return page
+    return page_beside(rows, None, None, size=size, newest_first=newest_first, key=key)
+
+
+def page_beside(
+    rows: QuerySet[M], after: int | None, before: int | None, *, size: int, newest_first: bool, key: str = "pk"
+) -> Page[M]:
     backwards = before is not None
     descending = newest_first != backwards
     edge = before if backwards else after

@@ -44,7 +44,11 @@ def opening_table(opening: Opening) -> Table:
 
 
 def skipped_table(records: Sequence[Skipped]) -> Table:
-    rows = ((each.line, each.fields, each.field, each.message) for each in records[:MOST_BAD_ROWS])
+    several = len({each.source for each in records}) > 1
+    rows = (
+        (each.line, each.fields, each.field, f"{each.source}: {each.message}" if several else each.message)
+        for each in records[:MOST_BAD_ROWS]
+    )
     return table_of(rows, records[0].source if records else "")
 
 

@@ -11,7 +11,7 @@ from jobs.console.progress import Progress
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments
 from jobs.models import Failure, JobExecution, SkipCause, Status, StepExecution
-from jobs.operations.reports import waiting_sentence
+from jobs.operations.reports import input_step, waiting_sentence
 
 MOST_CAUSES = 10
 BULKY = ("terms", "stored_graph", "skip_limits")
@@ -31,9 +31,11 @@ class Run:
 
     @cached_property
     def main_step(self) -> StepExecution | None:
-        """The step whose counts stand for the run's: the one that read most."""
-        reading = (step for step in self.steps if reads_records(step))
-        return max(reading, key=lambda step: (step.kind == StepKind.REPLAY, step.read), default=None)
+        return input_step(self.steps)
+
+    @property
+    def skipped(self) -> int:
+        return sum(step.skipped for step in self.steps)
 
     @property
     def live_steps(self) -> list[StepExecution]:

@@ -61,6 +61,11 @@ class Step(Node):
     def description(self) -> str:
         return inspect.cleandoc(self.method.__doc__ or "")
 
+    @property
+    def has_costly_calls(self) -> bool:
+        """Whether it says that a call of its processor costs more than time, so that none may be made as a trial."""
+        return self.side_effects or bool(self.rate) or self.threads > 1
+
 
 def chunked(
     *,

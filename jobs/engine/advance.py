@@ -204,6 +204,6 @@ def _end(execution: JobExecution, status: Status, reason: str) -> None:
     JobExecution.objects.filter(pk=execution.pk).move_to(status, ended_at=Now(), note=note)
     if status == Status.FAILED and reason:
         error = EngineError(reason, cause=f"The flow failed after {reason.partition(' ended with')[0]}")
-        store_failure(failure_of(StepError(error, Phase.FLOW), Redactor()), execution)
+        store_failure(failure_of(StepError(error, Phase.FLOW), Redactor(), execution.job_name), execution)
     if status == Status.COMPLETED and not execution.is_replay:
         JobInstance.objects.filter(pk=execution.instance_id).update(outcome=status)

@@ -1,5 +1,6 @@
 """What kind an error is, and where in a step it struck."""
 
+import errno
 import signal
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -10,13 +11,15 @@ from traceback import walk_tb
 
 import psycopg
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
-from django.db import DatabaseError
+from django.db import DatabaseError, Error, OperationalError
 
 from jobs.definition.errors import BadFile, BadRecord, JobError
+from jobs.definition.job import declared
 from jobs.models import Phase
 from jobs.writers.database_errors import explain, is_row_fault
 
-NOT_OWN = (f"{Path(__file__).parent.parent}/", f"{sysconfig.get_path('stdlib')}/")
+THIS_APP = f"{Path(__file__).parent.parent}/"
+STANDARD_LIBRARY = f"{sysconfig.get_path('stdlib')}/"
 DEADLOCKS = ("40001", "40P01")
 CONNECTION_FAULTS = ("08", "57P", "53300")
 
@@ -33,6 +36,8 @@ class StepError(Exception):
     advice: str = ""
     final: bool = False
     """The record is at fault, so trying again is of no use."""
+    is_over_limit: bool = False
+    """The record is only the one that came after the last that may be skipped."""
 
 
 class Unwind(BaseException):
@@ -71,6 +76,10 @@ def is_transient(error: BaseException) -> bool:
     return driver_error.sqlstate is None or driver_error.sqlstate.startswith((*DEADLOCKS, *CONNECTION_FAULTS))
 
 
+def is_lock_timeout(error: BaseException) -> bool:
+    return isinstance(error.__cause__ or error, psycopg.errors.LockNotAvailable)
+
+
 @dataclass(frozen=True, slots=True)
 class Description:
     """An error in words. Only `message` may hold a record's values."""
@@ -78,22 +87,29 @@ class Description:
     message: str
     cause: str
     field: str = ""
+    is_vague: bool = False
+    """Its cause names no place and no outage, so it says nothing about other jobs' errors that have the same."""
 
 
 def describe(error: BaseException) -> Description:
     if is_row_fault(error):
         error = explain(error)
+    place = _raised_in(error)
     if isinstance(error, BadRecord):
-        cause = error.cause or (f"{error.field} was refused" if error.field else f"Refused{_raised_in(error)}")
-        return Description(_sentence(str(error) or cause), cause, error.field)
+        cause = error.cause or (f"{error.field} was refused" if error.field else f"Refused{place}")
+        return Description(
+            _sentence(str(error) or cause), cause, error.field, not (error.cause or error.field or place)
+        )
     if isinstance(error, ValidationError):
         return _describe_invalid(error)
     if isinstance(error, BadFile):
         return Description(error.problem, error.cause)
     if isinstance(error, JobError):
-        return Description(_sentence(str(error)), getattr(error, "cause", f"Failed{_raised_in(error)}"))
+        cause = getattr(error, "cause", "")
+        return Description(_sentence(str(error)), cause or f"Failed{place}", is_vague=not (cause or place))
     name = type(error).__name__
-    return Description(_sentence(f"{name}: {error}" if str(error) else name), f"{name}{_raised_in(error)}")
+    message, kind, is_outage = _sentence(f"{name}: {error}" if str(error) else name), *_kind_of(error)
+    return Description(message, f"{kind}{place}", is_vague=not (is_outage or place))
 
 
 class EngineError(JobError):
@@ -115,16 +131,28 @@ def _describe_invalid(error: ValidationError) -> Description:
     return Description(" ".join(messages), f"{field or 'The record'} is not valid", field)
 
 
+def _kind_of(error: BaseException) -> tuple[str, bool]:
+    """Its class, as finely as the database or the system tells it, and whether it is an outage."""
+    name = type(error).__name__
+    if isinstance(error, Error | psycopg.Error):
+        driver_error = (error.__cause__ or error) if isinstance(error, Error) else error
+        number = driver_error.args[0] if driver_error.args else None
+        kind = f"{name} {number}" if isinstance(number, int) else type(driver_error).__name__
+        return f"Database error {kind}", isinstance(error, OperationalError | psycopg.OperationalError)
+    if type(error) is OSError and error.errno in errno.errorcode:
+        return f"{name} {errno.errorcode[error.errno]}", True
+    return name, False
+
+
 def _raised_in(error: BaseException) -> str:
-    """Name the innermost function that the project itself wrote, or failing that the innermost of all."""
-    frames = [frame.f_code for frame, _ in walk_tb(error.__traceback__)]
-    own = [
-        code for code in frames if not code.co_filename.startswith(NOT_OWN) and "site-packages" not in code.co_filename
-    ]
-    if not frames:
-        return ""
-    code = (own or frames)[-1]
-    return f" in {code.co_name} ({Path(code.co_filename).name})"
+    """Name the innermost function that the project itself wrote, if there is one. It may be installed as a library."""
+    packages = {job.__module__.partition(".")[0] for job in declared}
+    for frame, _ in reversed(list(walk_tb(error.__traceback__))):
+        path, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
+        is_library = path.startswith((STANDARD_LIBRARY, "<")) or "site-packages" in path
+        if not path.startswith(THIS_APP) and (package in packages or not is_library):
+            return f" in {frame.f_code.co_name} ({Path(path).name})"
+    return ""
 
 
 def _sentence(text: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Case, When
 
+from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import BEFORE_JOB, COMPLETED
 from jobs.definition.steps import Step
 from jobs.engine import arguments
@@ -58,12 +59,14 @@ def held_step(execution: JobExecution, steps: Mapping[str, Step]) -> str | None:
 
 
 class Tally:
-    def __init__(self, attempt: Attempt, step: Step) -> None:
-        self._attempt, self._step = attempt, step
+    """`between_batches` is called while it counts."""
+
+    def __init__(self, step: Step, job_name: str, family: str, between_batches: Callable[[], None]) -> None:
+        self._step, self._between_batches = step, between_batches
         self._found = 0
-        self._updates = False
+        self.updates = False
         self._files: set[str] = set()
-        self._needed, self._why = _needed(attempt.row.execution, step)
+        self._needed, self._why = _needed(step, job_name, family)
 
     @property
     def is_short(self) -> bool:
@@ -71,22 +74,47 @@ class Tally:
 
     def count(self, pipeline: OpenPipeline) -> None:
         self._files.update(file.name for file in pipeline.reader.input_files)
-        self._updates = bool(pipeline.writer.updates)
+        self.updates = bool(pipeline.writer.updates)
         feed = Feed(pipeline.reader)
         while self.is_short and (batch := feed.take(min(RECORDS_AT_ONCE, self._needed - self._found))):
             self._found += len(batch.records)
-            self._attempt.claim.heed_requests()
+            self._between_batches()
 
-    def hold_if_short(self) -> None:
-        if self.is_short:
-            # A restart has to know this, so as not to put a held file's values over those of a newer one.
-            self._attempt.declare(updates=self._updates)
-            what = f"{min(self._files)} has" if len(self._files) == 1 else "The input has"
-            found = f"{self._found:,} record{'s' * (self._found != 1)}"
-            message = f"{what} {found}, and {self._step.name} expects at least {self._needed:,}{self._why}."
-            remedies = remedies_of_hold(Code.SHORT_INPUT, self._attempt.row.execution)
-            facts = {"step": self._step.name, "found": self._found, "expected": self._needed}
-            raise Held(Conflict(Code.SHORT_INPUT, message, remedies, facts=facts))
+    def count_ahead(self, job: Blueprint, stored: Mapping[str, Any], context: Mapping[str, Any] | None) -> bool:
+        """False if it cannot be counted yet. Unless the step is the first, only a launch's files can."""
+        launched, values = {file["sha256"] for file in arguments.all_files(stored)}, arguments.decode(job, stored)
+        try:
+            for planned in plan_of(job, self._step, values):
+                with rehearse(job, self._step, values, context=context, partition=planned) as pipeline:
+                    read = {file.sha256 for file in pipeline.reader.input_files}
+                    if context is None and not (read and read <= launched):
+                        return False
+                    self.count(pipeline)
+        except StepError:
+            return False
+        return True
+
+    def conflict(self) -> Conflict:
+        what = f"{min(self._files)} has" if len(self._files) == 1 else "The input has"
+        found = f"{self._found:,} record{'s' * (self._found != 1)}"
+        message = f"{what} {found}, and {self._step.name} expects at least {self._needed:,}{self._why}."
+        facts = {"step": self._step.name, "found": self._found, "expected": self._needed}
+        return Conflict(Code.SHORT_INPUT, message, facts=facts)
+
+
+def _tally(attempt: Attempt, step: Step) -> Tally | None:
+    execution = attempt.row.execution
+    if step.name in execution.waived_expectations:
+        return None
+    tally = Tally(step, execution.job_name, execution.instance.family, attempt.claim.heed_requests)
+    return tally if tally.is_short else None
+
+
+def _hold_if_short(attempt: Attempt, tally: Tally) -> None:
+    if tally.is_short:
+        # A restart has to know this, so as not to put a held file's values over those of a newer one.
+        attempt.declare(updates=tally.updates)
+        raise Held(replace(tally.conflict(), remedies=remedies_of_hold(Code.SHORT_INPUT, attempt.row.execution)))
 
 
 def _is_beginning(row: StepExecution) -> bool:
@@ -95,8 +123,7 @@ def _is_beginning(row: StepExecution) -> bool:
 
 def _check_own_input(attempt: Attempt) -> None:
     step, job = attempt.step, attempt.job
-    tally = Tally(attempt, step)
-    if not tally.is_short:
+    if (tally := _tally(attempt, step)) is None:
         return
     with attempt.claim.transaction():
         for planned in list(step.partitions.plan(job)) if step.partitions else [None]:
@@ -106,32 +133,20 @@ def _check_own_input(attempt: Attempt) -> None:
                     tally.count(pipeline)
         transaction.set_rollback(True)
     attempt.runtime.partition = None
-    tally.hold_if_short()
+    _hold_if_short(attempt, tally)
 
 
 def _check_launch_files(attempt: Attempt, step: Step) -> None:
-    job, stored = attempt.blueprint, attempt.row.execution.parameters
-    launched = {file["sha256"] for file in arguments.all_files(stored)}
-    tally, values = Tally(attempt, step), arguments.decode(job, stored)
-    if not (launched and tally.is_short):
-        return
-    try:
-        for planned in plan_of(job, step, values):
-            with rehearse(job, step, values, context=None, partition=planned) as pipeline:
-                reader = pipeline.reader
-                if not (reader.input_files and {file.sha256 for file in reader.input_files} <= launched):
-                    return
-                tally.count(pipeline)
-    except StepError:
-        return  # It cannot be read yet. The step counts for itself when its turn comes.
-    tally.hold_if_short()
+    stored = attempt.row.execution.parameters
+    tally = _tally(attempt, step) if any(arguments.all_files(stored)) else None
+    if tally and tally.count_ahead(attempt.blueprint, stored, None):
+        _hold_if_short(attempt, tally)
 
 
-def _needed(execution: JobExecution, step: Step) -> tuple[int, str]:
-    if step.expect is None or step.name in execution.waived_expectations:
+def _needed(step: Step, job_name: str, family: str) -> tuple[int, str]:
+    if step.expect is None:
         return 0, ""
-    family = execution.instance.family
-    last = last_good(execution.job_name, family, step.name, having="read") if step.expect.share else None
+    last = last_good(job_name, family, step.name, having="read") if step.expect.share else None
     share = math.ceil(round(step.expect.share * last["read"], 6)) if last else 0
     if last and share > step.expect.at_least:
         return share, f" ({step.expect.share * 100:g}% of the {last['read']:,} that #{last['execution']} read)"

@@ -8,22 +8,27 @@ from jobs.engine.conflicts import Held
 from jobs.engine.errors import StepError, describe
 from jobs.engine.secrets import Redactor
 from jobs.models import Failure, JobExecution, StepExecution
+from jobs.models.failures import OVER_LIMIT
 
 LONGEST_MESSAGE = 4_000
 
 
-def failure_of(problem: StepError, redact: Redactor) -> Failure:
+def failure_of(problem: StepError, redact: Redactor, job_name: str, step_name: str = "") -> Failure:
     """Put an error into words. The row is not saved."""
     error = problem.error
     description = describe(error)
     source, line = (error.file, error.line) if isinstance(error, BadFile) else (problem.source, problem.line)
-    cause = redact(description.cause)
+    error_class, cause = type(error).__name__, redact(description.cause)
+    if problem.is_over_limit:
+        error_class, cause = OVER_LIMIT, "More bad records than the skip limit"
+    if problem.is_over_limit or description.is_vague:
+        cause += f" in the step {step_name} of {job_name}" if step_name else f" in {job_name}"
     conflict = error.conflict if isinstance(error, Held) else None
     return Failure(
         phase=problem.phase,
-        error_class=type(error).__name__,
+        error_class=error_class,
         cause=cause,
-        fingerprint=hashlib.sha256(ascii((type(error).__name__, cause)).encode()).hexdigest()[:16],
+        fingerprint=hashlib.sha256(ascii((error_class, cause)).encode()).hexdigest()[:16],
         message=redact(description.message)[:LONGEST_MESSAGE],
         conflict=conflict.code if conflict else "",
         advice=conflict.advice if conflict else problem.advice,

@@ -95,7 +95,7 @@ class Search:
         keys: dict[int, set[Hashable]] = {}
         sizes = dict(SkippedRecord.objects.among(ids).sizes())
         for page in in_id_pages(((pk, sizes[pk]) for pk in ids), RECORDS_AT_ONCE):
-            stored = {pk: skipped for pk, _, skipped in SkippedRecord.objects.among(page).as_skipped()}
+            stored = {row.id: row.skipped for row in SkippedRecord.objects.among(page).as_skipped()}
             keys.update(zip(page, keys_of(pipeline.reader.revive([stored[pk] for pk in page])), strict=True))
         return keys
 

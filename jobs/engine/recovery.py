@@ -149,7 +149,7 @@ def _what_may_repeat(execution: JobExecution, step: StepExecution) -> str:
 
 def _fail(execution: JobExecution, step: StepExecution, message: str, advice: str, cause: str) -> None:
     problem = StepError(EngineError(message, cause=cause), Phase.WORKER, advice=advice)
-    store_failure(failure_of(problem, Redactor()), execution, step)
+    store_failure(failure_of(problem, Redactor(), execution.job_name), execution, step)
     _note(step, message, logging.ERROR)
     end_steps(StepExecution.objects.filter(pk=step.pk), Status.FAILED)
     end_steps(StepExecution.objects.filter(parent=step, status=Status.WAITING), Status.STOPPED)

@@ -90,7 +90,7 @@ class Runner:
             return True
         told_listener = self._attempt.told_listener
         self._reload()
-        failure = failure_of(problem, self._redact)
+        failure = self._failure_of(problem)
         wait = None if failure.conflict else self._retries.wait_after(problem)
         patiently(self._claim, partial(self._note_rollback, failure, retried=wait is not None))
         self._retries.chunk = None
@@ -130,6 +130,10 @@ class Runner:
             else:
                 run_chunks(attempt, self._retries, self._before_commit)
 
+    def _failure_of(self, problem: StepError) -> Failure:
+        row = self._claim.step
+        return failure_of(problem, self._redact, row.execution.job_name, row.name)
+
     def _reload(self) -> None:
         patiently(self._claim, self._claim.reload)
         self._attempt = Attempt(self._claim, self._log, self._redact)
@@ -163,7 +167,7 @@ class Runner:
                     changes = {"context": attempt.runtime.state()["context"], "exit_code": attempt.runtime.exit_code}
             except Exception as error:  # noqa: BLE001 - the step's own failure is the one to report
                 if isinstance(error, StepError):
-                    second, too = failure_of(error, self._redact), "after_step failed too."
+                    second, too = self._failure_of(error), "after_step failed too."
                     self._log.report(logging.ERROR, in_full=f"{too}\n{second.traceback}", in_brief=too)
 
         patiently(self._claim, partial(attempt.fail, failure, **changes))

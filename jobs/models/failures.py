@@ -10,6 +10,9 @@ from jobs.models.status import Phase
 from jobs.models.steps import StepExecution
 from jobs.models.text import AnyTextField, RecordField
 
+OVER_LIMIT = "SkipLimitExceeded"
+"""The `error_class` of a step that had more bad records than it may skip, whatever was wrong with the last."""
+
 
 class Failure(RepositoryModel):
     """`message`, `traceback` and `fields` may hold record values. Nothing else here does."""
@@ -45,6 +48,10 @@ class Failure(RepositoryModel):
         """What happened, where, and what to do next."""
         sentences = f"{self.message} {self.advice}".strip()
         return f"{self.place}: {sentences}" if self.place else sentences
+
+    @property
+    def is_over_limit(self) -> bool:
+        return self.error_class == OVER_LIMIT
 
     @property
     def place(self) -> str:

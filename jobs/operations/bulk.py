@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -24,11 +25,11 @@ IN_ORDER = [f"instance__{name}" for name in order.IN_ORDER]
 @dataclass(frozen=True, slots=True)
 class Action:
     applies_to: Q
-    carry_out: Callable[[Actor, JobExecution, set[int]], object]
-    """It is also given the instances that come after this one in the request."""
+    carry_out: Callable[..., object]
+    """It takes the actor, the execution, and the instances that come after this one in the request."""
 
 
-def restart_among(actor: Actor, execution: JobExecution, following: set[int]) -> None:
+def restart_among(actor: Actor, execution: JobExecution, following: set[int], skip_limit: int | None = None) -> None:
     """If all later runs that have written are about to be restarted too, they begin those steps again."""
     job = actor.job(execution.job_name)
     place = order.Place.of(job, execution)
@@ -41,7 +42,7 @@ def restart_among(actor: Actor, execution: JobExecution, following: set[int]) ->
         can_follow &= not (later and place.later_writes(stale).filter(looks_up=True).exists())
         if later and can_follow and not execution.is_replay and not staleness.rerun_obstacle(job, later, stale):
             reruns.supersede(job, place, stale)
-        restart(actor, execution)
+        restart(actor, execution, skip_limit=skip_limit)
 
 
 ACTIONS = {
@@ -69,7 +70,7 @@ def possible(executions: QuerySet[JobExecution]) -> list[str]:
     return [name for name, action in ACTIONS.items() if found[action.applies_to]]
 
 
-def apply(actor: Actor, action: str, executions: QuerySet[JobExecution]) -> Outcome:
+def apply(actor: Actor, action: str, executions: QuerySet[JobExecution], **options: Any) -> Outcome:
     """Act on those of the executions that the action applies to, in the order of their runs."""
     actor.require(Permission.OPERATE)
     chosen = eligible(action, executions).select_related("instance").order_by(*IN_ORDER)
@@ -81,7 +82,7 @@ def apply(actor: Actor, action: str, executions: QuerySet[JobExecution]) -> Outc
         outcome.left -= 1
         following = listed[number : number + MOST_AT_ONCE - outcome.done - 1]
         try:
-            ACTIONS[action].carry_out(actor, execution, {each.instance_id for each in following})
+            ACTIONS[action].carry_out(actor, execution, {each.instance_id for each in following}, **options)
         except Refusal as refusal:
             outcome.refused.append((execution, refusal))
         else:

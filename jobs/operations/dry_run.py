@@ -1,65 +1,105 @@
 """Takes a job's first records through read, process and write, and rolls it all back."""
 
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from jobs.definition.blueprint import Blueprint
-from jobs.definition.policies import Skip
 from jobs.definition.runtime import Counts, Skipped
 from jobs.definition.steps import Step
 from jobs.engine import arguments
-from jobs.engine.chunks.chunk import ChunkWork
-from jobs.engine.chunks.faults import Faults
+from jobs.engine.chunks.faults import all_bad
 from jobs.engine.chunks.pipeline import Feed, OpenPipeline
-from jobs.engine.chunks.processing import Processing
 from jobs.engine.chunks.skips import describe_skips
-from jobs.engine.chunks.writing import Writing
 from jobs.engine.conflicts import Conflict
-from jobs.engine.errors import StepError
+from jobs.engine.errors import StepError, during, is_lock_timeout
+from jobs.engine.expectations import Tally
 from jobs.engine.failures import failure_of
-from jobs.engine.rehearsal import NeedsEarlierSteps, plan_of, rehearse
+from jobs.engine.rehearsal import (
+    NeedsEarlierSteps,
+    can_be_rolled_back,
+    leaving_no_trace,
+    plan_of,
+    rehearse_within,
+    work_through,
+)
 from jobs.engine.secrets import Redactor
-from jobs.models import Failure
-from jobs.operations import preflight
+from jobs.models import Failure, JobExecution, Phase
+from jobs.operations import identity, preflight
 from jobs.operations.access import Actor, Permission
 from jobs.operations.inputs.binding import Binding
 from jobs.operations.inputs.files import staging
 from jobs.operations.launch import plan_launch
 from jobs.operations.refusals import BadParameters, Refusal
+from jobs.readers.base import Batch
 
 RECORDS = 1_000
-LOCK_NOT_AVAILABLE = "55P03"
+"""Of each file, and of each partition."""
+MOST_PARTS = preflight.MOST_FILES_CHECKED
 
 
 @dataclass(slots=True)
 class DryRun:
-    step: str
-    skip_limit: int | None
+    step: Step
     counts: Counts = field(default_factory=Counts)
     bad: list[Skipped] = field(default_factory=list)
     """Every bad record among those read, whether or not the step may skip it."""
     failure: Failure | None = None
     """An error that no step could skip. It is not saved."""
-    conflicts: Sequence[Conflict] = ()
-    """What a launch with the same values would meet."""
+    refusals: Sequence[Conflict] = ()
+    holds: list[Conflict] = field(default_factory=list)
+    restarts: JobExecution | None = None
     skips: int = 0
     """What would count against the limit: records, or chunks where they are skipped whole."""
+    parts: int = 0
+    """How many files or partitions were begun."""
+    is_whole: bool = True
+    """Whether it took all of the step's input."""
 
     @property
     def is_over_limit(self) -> bool:
-        return self.skips > (self.skip_limit or 0)
+        return self.skips > (self.step.skip.limit if self.step.skip else 0)
+
+    @property
+    def would_stop(self) -> bool:
+        """Whether a launch would be refused, be held or fail."""
+        return bool(self.refusals or self.holds or self.failure or self.is_over_limit)
+
+    def verdicts(self) -> Iterator[str]:
+        """What a launch would come to. The failure and the conflicts say the rest themselves."""
+        skip = self.step.skip
+        if self.refusals:
+            yield "A launch would be refused."
+        elif self.holds:
+            yield "A launch would be held."
+        elif self.would_stop:
+            yield "A launch would fail."
+        if self.skips and skip:
+            what = f"{self.skips:,} {'chunk' if skip.whole_chunk else 'record'}{'s' * (self.skips != 1)}"
+            yield f"It would skip {what}, and may skip {skip.limit:,}."
+        elif self.skips:
+            yield "The step allows no skips."
+        if self.restarts:
+            yield f"A launch would restart {self.restarts} from its checkpoint. The dry run began at the start."
+
+    @property
+    def extent(self) -> str:
+        if self.is_whole and not self.failure:
+            return "It took all of the step's input, and kept nothing."
+        of = f" of {self.parts:,} files or partitions" if self.parts > 1 else ""
+        return f"It took only the first records{of}, so more may be bad. Nothing was kept."
 
     def document(self, job_name: str) -> dict[str, Any]:
         return {
             "job": job_name,
-            "step": self.step,
+            "step": self.step.name,
             **asdict(self.counts),
+            "would_stop": self.would_stop,
+            "whole_input": self.is_whole and not self.failure,
             "bad_records": [{"file": bad.source, "line": bad.line, "message": bad.message} for bad in self.bad],
             "failure": self.failure and str(self.failure),
-            "conflicts": [conflict.document() for conflict in self.conflicts],
+            "conflicts": [conflict.document() for conflict in (*self.refusals, *self.holds)],
         }
 
 
@@ -67,53 +107,77 @@ def dry_run(actor: Actor, job_name: str, values: Mapping[str, Any]) -> DryRun:
     actor.require(Permission.OPERATE)
     actor.require(Permission.VIEW_RECORDS)
     job = actor.job(job_name)
-    step = job.first_chunked_step
-    if step is None:
+    if job.first_chunked_step is None:
         raise Refusal(f"{job.name} has no step that reads records, so it has no dry run.", code="no_dry_run")
-    outcome = DryRun(step.name, step.skip.limit if step.skip else None)
+    outcome = DryRun(job.first_chunked_step)
     with staging(actor, in_place=True) as files:
         stored = Binding(job, values, files).bind()
         redact = arguments.redactor(stored)
         try:
             with preflight.blaming_files(stored):
-                _try(job, step, arguments.decode(job, stored), outcome, redact)
+                _try(job, arguments.decode(job, stored), outcome, redact)
         except StepError as problem:
             if isinstance(problem.error, Refusal):
                 raise problem.error from None
             if isinstance(problem.error, NeedsEarlierSteps):
                 raise Refusal(str(problem.error), code="no_dry_run") from None
-            if getattr(problem.error.__cause__, "sqlstate", None) == LOCK_NOT_AVAILABLE:
+            if is_lock_timeout(problem.error):
                 message = "Other work holds rows that the dry run needs, and it waits for no lock. Try again later."
                 raise Refusal(message, code="no_dry_run") from None
-            outcome.failure = failure_of(problem, redact)
+            outcome.failure = failure_of(problem, redact, job.name, outcome.step.name)
+        outcome.holds += _short_inputs(job, stored)
     with suppress(BadParameters):  # The dry run has met a file's fault itself.
-        refusal = plan_launch(actor, job.name, values).refusal
-        outcome.conflicts = refusal.conflicts if refusal else ()
+        plan = plan_launch(actor, job.name, values)
+        outcome.refusals, outcome.restarts = plan.refusal.conflicts if plan.refusal else (), plan.restarts
     actor.audit("dry run", job_name=job.name)
     return outcome
 
 
-def _try(job: Blueprint, step: Step, values: Mapping[str, Any], outcome: DryRun, redact: Redactor) -> None:
-    context = preflight.starting_context(job, step)
-    for partition in plan_of(job, step, values)[:1]:
-        with rehearse(job, step, values, context=context, partition=partition) as pipeline:
-            # A step may declare itself exactly-once because its effects can be repeated, but they cannot be undone.
-            if step.side_effects or not pipeline.writer.transactional or step.exactly_once:
-                message = f"The step {step.name} has effects that cannot be rolled back, so it has no dry run."
-                raise Refusal(message, code="no_dry_run")
-            _work_through(pipeline, step, outcome, redact)
+def _short_inputs(job: Blueprint, stored: Mapping[str, Any]) -> Iterator[Conflict]:
+    for step in job.steps.values():
+        tally = Tally(step, job.name, identity.family_of(job, stored), lambda: None)
+        if tally.is_short and tally.count_ahead(job, stored, preflight.starting_context(job, step)) and tally.is_short:
+            yield tally.conflict()
 
 
-def _work_through(pipeline: OpenPipeline, step: Step, outcome: DryRun, redact: Redactor) -> None:
-    feed = Feed(pipeline.reader, read_ahead=False)
-    processing = Processing(pipeline.processor, None) if pipeline.processor else None
-    work = ChunkWork(feed, processing, Writing(pipeline.writer))
-    policy = replace(step.skip or Skip(0), limit=sys.maxsize, whole_chunk=False)
-    while (left := RECORDS - outcome.counts.read) and (batch := feed.take(min(left, step.size or left))):
-        faults = Faults(batch, outcome.counts.read, policy, 0)
-        result = work.run(faults)
-        outcome.counts += result.counts
-        outcome.skips += replace(faults, policy=step.skip).cost
-        for index, fault, said in describe_skips(result, redact):
-            fields = redact.fields(faults.fields(index))
-            outcome.bad.append(Skipped(batch.source, faults.line(index), fields, fault.phase, said.field, said.message))
+def _try(job: Blueprint, values: Mapping[str, Any], outcome: DryRun, redact: Redactor) -> None:
+    step, partitions = outcome.step, plan_of(job, outcome.step, values)
+    outcome.is_whole = len(partitions) <= MOST_PARTS
+    with leaving_no_trace(job, values):
+        for partition in partitions[:MOST_PARTS]:
+            with rehearse_within(job, step, values, preflight.starting_context(job, step), partition) as pipeline:
+                if not can_be_rolled_back(step, pipeline):
+                    message = f"The step {step.name} has effects that cannot be rolled back, so it has no dry run."
+                    raise Refusal(message, code="no_dry_run")
+                for batch in _first_batches(pipeline, outcome):
+                    _try_batch(pipeline, batch, outcome, redact)
+
+
+def _first_batches(pipeline: OpenPipeline, outcome: DryRun) -> Iterator[Batch]:
+    feed, source, taken = Feed(pipeline.reader, read_ahead=False), None, 0
+    while batch := feed.take(min(RECORDS - taken, outcome.step.size or RECORDS)):
+        if batch.source != source:
+            source, taken = batch.source, 0
+            if outcome.parts == MOST_PARTS:
+                outcome.is_whole = False
+                return
+            outcome.parts += 1
+        yield batch
+        if (taken := taken + len(batch.records)) >= RECORDS:
+            outcome.is_whole, taken = outcome.is_whole and batch.progress == 1, 0
+            with during(Phase.READ):
+                if not pipeline.reader.skip_to_next_file():
+                    return
+
+
+def _try_batch(pipeline: OpenPipeline, batch: Batch, outcome: DryRun, redact: Redactor) -> None:
+    result = work_through(pipeline, outcome.step, batch, outcome.counts.read)
+    faults = result.faults
+    outcome.counts += result.counts
+    outcome.skips += replace(faults, policy=outcome.step.skip).cost
+    if batch.all_bad and outcome.step.skip:
+        conflict = all_bad(outcome.step.name, faults)
+        outcome.holds.append(replace(conflict, message=redact(conflict.message)))
+    for index, fault, said in describe_skips(result, redact):
+        fields = redact.fields(faults.fields(index))
+        outcome.bad.append(Skipped(batch.source, faults.line(index), fields, fault.phase, said.field, said.message))

@@ -14,6 +14,7 @@ from jobs.models import Failure, JobExecution, Status
 from jobs.models.status import UNFINISHED
 from jobs.operations import bulk
 from jobs.operations.access import Actor, Permission
+from jobs.operations.collisions import Colliding, Collision
 from jobs.operations.refusals import Refusal
 
 LATER_RUNS = JobExecution.objects.filter(
@@ -45,6 +46,8 @@ class Group:
     jobs: list[str]
     first_seen: datetime
     acknowledgement: Failure | None
+    version: int
+    """Of its note."""
 
 
 def visible_failures(actor: Actor) -> QuerySet[Failure]:
@@ -66,6 +69,7 @@ def groups_of(failures: QuerySet[Failure], limit: int) -> tuple[list[Group], int
         unacknowledged=Count("execution", distinct=True, filter=UNRESOLVED & Q(acknowledged_at=None)),
         jobs=ArrayAgg("execution__job_name", distinct=True),
         first_seen=Min("occurred_at"),
+        version=Max("note_version", filter=UNRESOLVED, default=0),
         acknowledgement=Max("id", filter=Q(acknowledged_at__isnull=False)),
     )
     first = sorted(rows, key=lambda row: (not row["unacknowledged"], not row["unresolved"], -row["newest"]))[:limit]
@@ -75,26 +79,45 @@ def groups_of(failures: QuerySet[Failure], limit: int) -> tuple[list[Group], int
         Group(
             newest=examples[row["newest"]],
             acknowledgement=examples.get(row["acknowledgement"]),
+            version=row["version"],
             **{name: row[name] for name in ("executions", "unresolved", "unacknowledged", "jobs", "first_seen")},
         )
         for row in first
     ], len(rows)
 
 
-def acknowledge(actor: Actor, fingerprint: str, note: str, *, up_to: int | None = None) -> int:
+def waiting_group(actor: Actor, fingerprint: str, up_to: int | None) -> Group:
+    groups, _ = groups_of(_unresolved(actor, fingerprint, up_to), 1)
+    if not groups:
+        raise _none_left()
+    return groups[0]
+
+
+def acknowledge(
+    actor: Actor, fingerprint: str, note: str | None, *, up_to: int | None = None, version: int | None = None
+) -> int:
     """Say that someone knows of a cause's unresolved failures, and return in how many executions those are.
 
-    `up_to` is the newest failure that the operator has seen. Later ones still need attention.
+    `up_to` is the newest failure that the operator has seen, and later ones still need attention. `version` is that
+    of the note which they have seen. With no `note`, the one that is there stays.
     """
     failures = _unresolved(actor, fingerprint, up_to)
-    note = note.strip()
     with transaction.atomic():
         locked = failures.order_by("id").select_for_update(no_key=True, of=["self"])
         rows = list(locked.values_list("execution", "execution__job_name", "acknowledged_by", "note", "cause"))
         if not rows:
             raise _none_left()
-        changed = [row for row in rows if row[2:4] != (actor.name, note)]
-        failures.update(acknowledged_at=Now(), acknowledged_by=actor.name, note=note)
+        last = _unresolved(actor, fingerprint, None).defer("traceback", "fields").order_by("-note_version", "-note")[0]
+        note = None if note is None else note.strip()
+        is_unseen = version is not None and last.note_version > version
+        if is_unseen and note and last.note and note != last.note:
+            raise Colliding(Collision("the note", note, last.note, last.acknowledged_by, last.acknowledged_at))
+        if note is None or note == last.note or (is_unseen and not note):
+            note, by, version = last.note, (last.note and last.acknowledged_by) or actor.name, last.note_version
+        else:
+            by, version = actor.name, last.note_version + 1
+        changed = [row for row in rows if row[2:4] != (by, note)]
+        failures.update(acknowledged_at=Now(), acknowledged_by=by, note=note, note_version=version)
         for job_name in sorted({row[1] for row in changed}):
             count = len({row[0] for row in rows if row[1] == job_name})
             detail = f"{rows[0][4]}, in {count:,} execution{'s' * (count != 1)}. {note}".strip()
@@ -102,12 +125,14 @@ def acknowledge(actor: Actor, fingerprint: str, note: str, *, up_to: int | None 
     return len({row[0] for row in rows})
 
 
-def restart_group(actor: Actor, fingerprint: str, *, up_to: int | None = None) -> bulk.Outcome:
+def restart_group(
+    actor: Actor, fingerprint: str, *, up_to: int | None = None, skip_limit: int | None = None
+) -> bulk.Outcome:
     """Restart the unfinished executions that failed of one cause."""
     executions = JobExecution.objects.filter(pk__in=_unresolved(actor, fingerprint, up_to).values("execution"))
     if not executions.exists():
         raise _none_left()
-    return bulk.apply(actor, "restart", executions)
+    return bulk.apply(actor, "restart", executions, skip_limit=skip_limit)
 
 
 def _unresolved(actor: Actor, fingerprint: str, up_to: int | None) -> QuerySet[Failure]:

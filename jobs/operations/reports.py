@@ -1,6 +1,6 @@
 """An execution in words and as a document, the same on every face."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,7 +54,7 @@ class Report:
         """What happened, and where it stands now. It holds no record values."""
         status = self.execution.status
         if status == Status.COMPLETED:
-            return f"Completed{self._totals()}.{self._skips()}"
+            return f"Completed{self._totals()}{self._skips()}"
         if self.awaited:
             return self.awaited
         if status == Status.QUEUED:
@@ -112,12 +112,12 @@ class Report:
         }
 
     def _totals(self) -> str:
-        reading = [step for step in self.steps if step.kind in (StepKind.CHUNKED, StepKind.REPLAY)]
-        if not reading:
-            return ""
-        step = max(reading, key=lambda step: (step.kind == StepKind.REPLAY, step.read))
+        if (step := input_step(self.steps)) is None:
+            return "."
         counts = f"{step.written:,} written, {step.filtered:,} filtered, {step.skipped:,} skipped"
-        return f": {step.name} read {records(step.read)} ({counts})"
+        more = sum(each.skipped for each in self.steps) - step.skipped
+        others = f" Other steps skipped {records(more)}." if more else ""
+        return f": {step.name} read {records(step.read)} ({counts}).{others}"
 
     def _skips(self) -> str:
         if not self.open_skips:
@@ -146,6 +146,12 @@ class Report:
             if (vertex := self.execution.graph.vertices.get(step.name)) and vertex.atomic:
                 return f" The step {step.name} is all or nothing, so it has kept no record."
         return ""
+
+
+def input_step(steps: Iterable[StepExecution]) -> StepExecution | None:
+    """The step whose counts stand for the run's: the first that reads records. Later ones may read a whole table."""
+    reading = (step for step in steps if step.kind in (StepKind.CHUNKED, StepKind.REPLAY))
+    return min(reading, key=lambda step: (step.kind != StepKind.REPLAY, step.pk), default=None)
 
 
 def report(actor: Actor, execution: JobExecution) -> Report:

@@ -82,6 +82,10 @@ class Reader(ABC):
         """
         raise JobError(f"{type(self).__name__} cannot replay skipped records. Give it a revive() method.")
 
+    def skip_to_next_file(self) -> bool:
+        """For a dry run, which tries the start of each file. False if there is no other."""
+        return False
+
     def reports(self) -> Sequence[FileReport]:
         """How it has read its files, as far as that is new since the last call. A later report replaces an earlier."""
         return ()

@@ -77,6 +77,11 @@ class FileReader(Reader):
             self._go_to(self._index + 1, None)
         return None
 
+    def skip_to_next_file(self) -> bool:
+        if has_next := self._index + 1 < len(self.input_files):
+            self._go_to(self._index + 1, None)
+        return has_next
+
     def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
         by_file: dict[int, list[int]] = {}
         for position, each in enumerate(skipped):

@@ -15,7 +15,10 @@ from jobs import conf
 from jobs.console import formats, navigation, pages, previews, runs
 from jobs.console.charts import marks, strips
 from jobs.console.progress import Progress
+from jobs.console.repair.grid import shortened
+from jobs.engine.merging import Content
 from jobs.models import Failure, StepExecution
+from jobs.operations.repair.versions import as_text
 
 register = template.Library()
 register.filter("wording", pages.wording)
@@ -110,6 +113,11 @@ def log_tone(level: int) -> str:
 def with_code(text: str) -> str:
     """Show what stands between backticks as a command."""
     return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))  # noqa: S308 - escaped just before
+
+
+@register.filter
+def cell_text(content: Content) -> str:
+    return shortened(as_text(content))
 
 
 @register.filter

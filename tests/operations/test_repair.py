@@ -11,7 +11,8 @@ from jobs.operations.repair.corrections import apply_corrections
 from jobs.operations.repair.rejects import rejects_csv
 from jobs.operations.repair.rejects_workbook import rejects_workbook
 from jobs.operations.repair.replay import plan_replay, replay
-from jobs.operations.repair.selection import Selection
+from jobs.operations.repair.selection import Seen, Selection
+from jobs.operations.repair.trial import try_record
 from jobs.testing import run_execution, run_job
 from tests.support.defining import OPERATOR, at_once, numbers
 from tests.support.repairing import at_line, fix, fix_numbers, loader, member, replayed, states
@@ -63,7 +64,7 @@ def test_a_dismissal_needs_a_reason_is_done_once_and_can_be_taken_back(run):
     with pytest.raises(Refusal, match="Say why"):
         editing.dismiss(OPERATOR, chosen, " ")
 
-    outcomes = at_once([partial(editing.dismiss, OPERATOR, chosen, "Test data", expected=1)] * 3)
+    outcomes = at_once([partial(editing.dismiss, OPERATOR, chosen, "Test data", seen=Seen(1))] * 3)
 
     assert sorted(getattr(each, "code", "done") for each in outcomes) == ["done", "no_records", "no_records"]
     assert (states()[:2], at_line(2).note, at_line(2).closed_by) == (["dismissed", "open"], "Test data", "operator")
@@ -146,7 +147,7 @@ def test_every_operation_needs_its_permission_and_a_hidden_job_does_not_exist(ru
     operations = [
         lambda actor: editing.skipped_record(actor, record.pk),
         lambda actor: editing.edit(actor, record, {"number": "1"}),
-        lambda actor: editing.check(actor, record, {}),
+        lambda actor: try_record(actor, record, {}),
         lambda actor: editing.set_field(actor, selection, "number", "1"),
         lambda actor: editing.dismiss(actor, selection, "No"),
         lambda actor: editing.reopen(actor, selection),

@@ -11,7 +11,7 @@ from jobs.operations import control
 from jobs.operations.refusals import Refusal
 from jobs.operations.repair import editing
 from jobs.operations.repair.replay import replay
-from jobs.operations.repair.selection import Selection
+from jobs.operations.repair.selection import Seen, Selection
 from jobs.operations.reports import report
 from jobs.operations.restart import restart
 from jobs.readers import CsvReader, QueryReader
@@ -141,7 +141,7 @@ def test_a_replay_is_refused_if_the_records_are_no_longer_as_many_as_were_confir
     run = run_job(loader(), {"source": csv_file(["x,t", "y,t"])})
 
     with pytest.raises(Refusal, match="changed from 1 to 2"):
-        replay(OPERATOR, Selection(run.execution), expected=1)
+        replay(OPERATOR, Selection(run.execution), seen=Seen(1))
 
     assert JobExecution.objects.count() == 1
 

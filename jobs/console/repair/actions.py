@@ -6,15 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 from django.contrib import messages
+from django.db.models import Count, Q
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 
 from jobs.console.formats import counted
 from jobs.console.pages import Request, go, go_back, page, wording
-from jobs.console.paging import whole_number
+from jobs.console.paging import number, whole_number
 from jobs.console.repair.filters import address, selection_of
 from jobs.console.streaming import StreamedFile
 from jobs.console.views.downloads import attachment
+from jobs.models import Change
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Forbidden, NotFound, Refusal
 from jobs.operations.repair import editing
@@ -22,20 +25,23 @@ from jobs.operations.repair.corrections import apply_corrections
 from jobs.operations.repair.rejects import rejects_csv
 from jobs.operations.repair.rejects_workbook import MEDIA_TYPE, rejects_workbook
 from jobs.operations.repair.replay import plan_replay, replay
-from jobs.operations.repair.selection import Selection, State
+from jobs.operations.repair.selection import Seen, Selection, State
+from jobs.operations.repair.versions import cells_since
 from jobs.operations.repair.visible import meant
+from jobs.records import WHOLE_TEXT
 
 action = page(Permission.OPERATE, methods=["GET", "POST"])
 RECORDS_SAMPLED = 50
+CORRECTIONS_SHOWN = 5
 
 
 @action
 def replay_records(request: Request, actor: Actor) -> HttpResponse:
     selection = selection_of(request).in_state(State.OPEN)
 
-    def act(expected: int) -> None:
+    def act(seen: Seen) -> None:
         key, waive = request.POST.get("key", ""), request.POST.getlist("waive")
-        replay(actor, selection, expected=expected, waive=waive, request_key=key)
+        replay(actor, selection, seen=seen, waive=waive, request_key=key)
 
     def describe() -> dict[str, Any]:
         corrected = replace(selection, corrected=True).count()
@@ -46,18 +52,22 @@ def replay_records(request: Request, actor: Actor) -> HttpResponse:
 
 @action
 def set_field(request: Request, actor: Actor) -> HttpResponse:
-    selection = selection_of(request).in_state(State.OPEN)
+    selection, sound_too = selection_of(request).in_state(State.OPEN), "sound_too" in request.POST
 
-    def act(expected: int) -> None:
+    def act(seen: Seen) -> None:
         field, value = request.POST.get("name", ""), meant(request.POST.get("value", ""), "")
-        count = editing.set_field(actor, selection, field, value, expected=expected)
+        count = editing.set_field(actor, selection, field, value, only_at_fault=not sound_too, seen=seen)
         messages.success(request, f"{field} is set in {counted(count, 'record')}. Replay to load them.")
 
     def describe() -> dict[str, Any]:
-        near = selection.nearest(RECORDS_SAMPLED)
-        sample = near.order_by("id")[: near.page_length(RECORDS_SAMPLED)]
-        names = {name: None for record in sample for name in editing.editable_fields(record.as_skipped())}
-        return {"names": list(names), "chosen": request.POST.get("name") or sample[0].field}
+        names = _fields_of(selection)
+        chosen = request.POST.get("name") or next(iter(names), "")
+        having = (
+            selection.records().having(chosen).aggregate(all=Count("id"), at_fault=Count("id", filter=Q(field=chosen)))
+        )
+        counts = {"at_fault": having["at_fault"], "sound": having["all"] - having["at_fault"]}
+        targets = having["all" if sound_too else "at_fault"]
+        return {"names": names, "chosen": chosen, "sound_too": sound_too, "targets": targets, **counts}
 
     return _confirm(request, selection, "set_field", act, describe)
 
@@ -66,8 +76,8 @@ def set_field(request: Request, actor: Actor) -> HttpResponse:
 def dismiss(request: Request, actor: Actor) -> HttpResponse:
     selection = selection_of(request).in_state(State.OPEN)
 
-    def act(expected: int) -> None:
-        count = editing.dismiss(actor, selection, request.POST.get("reason", ""), expected=expected)
+    def act(seen: Seen) -> None:
+        count = editing.dismiss(actor, selection, request.POST.get("reason", ""), seen=seen)
         messages.success(request, f"Dismissed {counted(count, 'record')}.")
 
     return _confirm(request, selection, "dismiss", act)
@@ -77,8 +87,8 @@ def dismiss(request: Request, actor: Actor) -> HttpResponse:
 def reopen(request: Request, actor: Actor) -> HttpResponse:
     selection = selection_of(request).in_state(State.DISMISSED)
 
-    def act(expected: int) -> None:
-        messages.success(request, f"Reopened {counted(editing.reopen(actor, selection, expected=expected), 'record')}.")
+    def act(seen: Seen) -> None:
+        messages.success(request, f"Reopened {counted(editing.reopen(actor, selection, seen=seen), 'record')}.")
 
     return _confirm(request, selection, "reopen", act)
 
@@ -109,6 +119,16 @@ def upload(request: Request, actor: Actor) -> HttpResponse:
     return render(request, "batch/repair/upload.html", {"error": error})
 
 
+def _fields_of(selection: Selection) -> list[str]:
+    """Those that are most often at fault come first."""
+    faults = selection.records().exclude(field="").values_list("field").annotate(count=Count("id")).order_by("-count")
+    near = selection.nearest(RECORDS_SAMPLED)
+    sample = near.order_by("id")[: near.page_length(RECORDS_SAMPLED)]
+    others = (name for record in sample for name in editing.editable_fields(record.as_skipped()))
+    names = dict.fromkeys([*(name for name, _ in faults[:RECORDS_SAMPLED]), *others])
+    return [name for name in names if name != WHOLE_TEXT]
+
+
 def _file_name(selection: Selection, ending: str) -> str:
     return f"{selection.execution.job_name}-{selection.execution.pk}-rejects.{ending}"
 
@@ -120,8 +140,10 @@ def _take_file(request: Request, actor: Actor, selection: Selection) -> HttpResp
     verbatim = "verbatim" in request.POST
     corrections = apply_corrections(actor, selection.execution, file.file, file.name or "", verbatim=verbatim)
     messages.success(request, f"{corrections.summary} Nothing is loaded until you replay.")
-    for warning in corrections.warnings:
-        messages.warning(request, wording(warning))
+    if corrections.unused_columns:
+        messages.warning(request, corrections.unused_warning)
+    if corrections.change.left_out:
+        return go(request, reverse("batch:change", args=[corrections.change.pk]))
     return go(request, address(Selection(selection.execution, step=selection.step, corrected=corrections.changed > 0)))
 
 
@@ -129,24 +151,37 @@ def _confirm(
     request: Request,
     selection: Selection,
     name: str,
-    act: Callable[[int], None],
+    act: Callable[[Seen], None],
     describe: Callable[[], dict[str, Any]] = dict,
 ) -> HttpResponse:
-    """Act on as many records as the dialog said, or else draw it again with the reason."""
+    """Act on the records as the dialog showed them, or else draw it again with the reason."""
     request.actor.require(Permission.VIEW_RECORDS)
     context: dict[str, Any] = {}
     try:
-        if request.method == "POST":
-            act(whole_number(request.POST.get("expected", "")) or 0)
+        if request.method == "POST" and "look" not in request.POST:
+            act(
+                Seen(whole_number(request.POST.get("expected", "")) or 0, whole_number(request.POST.get("version", "")))
+            )
             return go_back(request, address(selection))
     except (Forbidden, NotFound):
         raise
     except Refusal as refusal:
         context["error"] = wording(refusal)
+    context |= {"selection": selection, "version": Change.version_of(selection.execution.instance_id)}
     if count := selection.count():
         try:
-            context |= {"count": count, **describe()}
+            context |= {"count": count, **describe(), **_unseen(request, selection, context["version"])}
         except Refusal as refusal:
             context["error"] = wording(refusal)
     context.setdefault("error", "" if count else f"No {selection.state} record matches.")
     return render(request, f"batch/repair/{name}.html", context)
+
+
+def _unseen(request: Request, selection: Selection, version: int) -> dict[str, Any]:
+    """What others have corrected since the page behind the dialog was drawn."""
+    drawn = number(request, "version")
+    if drawn is None or drawn >= version:
+        return {}
+    cells = cells_since(selection.records(), drawn).exclude(change__by=request.actor.name)
+    shown = list(cells[:CORRECTIONS_SHOWN])
+    return {"unseen": shown, "more_unseen": cells.count() - len(shown) if shown else 0}

@@ -1,6 +1,7 @@
 """Failures: how many problems are there really?"""
 
 from datetime import timedelta
+from typing import Any
 
 from django.contrib import messages
 from django.http import HttpResponse
@@ -9,10 +10,11 @@ from django.utils import timezone
 
 from jobs.console.formats import counted
 from jobs.console.pages import Request, go_back, page, wording
-from jobs.console.paging import number, paginate
+from jobs.console.paging import number, paginate, whole_number
 from jobs.operations import failures as operations
 from jobs.operations.access import Actor, Permission
-from jobs.operations.refusals import NotFound
+from jobs.operations.collisions import Colliding
+from jobs.operations.refusals import NotFound, Refusal
 
 GROUPS_SHOWN = 50
 REFUSALS_SHOWN = 3
@@ -33,16 +35,28 @@ def failures(request: Request, actor: Actor) -> HttpResponse:
     return render(request, "batch/repair/failures.html", context)
 
 
-@page(Permission.OPERATE, methods=["POST"])
+@page(Permission.OPERATE, methods=["GET", "POST"])
 def acknowledge(request: Request, actor: Actor, fingerprint: str) -> HttpResponse:
-    count = operations.acknowledge(actor, fingerprint, request.POST.get("note", ""), up_to=number(request, "up_to"))
-    messages.success(request, f"Acknowledged the failure of {counted(count, 'execution')}.")
-    return go_back(request)
+    context: dict[str, Any] = {}
+    if request.method == "POST":
+        note, version = request.POST.get("note", ""), whole_number(request.POST.get("version", ""))
+        try:
+            count = operations.acknowledge(actor, fingerprint, note, up_to=number(request, "up_to"), version=version)
+        except Colliding as colliding:
+            context["collision"] = colliding.collisions[0]
+        else:
+            messages.success(request, f"Acknowledged the failure of {counted(count, 'execution')}.")
+            return go_back(request)
+    context["group"] = operations.waiting_group(actor, fingerprint, number(request, "up_to"))
+    return render(request, "batch/repair/acknowledge.html", context)
 
 
 @page(Permission.OPERATE, methods=["POST"])
 def restart(request: Request, actor: Actor, fingerprint: str) -> HttpResponse:
-    outcome = operations.restart_group(actor, fingerprint, up_to=number(request, "up_to"))
+    typed = request.POST.get("skip_limit", "").strip()
+    if (limit := whole_number(typed)) is None and typed:
+        raise Refusal("The skip limit has to be a whole number, such as 500.")
+    outcome = operations.restart_group(actor, fingerprint, up_to=number(request, "up_to"), skip_limit=limit)
     if outcome.done:
         messages.success(request, f"Restarted {counted(outcome.done, 'execution')}.")
     for execution, reason in outcome.refused[:REFUSALS_SHOWN]:

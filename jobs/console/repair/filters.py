@@ -16,7 +16,7 @@ def selection_of(request: Request) -> Selection:
     execution, query = number(request, "execution"), request.GET
     if execution is None:
         raise NotFound("This address names no execution.")
-    state, ids = query.get("state", ""), query.getlist("id")
+    state, ids = query.get("state", ""), [each for listed in query.getlist("id") for each in listed.split(".")]
     return Selection(
         request.actor.execution(execution),
         state=state if state in State.values else "" if state == "all" else State.OPEN,

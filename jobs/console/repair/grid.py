@@ -64,7 +64,7 @@ class Grid:
 
 def cell_of(record: SkippedRecord, at: int, name: str, value: str, *, span: int = 0, cut: bool = True) -> Cell:
     original = record.fields.get(name, "")
-    show = _shortened if cut else shown
+    show = shortened if cut else shown
     was = None if value == original else show(original)
     at_fault = name in (record.field, WHOLE_TEXT)
     return Cell(
@@ -78,5 +78,5 @@ def _briefly(message: str, name: str, value: str) -> str:
     return message if rest == message else capfirst(rest)
 
 
-def _shortened(text: str) -> str:
+def shortened(text: str) -> str:
     return shown(text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…")

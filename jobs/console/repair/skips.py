@@ -9,13 +9,13 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from jobs.console.pages import Request, page
-from jobs.console.paging import number, paginate
+from jobs.console.paging import Page, number, page_beside, paginate
 from jobs.console.repair.facets import CHUNK_KINDS, chunks_with_skips, facets_of, total_of
 from jobs.console.repair.filters import address, filters_of, selection_of
 from jobs.console.repair.grid import Grid
 from jobs.definition.steps import StepKind
 from jobs.engine.resumption import last_attempts
-from jobs.models import JobExecution, SkipCause, SkippedRecord, StepExecution
+from jobs.models import Change, JobExecution, SkipCause, SkippedRecord, StepExecution
 from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
 from jobs.operations.repair.selection import Selection, State
@@ -41,6 +41,7 @@ def skips(request: Request, actor: Actor) -> HttpResponse:
         "step": _step_row(selection),
         "totals": {state: total_of(own, state) for state in State.values} | {"all": total_of(own, "")},
         "facets": facets_of(selection, causes, chunks) if own else [],
+        "last_change": Change.objects.filter(instance=selection.execution.instance_id).order_by("id").last(),
         "unfiltered": address(Selection(selection.execution, selection.state, selection.step)),
     }
     if chunks:
@@ -55,7 +56,27 @@ def skips(request: Request, actor: Actor) -> HttpResponse:
 
 def listing_of(request: Request, selection: Selection) -> dict[str, Any]:
     """What batch/repair/records.html takes."""
-    after, before, size = number(request, "after"), number(request, "before"), RECORDS_ON_A_PAGE + 1
+    version = Change.version_of(selection.execution.instance_id)
+    records, count = _page_of(selection, number(request, "after"), number(request, "before"))
+    if count and not records.rows:
+        records, count = _page_of(selection, None, None)
+    grid = Grid(records.rows)
+    return {
+        "selection": selection,
+        "page": records,
+        "grid": grid,
+        "matching": count,
+        "open": _among(selection, State.OPEN, count),
+        "dismissed": _among(selection, State.DISMISSED, count),
+        "version": version,
+        "sources": list(dict.fromkeys(record.source for record in records)),
+        "filters": filters_of(selection),
+        "query": address(selection).partition("?")[2],
+    }
+
+
+def _page_of(selection: Selection, after: int | None, before: int | None) -> tuple[Page[SkippedRecord], int]:
+    size = RECORDS_ON_A_PAGE + 1
     if selection.search:
         # One pass gives the count and the page.
         ids = sorted(selection.records().values_list("id", flat=True))
@@ -64,18 +85,7 @@ def listing_of(request: Request, selection: Selection) -> dict[str, Any]:
     else:
         near, count = selection.nearest(size, after=after, before=before), selection.count()
     length = near.page_length(RECORDS_ON_A_PAGE, after=after, before=before)
-    records = paginate(request, near, size=length, newest_first=False)
-    grid = Grid(records.rows)
-    return {
-        "selection": selection,
-        "page": records,
-        "grid": grid,
-        "matching": count,
-        "open": _open_among(selection, count),
-        "sources": list(dict.fromkeys(record.source for record in records)),
-        "filters": filters_of(selection),
-        "query": address(selection).partition("?")[2],
-    }
+    return page_beside(near, after, before, size=length, newest_first=False), count
 
 
 def standing_of(execution: JobExecution) -> dict[str, Any]:
@@ -95,10 +105,10 @@ def standing_of(execution: JobExecution) -> dict[str, Any]:
     return standing
 
 
-def _open_among(selection: Selection, matching: int) -> int:
+def _among(selection: Selection, state: str, matching: int) -> int:
     if not selection.state:
-        return selection.in_state(State.OPEN).count()
-    return matching if selection.state == State.OPEN else 0
+        return selection.in_state(state).count()
+    return matching if selection.state == state else 0
 
 
 def _first_step(selection: Selection, causes: list[SkipCause]) -> str:

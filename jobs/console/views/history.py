@@ -106,7 +106,8 @@ def _row(run: Run) -> list[object]:
         *(execution.status, execution.launched_by),
         *(time and time.isoformat(timespec="seconds") for time in times),
         run.parameters,
-        *(step and getattr(step, name) for name in ("name", *COUNTS)),
+        *(step and getattr(step, name) for name in ("name", "read", "written", "filtered")),
+        step and run.skipped,
         run.open_skips,
         run.failure and run.failure.cause,
     ]

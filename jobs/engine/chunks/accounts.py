@@ -11,12 +11,12 @@ from jobs.engine import readings
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.chunk import ChunkResult
 from jobs.engine.chunks.doubles import DoubleGuard
-from jobs.engine.chunks.faults import Faults
+from jobs.engine.chunks.faults import Faults, all_bad
 from jobs.engine.chunks.ledger import STEP_COLUMNS, Ledger
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.chunks.receipts import StoredReceipts
 from jobs.engine.chunks.skips import store_skips
-from jobs.engine.conflicts import Code, Conflict, Held, remedies_of_hold
+from jobs.engine.conflicts import Code, Held, remedies_of_hold
 from jobs.engine.context import require_json
 from jobs.engine.errors import EngineError, describe, during
 from jobs.engine.log import logger
@@ -100,15 +100,11 @@ class Accounts:
 
     def _hold_if_all_bad(self, faults: Faults) -> None:
         """Skips are for the odd record. With all of a file's set aside, the run would complete having done nothing."""
-        batch, execution = faults.batch, self._row.execution
-        if batch.all_bad and Code.ALL_BAD not in execution.waived:
-            message = (
-                f"No record of {batch.source} can be read. Line {faults.line(0):,}: {batch.records[0]} "
-                "Bring a corrected file, or set a read option."
-            )
-            facts = {"step": self._row.name, "file": batch.source}
+        execution = self._row.execution
+        if faults.batch.all_bad and Code.ALL_BAD not in execution.waived:
+            remedies = remedies_of_hold(Code.ALL_BAD, execution)
             with during(Phase.READ):
-                raise Held(Conflict(Code.ALL_BAD, message, remedies_of_hold(Code.ALL_BAD, execution), facts=facts))
+                raise Held(replace(all_bad(self._row.name, faults), remedies=remedies))
 
     def _skip_policy(self) -> Skip | None:
         declared, raised = self._attempt.step.skip, self._row.execution.skip_limits.get(self._row.name)

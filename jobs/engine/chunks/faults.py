@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from jobs.definition.errors import JobError
 from jobs.definition.policies import Skip
+from jobs.engine.conflicts import Code, Conflict
 from jobs.engine.errors import StepError, Unwind, is_bad_data, is_transient
 from jobs.models import Phase
 from jobs.readers.base import Batch
@@ -63,7 +64,7 @@ class Faults:
             what = "skipped chunk" if self.whole_chunk else "skip"
             advice = f"This is {what} {used + allowed + 1:,}, and the limit is {limit:,}. {cure}, or raise the limit."
         problem = self.blame(index, self.found[index].error, self.found[index].phase)
-        raise replace(problem, advice=advice, final=True)
+        raise replace(problem, advice=advice, final=True, is_over_limit=self.policy is not None)
 
     @property
     def whole_chunk(self) -> bool:
@@ -84,6 +85,16 @@ class Faults:
 
     def fields(self, index: int) -> Mapping[str, str]:
         return fields_in(self.batch, index)
+
+
+def all_bad(step: str, faults: Faults) -> Conflict:
+    """For the first batch of a file in which no record can be read."""
+    batch = faults.batch
+    message = (
+        f"No record of {batch.source} can be read. Line {faults.line(0):,}: {batch.records[0]} "
+        "Bring a corrected file, or set a read option."
+    )
+    return Conflict(Code.ALL_BAD, message, facts={"step": step, "file": batch.source})
 
 
 def fields_in(batch: Batch, index: int) -> Mapping[str, str]:

@@ -27,7 +27,7 @@ def register(subcommands: Subcommands) -> None:
     parser.add_argument("name", help="the job; `job list` shows them")
     _add_values(parser)
     parser.add_argument("--new", action="store_true", help="make a new instance, even if this one has run")
-    parser.add_argument("--dry-run", action="store_true", help="try the first 1,000 records, and roll back")
+    parser.add_argument("--dry-run", action="store_true", help="try the start of each file, and roll back")
     _add_choices(parser)
     add_following_options(parser)
 
@@ -128,20 +128,18 @@ def _dry_run(terminal: Terminal, name: str, values: dict[str, Any]) -> int:
     with keeping_stdout_clean(terminal):
         outcome = dry_run(terminal.actor, name, values)
     terminal.show(outcome.document(name), _dry_run_lines(outcome))
-    return UNFINISHED if outcome.failure or outcome.is_over_limit else DONE
+    return UNFINISHED if outcome.would_stop else DONE
 
 
 def _dry_run_lines(outcome: DryRun) -> Iterator[str]:
     counts = outcome.counts
     yield (
-        f"Dry run of {outcome.step}: of {records(counts.read)}, {counts.written:,} would be written, "
-        f"{counts.filtered:,} filtered, and {counts.skipped:,} are bad. Nothing was kept."
+        f"Dry run of {outcome.step.name}: of {records(counts.read)}, {counts.written:,} would be written, "
+        f"{counts.filtered:,} filtered, and {counts.skipped:,} are bad. {outcome.extent}"
     )
     yield from (f"  {place(bad.source, bad.line)}: {bad.message}" for bad in outcome.bad[:BAD_RECORDS_SHOWN])
-    if outcome.is_over_limit:
-        yield f"The step may skip {outcome.skip_limit or 0:,}, so it would fail."
+    yield from outcome.verdicts()
     if outcome.failure:
-        yield f"It would fail: {outcome.failure}"
-    if outcome.conflicts:
-        yield "A launch would be refused."
-        yield from (line for conflict in outcome.conflicts for line in conflict_lines(conflict))
+        yield str(outcome.failure)
+    for conflict in (*outcome.refusals, *outcome.holds):
+        yield from conflict_lines(conflict)

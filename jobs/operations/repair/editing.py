@@ -87,7 +87,7 @@ def set_field(
         return having
 
 
-def with_field(chosen: SkipQuerySet, field: str, only_at_fault: bool) -> SkipQuerySet:  # noqa: FBT001
+def with_field(chosen: SkipQuerySet, field: str, only_at_fault: bool) -> SkipQuerySet:
     if field == WHOLE_TEXT:
         return chosen
     return (chosen.filter(field=field) if only_at_fault else chosen).having(field)
