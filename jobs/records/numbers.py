@@ -91,10 +91,10 @@ def _shown_by(shape: bytes) -> set[tuple[str, str]]:
     return shown | {("currency", currency)} if marks and currency else shown
 
 
-def _may_read_two_ways(texts: Sequence[str]) -> bool:
+def _may_read_two_ways(texts: Sequence[str], marks: bytes) -> bool:
     """Only a number that ends in a mark and three digits can."""
     shapes = ("\n".join(texts) + "\n").encode().translate(ZEROS)
-    return b".000\n" in shapes or b",000\n" in shapes
+    return any(mark in marks and mark + b"000\n" in shapes for mark in (b".", b","))
 
 
 def _marks_in(texts: Sequence[str]) -> bytes | None:
@@ -171,7 +171,7 @@ class Number(Kind):
         """The file is asked only if the mark makes a difference."""
         if b"," not in marks and b"." not in marks:
             return "."
-        if _may_read_two_ways(texts):
+        if _may_read_two_ways(texts, marks):
             return notation.throughout("decimal_mark")
         return "." if notation.mixed and b"," not in marks else notation.so_far("decimal_mark")
 
