@@ -23,7 +23,7 @@ from tests.support.repairing import cells_of
 pytestmark = pytest.mark.django_db
 
 SEES_RUNS = """overview jobs job history export execution step partition workers failures schedules schedule trigger
-    chunk alerts tokens revoke_token"""
+    chunk files alerts tokens revoke_token"""
 SEES_RECORDS = "log log_download input output skips rejects rejects_workbook skip"
 ADMINISTERS = "audit test_alert"
 MARKUP = '"><xss a=b>'

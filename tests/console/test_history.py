@@ -39,7 +39,7 @@ def fail():
 
 def test_runs_are_found_by_job_status_launcher_and_parameter_value(as_viewer, fail, csv_file):
     failed = fail(3).execution.pk
-    skipping = run_job(define_loader(), {"source": csv_file(["x,a"], "Orders.csv")}).execution.pk
+    skipping = run_job(define_loader(), {"source": csv_file([1, "x,a"], "Orders.csv")}).execution.pk
     queued = launch(OPERATOR, "uppercase_words", {"words": "3, four"}).pk
 
     for query, expected in {

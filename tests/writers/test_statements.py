@@ -48,8 +48,8 @@ def test_a_quote_that_is_never_closed_is_named():
         ),
         (
             (
-                "MERGE INTO t USING s ON t.id = :id WHEN MATCHED AND x THEN UPDATE SET a = CASE WHEN y THEN 1 END, b = 2 "
-                "WHEN MATCHED THEN UPDATE SET c = 3 WHEN NOT MATCHED THEN INSERT (d, e) VALUES (4, 5)"
+                "MERGE INTO t USING s ON t.id = :id WHEN MATCHED AND x THEN UPDATE SET a = CASE WHEN y THEN 1 END, "
+                "b = 2 WHEN MATCHED THEN UPDATE SET c = 3 WHEN NOT MATCHED THEN INSERT (d, e) VALUES (4, 5)"
             ),
             "postgres",
             {"t": "abc"},
@@ -125,3 +125,7 @@ def test_the_proposed_row_of_an_upsert_is_not_its_old_one(sql, dialect, accumula
 )
 def test_only_what_every_changed_row_has_to_equal_is_its_key(condition, compared):
     assert effects(f"UPDATE t SET state = :new WHERE {condition}")[0].compared == compared
+
+
+def test_a_last_semicolon_is_dropped_even_before_a_comment():
+    assert parse("SELECT ';' FROM t; -- all").text == "SELECT ';' FROM t"

@@ -11,11 +11,10 @@ from jobs.operations.repair import editing
 from jobs.operations.repair.replay import replay
 from jobs.operations.repair.selection import Selection
 from jobs.operations.repair.visible import meant, shown
-from jobs.testing import run_job
 from jobs.writers import ModelWriter
 from tests.console.support import HTMX, document, signed_in, texts, words
 from tests.support.defining import OPERATOR, Fuse
-from tests.support.repairing import at_line, fix, loader, replayed, rows_of, states
+from tests.support.repairing import at_line, fix, loader, replayed, rows_of, run_job, states
 from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db(transaction=True)
