@@ -139,7 +139,7 @@ def _kind_of(error: BaseException) -> tuple[str, bool]:
         number = driver_error.args[0] if driver_error.args else None
         kind = f"{name} {number}" if isinstance(number, int) else type(driver_error).__name__
         return f"Database error {kind}", isinstance(error, OperationalError | psycopg.OperationalError)
-    if type(error) is OSError and error.errno in errno.errorcode:
+    if type(error) is OSError and error.errno and error.errno in errno.errorcode:
         return f"{name} {errno.errorcode[error.errno]}", True
     return name, False
 

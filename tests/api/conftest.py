@@ -10,6 +10,7 @@ from jobs import InputFile, Job, Pipeline, Skip, chunked, param
 from jobs.models import Firing, JobExecution, StoredTrigger
 from jobs.operations import tokens
 from jobs.operations.launch import launch
+from jobs.operations.repair import editing
 from jobs.operations.unattended import schedules
 from jobs.readers import CsvReader
 from jobs.testing import run_execution, run_job
@@ -102,7 +103,9 @@ def history(db, csv_file):
     firing = Firing.objects.create(
         schedule=schedule, job_name="wages", due_at=done.created_at, outcome="missed", needs_attention=True
     )
+    editing.edit(OPERATOR, done.instance.skips.get(), {"text": "u"})
     path = {
+        "change": done.instance.changes.get().pk,
         "job": "wages",
         "execution": done.pk,
         "step": done.steps.get(name="load").pk,

@@ -14,10 +14,11 @@ from jobs.models import ApiToken, AuditEntry
 from jobs.operations import tokens
 from tests.support.defining import OPERATOR
 
-SHOW_RECORDS = re.compile(r"skip|rejects|/log|inputs|outputs|/state|dry-run|}/failures")
+SHOW_RECORDS = re.compile(r"skip|change|rejects|/log|inputs|outputs|/state|dry-run|}/failures")
 FOR_ADMINS = ("/audit", "/alerts/test")
 BODIES = {
     "set_field": {"field": "number", "value": "2"},
+    "accept_cells": {"cells": []},
     "dismiss_records": {"reason": "Not ours."},
     "edit_skipped_record": {"fields": {}},
     "create_schedule": {"job": "wages", "cron": "0 3 * * *", "values": {"source": "sample"}},

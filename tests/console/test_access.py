@@ -24,7 +24,7 @@ pytestmark = pytest.mark.django_db
 
 SEES_RUNS = """overview jobs job history export execution step partition workers failures schedules schedule trigger
     chunk files alerts tokens revoke_token"""
-SEES_RECORDS = "log log_download input output skips rejects rejects_workbook skip"
+SEES_RECORDS = "log log_download input output skips rejects rejects_workbook skip changes change"
 ADMINISTERS = "audit test_alert"
 MARKUP = '"><xss a=b>'
 FORMULA = "=SUM(1+1)"

@@ -3,14 +3,18 @@ import io
 from datetime import UTC, datetime
 
 import pytest
+from django.urls import reverse
 
-from jobs import Job, tasklet
+from jobs import InputFile, Job, Pipeline, Skip, chunked, tasklet
 from jobs.console.pages import ZONE_COOKIE
 from jobs.models import JobExecution
 from jobs.operations.launch import launch
+from jobs.readers import CsvReader
 from jobs.testing import run_job
+from jobs.writers import ModelWriter
 from tests.console.support import body, define_loader, document, signed_in, texts, words
-from tests.support.defining import OPERATOR
+from tests.support.defining import OPERATOR, Line
+from tests.testapp.models.engine import Row
 
 pytestmark = pytest.mark.django_db
 
@@ -152,3 +156,23 @@ def test_a_value_is_found_whether_it_is_common_rare_or_was_common_once(as_viewer
     ids = [run_job("uppercase_words", {"words": text}).execution.pk for text in ("a,b", "c", "b,d", "b", "e")]
     assert listed(as_viewer, "value=b") == [[ids[3]], [ids[2]], [ids[0]]]
     assert listed(as_viewer, "value=z") == []
+
+
+def test_a_runs_counts_are_those_of_its_input_and_its_skips_those_of_all_steps(as_operator, csv_file):
+    class Load(Job, name="load"):
+        source: InputFile
+
+        @chunked(skip=Skip(limit=9))
+        def load(self):
+            return Pipeline(reader=CsvReader(self.source, Line), writer=ModelWriter(Row))
+
+        @chunked(skip=Skip(limit=9))
+        def more(self):
+            return Pipeline(reader=[{"number": number} for number in range(-1, 50)], writer=ModelWriter(Row))
+
+    run = run_job(Load, {"source": csv_file(["-1,t", "-2,t"])}).execution
+
+    headline = "load read 2 records (0 written, 0 filtered, 2 skipped). Other steps skipped 1 record."
+    assert headline in words(as_operator.get(f"/executions/{run.pk}/"))
+    assert texts(as_operator.get("/executions/"), "//tbody//td")[-3:] == ["2", "0", "3"]
+    assert b",load,2,0,0,3,3," in body(as_operator.get(reverse("batch:export")))

@@ -57,7 +57,8 @@ def test_the_rejects_hold_each_records_columns_as_corrected_so_far_and_what_expl
 
     first, _, last = rows_of(content)
     assert content.startswith(b"\xef\xbb\xbf(skip),number,text,(step),(file),(line),(field),(error)\r\n")
-    assert list(first.values())[:-1] == [f"skip-{at_line(3).pk}", "2", "00420", "load", "rows.csv", "3", "number"]
+    name = f"skip-{at_line(3).pk}-v{at_line(3).version}"
+    assert list(first.values())[:-1] == [name, "2", "00420", "load", "rows.csv", "3", "number"]
     assert (first["(error)"], last["text"]) == (at_line(3).message, "'=1+1")
 
 

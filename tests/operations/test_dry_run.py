@@ -1,7 +1,7 @@
 import pytest
 from django.db import connection, transaction
 
-from jobs import InputFile, Job, Pipeline, Skip, chunked, tasklet
+from jobs import Expect, InputFile, InputFolder, Job, Pipeline, Skip, by_file, chunked, tasklet
 from jobs.definition.runtime import Counts
 from jobs.models import JobInstance, Output
 from jobs.operations.dry_run import dry_run
@@ -102,3 +102,46 @@ def test_a_step_that_needs_earlier_ones_has_no_dry_run():
 
     with pytest.raises(Refusal, match="depends on what earlier steps produce"):
         dry_run(OPERATOR, "load", {})
+
+
+def verdict(values):
+    outcome = dry_run(OPERATOR, "load", values)
+    return outcome.would_stop, [each["code"] for each in outcome.document("load")["conflicts"]]
+
+
+@pytest.mark.parametrize(
+    ("lines", "codes", "first"),
+    [
+        ([7, 8], ["short_input"], "A launch would be held."),
+        (["x,t"], ["all_bad", "short_input"], "A launch would be held."),
+        ([1, 2, 3, 4, 9], ["already_loaded"], "A launch would be refused."),
+        ([7, 8, "x,t", "y,t"], [], "A launch would fail."),
+    ],
+)
+def test_a_dry_run_says_when_a_launch_would_be_held_refused_or_fail(csv_file, lines, codes, first):
+    job = define(expect=Expect(share=0.75))
+    run_job(job, {"source": csv_file([1, 2, 3, 4], "good.csv")})
+    values = {"source": csv_file(lines)}
+
+    assert (verdict(values), next(dry_run(OPERATOR, "load", values).verdicts())) == ((True, codes), first)
+    assert verdict({"source": csv_file([7, 8, "x,t"], "sound.csv")}) == (False, [])
+
+
+@pytest.mark.parametrize("partitions", [None, by_file("folder")])
+def test_a_dry_run_tries_the_start_of_each_file_against_what_the_earlier_ones_wrote(csv_file, partitions):
+    class Load(Job, name="load"):
+        folder: InputFolder
+
+        @chunked(partitions=partitions)
+        def load(self):
+            reader = CsvReader(self.partition or self.folder, Line)
+            return Pipeline(
+                reader=reader, processor=lambda line: {"id": line.number, "number": 0}, writer=ModelWriter(Row)
+            )
+
+    csv_file(range(1, 1500), "in/a.csv")
+    csv_file([2000, 2001], "in/b.csv")
+    outcome = dry_run(OPERATOR, "load", {"folder": csv_file([3000, 7], "in/c.csv").parent})
+
+    assert (outcome.counts.read, [(bad.source, bad.line) for bad in outcome.bad]) == (1004, [("c.csv", 3)])
+    assert (outcome.would_stop, "only the first records of 3 files" in outcome.extent, numbers()) == (True, True, [])

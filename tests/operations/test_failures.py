@@ -1,10 +1,13 @@
+import errno
 from functools import partial
 
 import pytest
+from django.db import connection
 
-from jobs import Job, tasklet
+from jobs import Job, Skip, tasklet
 from jobs.models import AuditEntry, Failure, JobExecution
 from jobs.operations import control, failures
+from jobs.operations.collisions import Colliding
 from jobs.operations.refusals import Forbidden, Refusal
 from jobs.testing import run_execution, run_job
 from jobs.writers import ModelWriter
@@ -133,3 +136,65 @@ def test_hidden_jobs_are_left_out_and_a_viewer_can_only_look(outage):
     assert failures.acknowledge(outsider, cause(), "") == 1
     assert failures.restart_group(outsider, cause()).done == 1
     assert (hidden.failures.get().acknowledged_at, hidden.instance.executions.count()) == (None, 1)
+
+
+def test_a_note_that_was_not_seen_is_never_erased(outage):
+    fail("open", 1, 2)
+    day, night = member("day", "Operator"), member("night", "Operator")
+    failures.acknowledge(day, cause(), "The bank knows", version=0)
+
+    with pytest.raises(Colliding, match='day has changed the note to "The bank knows"'):
+        failures.acknowledge(night, cause(), "Back at 3", version=0)
+    failures.acknowledge(night, cause(), "", version=0)
+    failures.acknowledge(night, cause(), None)
+    assert set(Failure.objects.values_list("acknowledged_by", "note")) == {("day", "The bank knows")}
+
+    failures.acknowledge(night, cause(), "Back at 3", version=groups()[0].version)
+    assert set(Failure.objects.values_list("acknowledged_by", "note")) == {("night", "Back at 3")}
+
+
+def test_errors_from_the_writer_have_the_databases_own_class_as_their_cause(csv_file):
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "CREATE FUNCTION outage() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
+            " RAISE 'no' USING ERRCODE = NEW.text; END $$;"
+            "CREATE TRIGGER outage BEFORE INSERT ON testapp_row FOR EACH ROW EXECUTE FUNCTION outage()"
+        )
+        try:
+            for number, state in enumerate(["53100", "55P03", "53100"]):
+                run_job(loader(name=f"load_{number}"), {"source": csv_file([f"1,{state}"])})
+        finally:
+            cursor.execute("DROP FUNCTION outage CASCADE")
+
+    assert {group.newest.cause: group.executions for group in groups()} == {
+        "Database error DiskFull": 2,
+        "Database error LockNotAvailable": 1,
+    }
+
+
+def test_a_cause_names_the_jobs_own_code_or_else_its_step(csv_file):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space")
+
+    for name, options in {"a": {"processor": full}, "b": {"processor": len}, "c": {"processor": len}}.items():
+        run_job(loader(name=name, **options), {"source": csv_file([1])})
+
+    assert sorted(group.newest.cause for group in groups()) == [
+        "OSError ENOSPC in full (test_failures.py)",
+        "TypeError in the step load of b",
+        "TypeError in the step load of c",
+    ]
+
+
+def test_runs_over_the_skip_limit_have_one_cause_and_are_restarted_with_a_higher_one(csv_file):
+    job = loader(skip=Skip(limit=1))
+    for number, last in enumerate(["y,t", "-1,t", "1,2,3"]):
+        run_job(job, {"source": csv_file([number, "x,t", last], f"{number}.csv")})
+
+    (group,) = groups()
+    assert (group.newest.cause, group.executions) == (
+        "More bad records than the skip limit in the step load of load",
+        3,
+    )
+    assert failures.restart_group(OPERATOR, group.newest.fingerprint, skip_limit=2).done == 3
+    assert run_the_queued() == ["COMPLETED"] * 3

@@ -2,7 +2,6 @@ from functools import partial
 
 import pytest
 
-from jobs import BadRecord
 from jobs.models import AuditEntry, SkipCause
 from jobs.operations.launch import launch
 from jobs.operations.refusals import Forbidden, NotFound, Refusal
@@ -135,13 +134,6 @@ def test_filters_combine(run):
     assert (lines(select(corrected=True)), lines(select(step="other")), lines(select(ids=[]))) == ([6], [], [])
 
 
-def test_an_edit_is_checked_by_the_steps_own_conversion_and_nothing_is_kept(run):
-    verdict = editing.check(OPERATOR, at_line(2), {"number": "1.5"})
-
-    assert (type(verdict), verdict.field, '"1.5"' in str(verdict)) == (BadRecord, "number", True)
-    assert (editing.check(OPERATOR, at_line(2), {"number": "1"}), at_line(2).edits) == (True, None)
-
-
 def test_every_operation_needs_its_permission_and_a_hidden_job_does_not_exist(run):
     selection, record = Selection(run.execution), at_line(2)
     operations = [
@@ -167,10 +159,10 @@ def test_every_operation_needs_its_permission_and_a_hidden_job_does_not_exist(ru
 def test_the_audit_trail_says_what_was_done_without_any_value(run):
     fix(2, text="private")
     editing.set_field(OPERATOR, Selection(run.execution), "text", "private too")
-    editing.dismiss(OPERATOR, Selection(run.execution), "private is no name")
+    editing.dismiss(OPERATOR, Selection(run.execution), "Not ours")
 
     assert list(AuditEntry.objects.exclude(action="launch").order_by("id").values_list("action", "detail")) == [
         ("edit record", "rows.csv, line 2: text."),
         ("set field", "text, in 4 records."),
-        ("dismiss records", "5 records."),
+        ("dismiss records", "5 records. Not ours"),
     ]

@@ -139,11 +139,13 @@ def _take_file(request: Request, actor: Actor, selection: Selection) -> HttpResp
         raise Refusal("Choose the corrected file.")
     verbatim = "verbatim" in request.POST
     corrections = apply_corrections(actor, selection.execution, file.file, file.name or "", verbatim=verbatim)
-    messages.success(request, f"{corrections.summary} Nothing is loaded until you replay.")
     if corrections.unused_columns:
         messages.warning(request, corrections.unused_warning)
-    if corrections.change.left_out:
+    if count := corrections.change.left_out:
+        left_out = counted(count, "value of the file was", "values of the file were")
+        messages.warning(request, f"{left_out} left out, for you to decide. Nothing is loaded until you replay.")
         return go(request, reverse("batch:change", args=[corrections.change.pk]))
+    messages.success(request, f"{corrections.summary} Nothing is loaded until you replay.")
     return go(request, address(Selection(selection.execution, step=selection.step, corrected=corrections.changed > 0)))
 
 

@@ -28,7 +28,7 @@ class CellNow:
 
     @property
     def is_in_force(self) -> bool:
-        return content_of(self.cell.record.as_skipped().corrected, self.cell.field) == self.cell.new
+        return bool(content_of(self.cell.record.as_skipped().corrected, self.cell.field) == self.cell.new)
 
 
 def change(actor: Actor, number: int) -> Change:

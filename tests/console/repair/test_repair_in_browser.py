@@ -132,7 +132,9 @@ def test_an_operator_corrects_records_in_place_many_at_once_and_in_a_spreadsheet
     button(page, "Upload corrections").click()
     page.get_by_label("Corrected file").set_input_files(site.cwd / "corrected.csv")
     button(page, "Upload").click()
-    expect(page.get_by_text("Changes to 2 cells were left out")).to_be_visible()
+    expect(page.get_by_text("It changed 2 records, and left out 2 values.")).to_be_visible()
+    check_accessible(page)
+    page.get_by_role("link", name="Go to the records").click()
 
     # In the workbook, whose text needs no such care.
     with page.expect_download() as download:

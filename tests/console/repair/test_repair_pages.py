@@ -6,7 +6,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from jobs import BadRecord, Skip
-from jobs.models import ChunkEntry, Failure, JobExecution, SkippedRecord
+from jobs.models import Change, ChunkEntry, Failure, JobExecution, SkippedRecord
 from jobs.operations.repair import editing
 from jobs.operations.repair.replay import replay
 from jobs.operations.repair.selection import Selection
@@ -231,13 +231,15 @@ class TestChunks:
 
         for url in (*entries[1:], "/failures/", f"/failures/?cause={Failure.objects.get().fingerprint}"):
             text = words(viewer.get(url))
-            assert ("not a whole number" in text, re.findall("four|five|private", text)) == (True, [])
+            cause = "not a whole number" if url == entries[1] else "More bad records than the skip limit"
+            assert (cause in text, re.findall("four|five|private", text)) == (True, [])
 
 
 def urls_with(execution):
     record, query = SkippedRecord.objects.earliest("id"), f"?execution={execution.pk}"
     return [
-        *(f"/skips/{page}{query}" for page in ("", "set/", "replay/", "dismiss/", "upload/")),
+        *(f"/skips/{page}{query}" for page in ("", "set/", "replay/", "dismiss/", "upload/", "changes/")),
+        *(f"/skips/changes/{change.pk}/" for change in Change.objects.all()),
         *(f"/skips/{record.pk}/{page}" for page in ("", "0/")),
         *(f"/chunks/{entry.pk}/" for entry in ChunkEntry.objects.all()),
         f"/failures/?cause={Failure.objects.get().fingerprint}",
@@ -266,6 +268,7 @@ def test_markup_in_a_record_an_error_a_file_name_or_a_note_stays_text(operator, 
 def test_a_hidden_job_is_on_no_page(operator, csv_file):
     job = loader(groups=["Finance"], skip=Skip(limit=2))
     execution = run_job(job, {"source": csv_file(["x,t"] * 3)}).execution
+    fix(2, text="u")
     urls = [*urls_with(execution), f"/skips/rejects.csv?execution={execution.pk}"]
     insider = signed_in("Operator", "Finance")
 
