@@ -30,16 +30,16 @@ def verb_of(statement: Statement, dialect: str) -> str:
 
 
 def only_inserts_parameters(statement: Statement, dialect: str) -> bool:
-    """Whether it is `INSERT INTO t (…) VALUES (:a, :b)` and nothing more."""
+    """Whether it is `INSERT INTO t (…) VALUES (:a, :b)`, with at most an ON DUPLICATE KEY that has no parameter or %.
+
+    MySQL counts a row for each such record, and its driver can join them.
+    """
     tree = tree_of(statement.numbered, dialect)
-    if not isinstance(tree, exp.Insert) or {name for name, value in tree.args.items() if value} != {
-        "this",
-        "expression",
-    }:
+    if not isinstance(tree, exp.Insert) or "%" in statement.pieces[-1]:
         return False
-    row = _inserted_row(tree)
-    is_bare = statement.pieces[-1].strip() == ")" and {piece.strip() for piece in statement.pieces[1:-1]} <= {","}
-    return is_bare and len(row) == len(statement.names) and all(_number(value) is not None for value in row)
+    clauses, row = {name for name, value in tree.args.items() if value}, _inserted_row(tree)
+    is_bare = len(row) == len(statement.names) and all(_number(value) is not None for value in row)
+    return is_bare and clauses <= {"this", "expression", "conflict"}
 
 
 def search_of(statement: Statement, dialect: str) -> Statement | None:

@@ -23,6 +23,7 @@ from jobs.writers.table import open_target
 from jobs.writers.tables.catalog import describe_unlogged
 from jobs.writers.tables.columns import Column
 from jobs.writers.tables.one_by_one import run_each
+from jobs.writers.tables.portable import require_rollback
 from jobs.writers.tables.target import NoTable, Plan, Target
 
 COUNTED = ("insert", "update", "delete", "merge")
@@ -43,7 +44,13 @@ class SqlWriter(Writer):
         self.statement = statements.parse(sql, dialect)
         if not self.statement.names:
             raise DefinitionError("The statement uses none of the record's fields. Name them as :name or %(name)s.")
-        self.effects = effects.effects_of(self.statement, dialect)
+        if dialect == "postgres" and statements.is_several(sql, dialect):
+            raise DefinitionError(
+                "SqlWriter runs one statement. For several, put an SqlWriter for each in a CompositeWriter."
+            )
+        own = f"{connections[using].settings_dict['NAME']}." if dialect == "mysql" else ""
+        found = effects.effects_of(self.statement, dialect)
+        self.effects = [replace(effect, table=effect.table.removeprefix(own)) for effect in found]
         self._verb = effects.verb_of(self.statement, dialect)
         self._joined = dialect == "mysql" and effects.only_inserts_parameters(self.statement, dialect)
         self._search = effects.search_of(self.statement, dialect)
@@ -64,6 +71,8 @@ class SqlWriter(Writer):
         self._setting = setting
         self._columns: dict[int, Column] = {}
         self._targets: list[Target] = []
+        if self._dialect == "mysql":
+            self._require_rollback()
         repeatable = [self._look_at(effect) for effect in self.effects]
         self.appends = not (repeatable and all(repeatable))
         known = [Update(self.using, effect.table, effect.changed) for effect in self.effects if effect.changed]
@@ -87,6 +96,14 @@ class SqlWriter(Writer):
             if isinstance(fault, BadRecord):
                 fault.field = fields.get(fault.field, fault.field)
         return {**faults, **refused}
+
+    def _require_rollback(self) -> None:
+        """Of the tables that `_look_at` does not find: those in another database, or any that the text may name."""
+        if not self.effects:
+            require_rollback(self.using, statements.words_in(self.statement.numbered, self._dialect))
+        for schema, _, table in (effect.table.rpartition(".") for effect in self.effects):
+            if schema:
+                require_rollback(self.using, [table], schema)
 
     def _look_at(self, effect: statements.Effect) -> bool:
         """Learn the columns that parameters go into. Return whether to run it twice is the same as once."""
@@ -112,17 +129,26 @@ class SqlWriter(Writer):
         return [(name, columns[name]) for name in self.statement.names]
 
     def _run(self, rows: Sequence[Sequence[Any]], indexes: Sequence[int]) -> Outcomes:
-        connection = connections[self.using]
+        # The server does not count what a WITH changes.
+        with_writes = self._dialect == "postgres" and len(self.effects) > 1
         with transaction.atomic(self.using):
             counts = run_each(self.using, self.statement, [rows[index] for index in indexes], joined=self._joined)
-            if connection.vendor == "postgresql":
-                connection.check_constraints()
-        idle = [index for index, count in zip(indexes, counts, strict=True) if count == 0 and self._verb in COUNTED]
-        outcomes: Outcomes = {index: Filtered() for index in idle}
-        if self._verb in ("update", "delete") and not self.missing_ok:
-            message, cause = f"The statement finds no row to {self._verb}.", f"No row to {self._verb}"
-            outcomes |= {index: BadRecord(message, cause=cause) for index in self._without_row(rows, idle)}
-        return outcomes
+            pairs = zip(indexes, counts, strict=True)
+            idle = [index for index, count in pairs if count == 0 and self._verb in COUNTED]
+            missing = self._missing(rows, idle)
+            if not (missing and with_writes):
+                if self._dialect == "postgres":
+                    connections[self.using].check_constraints()
+                return {index: Filtered() for index in idle if not with_writes} | missing
+            transaction.set_rollback(True, self.using)
+        rest = [index for index in indexes if index not in missing]
+        return missing | (self._run(rows, rest) if rest else {})
+
+    def _missing(self, rows: Sequence[Sequence[Any]], idle: list[int]) -> Outcomes:
+        if self._verb not in ("update", "delete") or self.missing_ok:
+            return {}
+        message, cause = f"The statement finds no row to {self._verb}.", f"No row to {self._verb}"
+        return {index: BadRecord(message, cause=cause) for index in self._without_row(rows, idle)}
 
     def _without_row(self, rows: Sequence[Sequence[Any]], idle: list[int]) -> list[int]:
         """On PostgreSQL, a trigger or a rule may drop the change to a row that is there."""

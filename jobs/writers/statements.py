@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, repeat, takewhile
+from itertools import chain, pairwise, repeat, takewhile
 
 from django.db import connections
 
@@ -62,7 +62,9 @@ def dialect_of(using: str) -> str:
 
 def parse(sql: str, dialect: str = "postgres") -> Statement:
     """Quotes and comments hold no parameters. A % is itself, and so is %% in a statement with `%(name)s`."""
-    sql = sql.strip().removesuffix(";")
+    sql = sql.strip()
+    for start, end, _ in _tokens(sql, dialect)[-1:]:
+        sql = sql[:start] if sql[start:end] == ";" else sql
     found = list(filter(None, (_parameter_at(sql, place) for place in _places_in_code(sql, dialect))))
     starts, ends = [0, *(end for _, end, _ in found)], [*(start for start, _, _ in found), len(sql)]
     pieces = [sql[start:end] for start, end in zip(starts, ends, strict=True)]
@@ -71,9 +73,20 @@ def parse(sql: str, dialect: str = "postgres") -> Statement:
     return Statement(tuple(pieces), tuple(name for _, _, name in found))
 
 
+def bare_name(table: str) -> str:
+    """Without its schema and quotes, and in lower case: the same for each way in which a job may name a table."""
+    return table.rpartition(".")[2].strip('"`').lower()
+
+
 def words_in(sql: str, dialect: str) -> list[str]:
     """Its tokens in lower case, without quotes and comments."""
     return [text.lower() for _, _, text in _tokens(sql, dialect)]
+
+
+def is_several(sql: str, dialect: str) -> bool:
+    """Whether more follows a semicolon."""
+    ends = [sql[start:end] == ";" for start, end, _ in _tokens(sql, dialect)]
+    return any(end and not following for end, following in pairwise(ends))
 
 
 def _tokens(sql: str, dialect: str) -> list[tuple[int, int, str]]:

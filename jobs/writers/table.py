@@ -83,8 +83,7 @@ class TableWriter(Writer):
         if groups and self.mode is not Mode.UPDATE:
             self.appends = not all(self._holds_unique_key(self._never_null(rows)) for rows in groups)
         with chunk_transaction(self.using, dry_run=self._dry_run):
-            for rows in groups:
-                faults |= rows.by_index(self._target.write(rows, chunk.meanwhile))
+            faults |= self._target.write_all(groups, chunk.meanwhile)
         if groups:
             self.method = self._target.method
         return faults

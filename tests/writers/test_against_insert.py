@@ -41,7 +41,8 @@ POSTGRES_COLUMNS = COLUMNS | {
 }
 SURROUNDINGS = """
 CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE TYPE mood AS ENUM ('ok', 'sad');
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+DO $$ BEGIN CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+EXCEPTION WHEN feature_not_supported THEN CREATE COLLATION caseless FROM "C"; END $$; -- For a build without ICU.
 CREATE TABLE parent (n int PRIMARY KEY); INSERT INTO parent SELECT generate_series(0, 17);
 CREATE TABLE log (place serial, what text); CREATE ROLE loader
 """

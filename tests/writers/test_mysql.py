@@ -124,3 +124,37 @@ def test_json_that_sql_reads_is_stored_as_json(using):
     write(ModelWriter(model, using=using), records(SqlReader(query, key="id", using=using), 5))
 
     assert model.objects.using(using).values_list("notes", "text").get(id=2) == ({"a": 1}, "[1]")
+
+
+def test_upserts_with_no_parameter_after_their_values_go_as_one_statement(using):
+    sql("CREATE TABLE t (id int PRIMARY KEY, v int)", using)
+    statement = "INSERT INTO t (id, v) VALUES (:id, :v) ON DUPLICATE KEY UPDATE v = v + VALUES(v)"
+
+    assert write(SqlWriter(statement, using=using), [{"id": 1, "v": v} for v in (1, 2, 0)]) == {}
+    assert sql("SELECT * FROM t", using) == [(1, 3)]
+    assert sql("SHOW SESSION STATUS LIKE 'Com_insert'", using) == [("Com_insert", "1")]
+
+
+@pytest.mark.parametrize("start", ["REPLACE INTO t", "INSERT INTO {own}.t", "INSERT INTO {own}_too.t"])
+def test_a_table_that_cannot_roll_back_is_refused_however_a_statement_names_it(using, start):
+    [(own,)] = sql("SELECT database()", using)
+    sql(f"CREATE DATABASE {own}_too", using)
+    sql(f"CREATE TABLE {start.split()[-1].format(own=own)} (id int) ENGINE=MyISAM", using)
+
+    with pytest.raises(JobError, match="uses MyISAM"):
+        write(SqlWriter(f"{start.format(own=own)} VALUES (:id)", using=using), [{"id": 1}])
+
+
+def test_nothing_is_rounded_in_a_table_that_is_named_with_its_database(using):
+    sql("CREATE TABLE t (v decimal(4, 1))", using)
+    statement = f"INSERT INTO {sql('SELECT database()', using)[0][0]}.t (v) VALUES (:v)"
+
+    assert fields(write(SqlWriter(statement, using=using), [{"v": "1.25"}, {"v": "1.5"}])) == {0: "v"}
+
+
+@inserts
+def test_a_number_that_is_not_finite_is_a_bad_record(using, make):
+    sql("CREATE TABLE t (id int, v double)", using)
+
+    assert fields(write(make(using), [{"id": 1, "v": float(v)} for v in ("nan", "1.5", "inf")])) == {0: "v", 2: "v"}
+    assert sql("SELECT v FROM t", using) == [(1.5,)]

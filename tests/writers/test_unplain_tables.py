@@ -5,11 +5,13 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import pytest
+from django.contrib.postgres.fields import ArrayField
 from django.db import connection, models
+from django.db.backends.postgresql.base import ServerBindingCursor
 from django.db.models.functions import Upper
 
 from jobs import Job, Pipeline, chunked
-from jobs.definition.errors import JobError
+from jobs.definition.errors import DefinitionError, JobError
 from jobs.definition.runtime import Setting
 from jobs.readers import SqlReader
 from jobs.testing import run_job
@@ -300,3 +302,83 @@ def test_json_that_sql_reads_is_stored_as_json(kind):
 
     assert done.status == "COMPLETED"
     assert list(Article.objects.order_by("code").values_list("notes", flat=True)) == [{"a": 1}, "text", [1.5]]
+
+
+def test_json_that_sql_reads_is_stored_as_json_by_a_custom_field_too():
+    class Document(models.JSONField):
+        def get_prep_value(self, value):
+            return super().get_prep_value(value)
+
+    model = model_of({"value": Document()})
+
+    run(SqlReader("""SELECT 1 AS id, '{"a": 1}'::jsonb AS value""", key="id"), lambda job: ModelWriter(model))
+
+    assert model.objects.get().value == {"a": 1}
+
+
+@pytest.mark.parametrize("options", [{}, {"key": "id"}], ids=str)
+def test_a_trigger_judges_rows_together_whose_records_have_different_fields(options):
+    sql("CREATE TABLE t (id serial PRIMARY KEY, debit int DEFAULT 0, credit int DEFAULT 0)")
+    check = "IF (SELECT sum(debit - credit) FROM t WHERE id / 2 = NEW.id / 2) <> 0 THEN RAISE 'unbalanced'; END IF"
+    trigger("AFTER INSERT", check, deferred=True)
+    records = [{"id": n, "credit" if n % 2 else "debit": 7 if n == 4 else 1} for n in range(10)]
+
+    assert list(write(TableWriter("t", **options), records)) == [4, 5]
+    assert [row[0] for row in stored()] == [0, 1, 2, 3, 6, 7, 8, 9]
+    assert sql("SELECT nextval('t_id_seq')") == [(10,)]
+
+
+def test_a_record_that_only_a_with_stores_is_written(t):
+    sql("INSERT INTO t VALUES (0, 0)")
+    statement = (
+        "WITH changed AS (UPDATE t SET n = :n WHERE id = :id RETURNING id) "
+        "INSERT INTO t SELECT :id, :n WHERE NOT EXISTS (SELECT 1 FROM changed)"
+    )
+
+    assert write(SqlWriter(statement), numbered(5, 6)) == {}
+    assert stored() == [(0, 5), (1, 6)]
+
+
+def test_a_record_that_finds_no_row_leaves_nothing_of_its_with(t):
+    sql("CREATE TABLE audit (id int); INSERT INTO t VALUES (1, 0)")
+    statement = "WITH noted AS (INSERT INTO audit VALUES (:id)) UPDATE t SET n = :n WHERE id = :id"
+
+    assert kinds(write(SqlWriter(statement), numbered(5, 6))) == {0: "bad"}
+    assert (stored(), stored("audit")) == ([(1, 6)], [(1,)])
+
+
+def test_a_bad_row_puts_no_warning_of_the_drivers_in_the_log(t, caplog):
+    records = [{"id": n, "n": n} for n in (1, *range(1, 1999))]
+
+    assert list(write(SqlWriter("INSERT INTO t VALUES (:id, :n); -- the end"), records)) == [1]
+    assert (caplog.messages, len(stored())) == ([], 1998)
+
+
+def test_two_statements_are_refused_with_the_cure():
+    with pytest.raises(DefinitionError, match="CompositeWriter"):
+        SqlWriter("INSERT INTO t VALUES (:id, ';'); COMMIT")
+
+
+@inserts
+def test_a_project_may_bind_its_parameters_on_the_server(t, make, monkeypatch):
+    trigger("BEFORE INSERT", "NEW.n = NEW.n + 1")
+    monkeypatch.setattr(connection.connection, "cursor_factory", ServerBindingCursor)
+
+    assert write(make(), numbered(1, 2)) == {}
+    assert stored() == [(0, 2), (1, 3)]
+
+
+def test_an_array_of_text_or_whole_numbers_is_copied_and_nothing_in_it_is_cut():
+    model = model_of({"tags": ArrayField(models.CharField(max_length=4)), "sizes": ArrayField(models.IntegerField())})
+    tags = ['a"\\,', "NULL", None, "", "\t{}"]
+    records = [{"tags": tags, "sizes": [1, None]}, {"tags": ["seven"], "sizes": []}, {"tags": [], "sizes": [1.5]}]
+
+    assert fields(write(writer := ModelWriter(model), records)) == {1: "tags", 2: "sizes"}
+    assert (list(model.objects.values("tags", "sizes")), "by COPY" in writer.method) == (records[:1], True)
+
+
+def test_a_dropped_update_counts_as_written_if_only_padding_differs():
+    sql("CREATE TABLE t (id int PRIMARY KEY, code char(3)); INSERT INTO t VALUES (1, 'a')")
+    trigger("BEFORE UPDATE", "RETURN NULL")
+
+    assert write(TableWriter("t", update_only=True), [{"id": 1, "code": "a"}]) == {}

@@ -1,5 +1,6 @@
 """Describes a model's fields as columns, and resolves its foreign keys."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from types import NoneType
 from typing import Any
 
 from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
 from django.db import connections, models
 from django.db.models import Value
 from django.db.models.fields import AutoFieldMixin
@@ -17,7 +19,7 @@ from django.db.models.sql import Query
 
 from jobs.writers.database_errors import UNKNOWN
 from jobs.writers.faults import Faults, bad_value
-from jobs.writers.tables.columns import TYPES, Column, Fragment, json_text
+from jobs.writers.tables.columns import TYPES, Column, Fragment, JsonText, json_text
 from jobs.writers.tables.validation import checks_of
 
 CONVERSIONS = ("get_prep_value", "get_db_prep_value", "get_db_prep_save")
@@ -57,15 +59,26 @@ def column_of(field: Any, using: str, *, validate: bool, stored_as: Column | Non
         digits=stored.max_digits if kind is Decimal else None,
         places=stored.decimal_places if kind is Decimal else 0,
         zoned=settings.USE_TZ,
-        inner=stored_as.inner if stored_as else None,
+        inner=(stored_as.inner if stored_as else None) or _items_of(field, using),
         checks=(*checks, *(stored_as.checks if stored_as else ())),
         adapt=adapt,
         adapts_null=not is_stock(stored, *CONVERSIONS),
     )
 
 
+def _items_of(field: Any, using: str) -> Column | None:
+    """For an array: what its items have to fit, since Django would make 1 of 1.5."""
+    if type(field) is not ArrayField:
+        return None
+    own = column_of(field.base_field, using, validate=False)
+    return own.inner or replace(own, null=True, adapt=None, adapts_null=False)
+
+
 def _is_plain(field: Any, stored: Any, stored_as: Column | None) -> bool:
     """Whether Django is known to store the field's value as it is. `stored` is the field that a relation leads to."""
+    if type(field) is ArrayField:
+        item = field.base_field
+        return TYPES.get(item.get_internal_type()) in (str, int) and _is_plain(item, item, None)
     hooks = [name for name in dir(field) if name.startswith("get_placeholder")]
     if not (is_stock(stored, *CONVERSIONS) and is_stock(field, *hooks)):
         return False
@@ -88,6 +101,8 @@ class Compiled:
         """A bare value of one of these types is stored the same by INSERT and by COPY."""
 
     def __call__(self, value: Any) -> Any:
+        if isinstance(value, JsonText) and isinstance(self._field, models.JSONField):
+            value = json.loads(value)
         expression = self._field.get_db_prep_save(value, self._compiler.connection)
         if not hasattr(expression, "resolve_expression"):
             expression = Value(value, self._field)

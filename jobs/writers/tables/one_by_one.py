@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
 from django.db import connections
+from psycopg import ClientCursor
 
 from jobs.writers.base import Filtered
 from jobs.writers.faults import Outcomes
@@ -115,14 +116,14 @@ def _bound(row: Sequence[Any]) -> tuple[list[str], Sequence[Any]]:
 
 
 def _counts(cursor: Any, text: str, rows: Sequence[Sequence[Any]]) -> Iterator[int]:
-    """psycopg can send them all before it waits for an answer."""
-    if cursor.db.vendor != "postgresql" or len(rows) == 1:
+    """PostgreSQL takes them all in one message, and stops at the first that it refuses."""
+    if cursor.db.vendor != "postgresql":
         for row in rows:
             cursor.execute(text, row)
             yield cursor.rowcount
         return
-    with cursor.db.wrap_database_errors:
-        cursor.cursor.executemany(text, rows, returning=True)
-    for _ in rows:
-        yield cursor.rowcount
-        cursor.nextset()
+    with cursor.db.wrap_database_errors, ClientCursor(cursor.db.connection) as sender:
+        sender.execute("\n;".join([text] * len(rows)), list(chain.from_iterable(rows)))
+        for _ in rows:
+            yield sender.rowcount
+            sender.nextset()

@@ -1,6 +1,7 @@
 """Writes to a database other than PostgreSQL, in plain SQL."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -18,7 +19,7 @@ from jobs.writers.views import tables_behind
 
 WITHOUT_ROLLBACK = """
 SELECT table_name, engine FROM information_schema.tables JOIN information_schema.engines USING (engine)
-WHERE table_schema = database() AND table_name IN %s AND transactions <> 'YES'
+WHERE table_schema = coalesce(%s, database()) AND table_name IN %s AND transactions <> 'YES'
 """
 
 
@@ -36,7 +37,7 @@ class PortableTable(Target):
         self.unique_keys = [tuple(found["columns"]) for found in constraints if found["unique"] or found["primary_key"]]
         self._rows = OneByOne(self, connection.ops.quote_name(plan.table))
         if connection.vendor == "mysql":
-            self._require_rollback()
+            require_rollback(plan.using, [plan.table])
 
     @property
     def method(self) -> str:
@@ -54,15 +55,6 @@ class PortableTable(Target):
             return column
         return next((name for name in self.columns if name.lower() == column.lower()), column)
 
-    def _require_rollback(self) -> None:
-        with connections[self.plan.using].cursor() as cursor:
-            cursor.execute(WITHOUT_ROLLBACK, [tuple(tables_behind({self.plan.table}, self.plan.using))])
-            if found := cursor.fetchone():
-                raise JobError(
-                    f"The table {found[0]} uses {found[1]}, which cannot undo a write. A bad record or a failure "
-                    f"would store rows twice. Convert it: ALTER TABLE {found[0]} ENGINE=InnoDB."
-                )
-
     def _column(self, info: Any) -> Column:
         connection = connections[self.plan.using]
         kind = field_type(connection.introspection, info)
@@ -72,6 +64,7 @@ class PortableTable(Target):
             python_type = None
         exact, is_mysql = python_type is Decimal and info.precision, connection.vendor == "mysql"
         is_instant = is_mysql and info.data_type == "timestamp"
+        checks = [_check_finite] if is_mysql and python_type is float else []
         return Column(
             name=info.name,
             kind=python_type,
@@ -84,9 +77,20 @@ class PortableTable(Target):
             places=info.scale if exact else 0,
             second_places=info.scale if python_type in (datetime, time) and is_mysql else 6,
             zoned=is_instant,
-            checks=[_check_not_zero] if automatic and not connection.features.allows_auto_pk_0 else [],
+            checks=[_check_not_zero] if automatic and not connection.features.allows_auto_pk_0 else checks,
             adapt=_in_sessions_zone if is_instant else json_unless_text if kind == "JSONField" else None,
         )
+
+
+def require_rollback(using: str, names: Collection[str], schema: str | None = None) -> None:
+    """For MySQL. The names may be those of views, or of no table at all."""
+    with connections[using].cursor() as cursor:
+        cursor.execute(WITHOUT_ROLLBACK, [schema, tuple(names if schema else tables_behind(names, using))])
+        if found := cursor.fetchone():
+            raise JobError(
+                f"The table {found[0]} uses {found[1]}, which cannot undo a write. A bad record or a failure "
+                f"would store rows twice. Convert it: ALTER TABLE {found[0]} ENGINE=InnoDB."
+            )
 
 
 def field_type(introspection: Any, info: Any) -> str:
@@ -110,3 +114,9 @@ def _check_not_zero(field: str, values: list[Any], faults: Faults) -> None:
     for position, value in enumerate(values):
         if value == 0:
             faults.setdefault(position, bad_value(field, value, "the database would replace with a new id"))
+
+
+def _check_finite(field: str, values: list[Any], faults: Faults) -> None:
+    for position, value in enumerate(values):
+        if isinstance(value, float) and not math.isfinite(value):
+            faults.setdefault(position, bad_value(field, value, "its column cannot hold"))

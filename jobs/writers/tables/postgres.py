@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from itertools import groupby
 from typing import Any
 
 from django.db import IntegrityError, connections
@@ -92,6 +93,29 @@ class PostgresTable(Target):
 
         return isolate(range(len(rows)), attempt, self.largest_group)
 
+    def write_all(self, groups: Sequence[Rows], meanwhile: Callable[[], None]) -> Outcomes:
+        """Rows that a trigger judges together may have different columns, as a debit and its credit may."""
+        if self.largest_group < ROWS_JUDGED_TOGETHER or len(groups) < 2:
+            return super().write_all(groups, meanwhile)
+        places = [(number, position) for number, rows in enumerate(groups) for position in range(len(rows))]
+
+        def attempt(positions: Sequence[int]) -> Outcomes:
+            outcomes: Outcomes = {}
+            with self._savepoint():
+                for number, alike in groupby(positions, lambda position: places[position][0]):
+                    own = list(alike)
+                    some = groups[number].pick([places[position][1] for position in own])
+                    found = self._rows.write(some)
+                    self._advance_sequences(some.without(found), checking=False)
+                    outcomes |= {own[position]: outcome for position, outcome in found.items()}
+            return outcomes
+
+        outcomes: Outcomes = {}
+        for place, outcome in isolate(range(len(places)), attempt, self.largest_group).items():
+            number, position = places[place]
+            outcomes |= groups[number].by_index({position: outcome})
+        return outcomes
+
     def _table_reason(self) -> str:
         if self.is_plain and self.plan.mode is Mode.UPSERT and not self.catalog.takes_on_conflict(self.key):
             return "its key is deferrable"
@@ -147,7 +171,8 @@ class PostgresTable(Target):
                 raise
             backlog.postpone(self._connection, "RELEASE rows")
 
-    def _advance_sequences(self, rows: Rows) -> None:
+    def _advance_sequences(self, rows: Rows, *, checking: bool = True) -> None:
+        """With `checking`, deferred constraints go first, so that a refused row does not move a sequence."""
         if self.plan.dry_run or self.plan.mode is Mode.UPDATE:
             return
         for name, values in rows.values.items():
@@ -156,7 +181,7 @@ class PostgresTable(Target):
                     sequence=sequence, sequence_table=sql.SQL(sequence), highest=max(ids)
                 )
                 try:
-                    self._execute(self._check_deferred + statement.as_string(self._connection))
+                    self._execute(self._check_deferred * checking + statement.as_string(self._connection))
                 except errors.InsufficientPrivilege as error:
                     raise JobError(
                         f"The records give their own {name}, so the sequence {sequence} has to be moved past them. "

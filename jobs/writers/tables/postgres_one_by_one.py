@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 from django.db import connections
+from psycopg import ClientCursor
 
 from jobs.writers.base import Filtered
 from jobs.writers.faults import Outcomes
@@ -47,9 +48,10 @@ class PostgresOneByOne(OneByOne):
     def _differing(self, rows: Rows, positions: list[int]) -> list[int]:
         """Values are compared as JSON, since not every type has an equality."""
         types = {name: self.catalog.attributes[name].sql_type for name in rows.changes}
+        unpadded = {name: "text" if sql_type == "bpchar" else sql_type for name, sql_type in types.items()}
         same = (
-            f"to_jsonb({quoted(name)}) IS NOT DISTINCT FROM to_jsonb(({value_of(name)})::{sql_type})"
-            for name, sql_type in types.items()
+            f"to_jsonb({quoted(name)}::{sql_type}) IS NOT DISTINCT FROM to_jsonb(({value_of(name)})::{sql_type})"
+            for name, sql_type in unpadded.items()
         )
         return self._not_found(rows, positions, " AND ".join([self._matching(self.target.key), *same]))
 
@@ -76,10 +78,9 @@ class PostgresOneByOne(OneByOne):
         body = statement.filled(f'"given row".{quoted(name)}' for name in statement.names)
         if body.startswith("SELECT"):
             body = "PERFORM" + body.removeprefix("SELECT")
-        with connections[self.target.plan.using].cursor() as cursor:
-            cursor.execute(
-                RUN_LOOP, [LOOP.format(rows=unnested(self.catalog, names, arrays), statement=body, place=PLACE)]
-            )
-            cursor.nextset()
-            uncounted: list[int] = json.loads(cursor.fetchone()[0])
+        loop = LOOP.format(rows=unnested(self.catalog, names, arrays), statement=body, place=PLACE)
+        # DO takes no parameters, so the project's cursors would not do if they bind on the server.
+        with ClientCursor(connection) as cursor:
+            cursor.execute(RUN_LOOP, [loop]).nextset()
+            uncounted: list[int] = json.loads(cursor.fetchall()[0][0])
         return uncounted

@@ -1,7 +1,7 @@
 """A table in some database, as the writers see it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from jobs.definition.errors import JobError
@@ -51,6 +51,13 @@ class Target(ABC):
     @abstractmethod
     def write(self, rows: Rows, meanwhile: Callable[[], None]) -> Outcomes:
         """Write the rows that the table takes, and return what became of the others, by position."""
+
+    def write_all(self, groups: Sequence[Rows], meanwhile: Callable[[], None]) -> Outcomes:
+        """Write them in order, and return the outcomes by place in the chunk."""
+        outcomes: Outcomes = {}
+        for rows in groups:
+            outcomes |= rows.by_index(self.write(rows, meanwhile))
+        return outcomes
 
     def stored_name(self, column: str) -> str:
         """The name in `columns` that the database would take this one for."""
