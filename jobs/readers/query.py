@@ -24,9 +24,9 @@ from jobs.readers.query_keys import (
     RowsOfKey,
     from_json,
     gone,
-    key_from,
     key_part,
     key_text,
+    keys_from,
     to_json,
 )
 from jobs.readers.query_locks import Watch, among, can_lock, lock
@@ -38,6 +38,7 @@ from jobs.records import parse_value
 from jobs.writers import changes
 from jobs.writers.faults import bad_value
 from jobs.writers.shapes import as_dicts
+from jobs.writers.statements import bare_name
 from jobs.writers.tables.columns import TYPES
 
 KEYS_AT_ONCE = 5_000
@@ -58,7 +59,9 @@ class QueryReader(PagedReader):
     def describe(self) -> dict[str, Any]:
         order = Order(self.queryset)
         sql = querysets.sql_of_keys(self.queryset, [term.order.expression for term in order.terms])
-        return describe_query(self, self.using, order.description, with_lists(sql))
+        return describe_query(
+            self, self.using, order.description, with_lists(sql), [self.queryset.model._meta.db_table]
+        )
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
         self._order = order = Order(self.queryset)
@@ -67,7 +70,7 @@ class QueryReader(PagedReader):
         updated = {(u.table, column) for u in setting.updates if u.using == self.using for column in u.columns}
         self._refuse_unsafe(updated)
         self._select()
-        self._guard({table for table, _ in updated}, setting)
+        self._guard({bare_name(table) for table, _ in updated}, setting)
         self._start(checkpoint, order.description, setting)
         self._sizes = RowSizes(querysets.sql(self._rows.order_by()), self.using)
 
@@ -91,7 +94,7 @@ class QueryReader(PagedReader):
     def _guard(self, updated: set[str], setting: Setting) -> None:
         """Lock where the step is known to update what is read, and watch where its own code might."""
         model, has_rows = self.queryset.model, self._order.has_table_rows
-        own_tables = {each._meta.db_table for each in (model, *model._meta.get_parent_list())}
+        own_tables = {bare_name(each._meta.db_table) for each in (model, *model._meta.get_parent_list())}
         self._updated = has_rows and not own_tables.isdisjoint(updated)
         self._locks, self._locks_own, self._watch = False, False, None
         if setting.dry_run or not has_rows:
@@ -179,21 +182,21 @@ class QueryReader(PagedReader):
     def _fetches_by_key(self) -> bool:
         return self._order.has_table_rows
 
-    def _spool_all(self, spool: Spool, size: int) -> None:
+    def _spool_all(self, spool: Spool) -> None:
         rows, state = self._order.rows(), self._state
         if "last" in state:
             rows = self._order.between(state["after"] and from_json(state["after"]), from_json(state["last"]))
             rows = rows.filter(pk__lte=from_json(state["highest"])[0]) if "highest" in state else rows
-        self._spool_rows(spool, rows, size)
+        self._spool_rows(spool, rows)
 
-    def _spool_rows(self, spool: Spool, rows: Any, size: int) -> None:
+    def _spool_rows(self, spool: Spool, rows: Any) -> None:
         if self._fetches_by_key:
             with self._fetching.streaming():
-                spool.add_rows(self._keys_of(rows).iterator(KEYS_AT_ONCE), key_text, keys_only=True)
+                spool.add_keys(map(key_text, self._keys_of(rows).iterator(KEYS_AT_ONCE)))
             return
-        whole, at_once = rows.prefetch_related(None).values_list(*self._selected), self._sure_to_fit(size)
+        whole, at_once = rows.prefetch_related(None).values_list(*self._selected), self._block_size()
         with self._fetching.streaming():
-            spool.add_rows(whole.iterator(at_once), self._key_text, keys_only=False)
+            spool.add_rows(whole.iterator(at_once), self._key_text, at_once)
 
     def _keys_of(self, rows: Any) -> Any:
         return rows.prefetch_related(None).values_list(*self._key_names)
@@ -211,10 +214,10 @@ class QueryReader(PagedReader):
 
     def _rows_again(self, keys: Sequence[str]) -> list[Row]:
         if self._fetches_by_key:
-            return self._rows_with(list(map(key_from, keys)))
+            return self._rows_with(keys_from(keys))
         if self._spool is None:
             self._spool = Spool()
-            self._spool_rows(self._spool, self._order.rows(), KEYS_AT_ONCE)
+            self._spool_rows(self._spool, self._order.rows())
         return [row for key in keys for row in self._spool.rows_of(key)]
 
     def _key(self, row: Row) -> Key:

@@ -1,6 +1,7 @@
 """Which rows a query reads, as text that an operator can compare between attempts."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -9,13 +10,15 @@ from psycopg.types.json import Json, Jsonb
 from jobs.readers.base import LISTS, TIMES
 from jobs.readers.query_sizes import Sql
 from jobs.readers.stable import stable
+from jobs.writers.tables.catalog import describe_unlogged
 
 MOMENT_AS_TEXT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{6})?")
 
 
-def describe_query(reader: object, using: str, key: str, sql: Sql) -> dict[str, Any]:
+def describe_query(reader: object, using: str, key: str, sql: Sql, tables: Sequence[str]) -> dict[str, Any]:
     text, params = sql
     described: dict[str, Any] = {"reader": type(reader).__name__, "database": using, "key": key}
+    described |= {f"{name} of reader": value for name, value in describe_unlogged(using, tables).items()}
     lists = [each for each in params if isinstance(each, list)]
     single = [each for each in params if not isinstance(each, list)]
     return described | {

@@ -9,17 +9,18 @@ from django.db.models import F, Prefetch
 from jobs.readers import querysets
 from jobs.readers.query_keys import Key
 from jobs.readers.query_locks import among, lock_all
+from jobs.writers.statements import bare_name
 
 
 class Joins:
-    """As far as their tables are among `tables`."""
+    """As far as their tables are among `tables`, which are bare names."""
 
     def __init__(self, queryset: Any, tables: Collection[str]) -> None:
         self._own = own = queryset.model._base_manager.using(queryset.db)
         paths = ("__".join(field.name for field in _relations(own.model, each)) for each in _prefetches(queryset))
         joining = [queryset, *(own.alias(prefetched=F(f"{path}__pk")) for path in paths if path)] if tables else []
         ways = (way for rows in joining for way in querysets.links(rows))
-        self.ways = [way for way in ways if way[-1][1].model._meta.db_table in tables]
+        self.ways = [way for way in ways if bare_name(way[-1][1].model._meta.db_table) in tables]
 
     def lock(self, primary_keys: Sequence[Key]) -> None:
         """Lock the rows that are joined to these rows of the queryset's own table."""

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -79,8 +79,8 @@ def key_text(key: Key) -> str:
     return f"[{key[0]}]" if len(key) == 1 and type(key[0]) is int else json.dumps(to_json(key))
 
 
-def key_from(text: str) -> Key:
-    return from_json(json.loads(text))
+def keys_from(texts: Iterable[str]) -> list[Key]:
+    return list(map(from_json, json.loads(f"[{','.join(texts)}]")))
 
 
 def key_part(record_key: str) -> str:
@@ -89,14 +89,16 @@ def key_part(record_key: str) -> str:
 
 
 def to_json(key: Key) -> list[Any]:
-    return [[kind, text_of(value)] if (kind := type(value).__name__) in FROM_TEXT else _plain(value) for value in key]
+    return [value if type(value) in (int, str) else _for_json(value) for value in key]
 
 
 def from_json(key: Sequence[Any]) -> list[Any]:
     return [FROM_TEXT[value[0]](value[1]) if isinstance(value, list) else value for value in key]
 
 
-def _plain(value: Any) -> Any:
+def _for_json(value: Any) -> Any:
+    if (kind := type(value).__name__) in FROM_TEXT:
+        return [kind, text_of(value)]
     return value if value is None or isinstance(value, int) else text_of(value)
 
 

@@ -15,6 +15,7 @@ from jobs.readers.query_keys import Key, Row
 from jobs.writers.changes import IMMUTABLE
 from jobs.writers.statements import Statement
 from jobs.writers.tables.columns import TYPES
+from jobs.writers.tables.model_columns import CONVERSIONS, is_stock
 
 
 class AmongKeys(Lookup):
@@ -25,10 +26,18 @@ class AmongKeys(Lookup):
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
         columns, params = compiler.compile(self.lhs)
         fields, keys = self.rhs
-        arrays = [f"%s::{field.cast_db_type(connection)}[]" for field in fields]
-        values = [[field.get_db_prep_value(key[n], connection) for key in keys] for n, field in enumerate(fields)]
-        among = f"= ANY({arrays[0]})" if len(fields) == 1 else f"IN (SELECT * FROM unnest({', '.join(arrays)}))"  # noqa: S608
+        values = [_prepared(field, [key[n] for key in keys], connection) for n, field in enumerate(fields)]
+        arrays = ", ".join(f"%s::{field.cast_db_type(connection)}[]" for field in fields)
+        # With no cast, the array takes the column's type, which in a legacy table may not be the field's.
+        among = "= ANY(%s)" if len(fields) == 1 else f"IN (SELECT * FROM unnest({arrays}))"  # noqa: S608
         return f"({columns}) {among}", [*params, *values]
+
+
+def _prepared(field: Any, values: list[Any], connection: Any) -> list[Any]:
+    """They came from the database, so only a custom field has anything to undo."""
+    if field.get_internal_type() in TYPES and is_stock(field, *CONVERSIONS):
+        return values
+    return [field.get_db_prep_value(value, connection) for value in values]
 
 
 def among(model: Any, primary_keys: Sequence[Key], using: str) -> Q:
@@ -68,6 +77,7 @@ class Watch:
         self._model = model = queryset.model
         tables = [connection.ops.quote_name(each._meta.db_table) for each in (model, *model._meta.get_parent_list())]
         self._starts = tuple(f"{verb} {table} " for verb in ("UPDATE", "DELETE FROM") for table in tables)
+        self._inserts = tuple(f"INSERT INTO {table} " for table in tables)
         self._has_instances = querysets.shape(queryset) == "instance"
         own = {name: field.column for field in model._meta.concrete_fields for name in (field.name, field.attname)}
         if self._has_instances:
@@ -89,7 +99,7 @@ class Watch:
             connection.execute_wrappers.remove(self)
 
     def __call__(self, execute: Callable[..., Any], sql: Any, *arguments: Any) -> Any:
-        if isinstance(sql, str) and sql.startswith(self._starts):
+        if isinstance(sql, str) and self._updates(sql):
             self.saw_update = True
             # A rollback to a savepoint lets go of the locks, and of this callback with them.
             if not any(callback is _locks_held for _, callback, _ in connection.run_on_commit):
@@ -100,6 +110,10 @@ class Watch:
             if self._edited:
                 self._refuse_overwriting(sql)
         return execute(sql, *arguments)
+
+    def _updates(self, sql: str) -> bool:
+        """For a statement as Django writes it."""
+        return sql.startswith(self._starts) or (sql.startswith(self._inserts) and " DO UPDATE SET " in sql)
 
     def _values(self, names: Collection[str]) -> dict[str, list[Any]]:
         if not self._has_instances:

@@ -1,5 +1,6 @@
 """Goes through a query a page at a time, as QueryReader and SqlReader both do."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -9,7 +10,7 @@ from jobs.definition.errors import DefinitionError, JobError
 from jobs.definition.runtime import Setting
 from jobs.readers import limits
 from jobs.readers.base import Batch, Reader
-from jobs.readers.query_keys import Key, Row, from_json, key_from, key_text, to_json
+from jobs.readers.query_keys import Key, Row, from_json, key_text, keys_from, to_json
 from jobs.readers.query_sizes import RowSizes, Sql
 from jobs.readers.query_spool import Spool
 from jobs.readers.query_values import Fetching
@@ -17,6 +18,11 @@ from jobs.records import fields_of
 from jobs.writers import aliases
 
 GROWTH = 8
+ROWS_IN_A_BLOCK = 200
+BLOCKS_IN_A_BATCH = 32
+GONE = "Listed keys that had no row by their turn: %s. Those rows left the query or got another key, and were not read."
+
+logger = logging.getLogger(__name__)
 
 
 class PagedReader(Reader):
@@ -53,7 +59,7 @@ class PagedReader(Reader):
         """For a list: true if each page's rows are fetched in their turn, and false if all wait in the spool."""
 
     @abstractmethod
-    def _spool_all(self, spool: Spool, size: int) -> None:
+    def _spool_all(self, spool: Spool) -> None:
         """Add the rows in order, or only their keys: those that are left, if the checkpoint was made by key."""
 
     @abstractmethod
@@ -92,7 +98,7 @@ class PagedReader(Reader):
     def read(self, size: int) -> Batch | None:
         with self._fetching.values():
             if not self._has_begun:
-                self._begin(size)
+                self._begin()
             self._hold()
             rows = self._listed_page(self._spool, size) if self._spool else self._page_by_key(size)
         if not rows:
@@ -108,6 +114,8 @@ class PagedReader(Reader):
     def close(self) -> None:
         self._has_begun = False
         if self._spool:
+            if self._spool.gone:
+                logger.warning(GONE, f"{self._spool.gone:,}")
             self._spool.close()
             self._spool = None
         if self._locks:
@@ -117,31 +125,31 @@ class PagedReader(Reader):
         if self._locks:
             aliases.hold(self.using)
 
-    def _begin(self, size: int) -> None:
+    def _begin(self) -> None:
         if "list" in self._state:
-            self._resume_list(size)
+            self._resume_list()
         elif not self._pages_by_key():
-            self._make_list(size)
+            self._make_list()
         elif "total" not in self._state:
             self._state = self._state | self._survey()
         self._has_begun = True
 
-    def _make_list(self, size: int) -> None:
-        done, spool = self._state["done"], self._filled_spool(size)
-        total = spool.list_keys(spool.distinct_keys(), done)
-        name = None if self._key_lists is None else self._key_lists.save(spool.keys(done), done)
+    def _make_list(self) -> None:
+        done, spool = self._state["done"], self._filled_spool()
+        total = spool.list_own(done)
+        name = None if self._key_lists is None else self._key_lists.save(spool.entries(done), done)
         self._state = {"order": self._state["order"], "list": name, "done": done, "total": total}
 
-    def _resume_list(self, size: int) -> None:
+    def _resume_list(self) -> None:
         name, done = self._state["list"], self._state["done"]
-        self._spool = spool = Spool() if self._fetches_by_key else self._filled_spool(size)
+        self._spool = spool = Spool() if self._fetches_by_key else self._filled_spool()
         keys: Iterable[str] = () if self._key_lists is None or not name else self._key_lists.load(name, done)
-        if spool.list_keys(keys, done) != self._state["total"]:
+        if spool.list_again(keys, done) != self._state["total"]:
             raise JobError("The list of the rows that this step has still to read is gone. Launch a new instance.")
 
-    def _filled_spool(self, size: int) -> Spool:
+    def _filled_spool(self) -> Spool:
         self._spool = Spool()
-        self._spool_all(self._spool, size)
+        self._spool_all(self._spool)
         return self._spool
 
     def _listed_page(self, spool: Spool, size: int) -> list[Row]:
@@ -153,13 +161,14 @@ class PagedReader(Reader):
         return rows
 
     def _fetched(self, spool: Spool, done: int, size: int) -> tuple[list[Row], int]:
-        texts = list(spool.keys(done, size))
-        keys = list(map(key_from, texts))
+        texts = spool.keys(done, size)
+        keys = keys_from(texts)
         count = self._fitting(len(keys), lambda count: self._sql_with(keys[:count]))
         found: dict[str, list[Row]] = {text: [] for text in texts[:count]}
         for row in self._rows_with(keys[:count]):
             # The database may call two texts equal that are listed apart.
             found.get(self._key_text(row), []).append(row)
+        spool.gone += sum(not alike for alike in found.values())
         return [row for alike in found.values() for row in alike], done + count
 
     def _page_by_key(self, size: int) -> list[Row]:
@@ -182,6 +191,10 @@ class PagedReader(Reader):
     def _sure_to_fit(self, most: int) -> int:
         """How many rows fit even if each is as large as the largest."""
         return max(min(most, limits.BATCH_SIZE // max(self._sizes.largest(), 1)), 1)
+
+    def _block_size(self) -> int:
+        """How many whole rows to fetch and spool at a time: a small part of a batch."""
+        return max(self._sure_to_fit(ROWS_IN_A_BLOCK * BLOCKS_IN_A_BATCH) // BLOCKS_IN_A_BATCH, 1)
 
     def _fitting(self, most: int, sql: Callable[[int], Sql]) -> int:
         """How many of the next rows fit. `sql` gives the query for a number of them."""

@@ -5,12 +5,13 @@ from contextlib import closing, contextmanager
 from datetime import date, datetime
 from typing import Any
 
+import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
 
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import Setting, Skipped, Update
 from jobs.readers.query_description import describe_query
-from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_from, key_part, to_json
+from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_part, keys_from, to_json
 from jobs.readers.query_pages import PagedReader, refuse_moving_key
 from jobs.readers.query_sizes import RowSizes, Sql
 from jobs.readers.query_spool import Spool
@@ -50,7 +51,10 @@ class SqlReader(PagedReader):
         self.params = [(params or {})[name] for name in self.statement.names]
 
     def describe(self) -> dict[str, Any]:
-        return describe_query(self, self.using, listed(self.key), (self.statement.text, self.params))
+        from jobs.readers.sql_outline import tables_named
+
+        tables = tables_named(self.statement.numbered, statements.dialect_of(self.using))
+        return describe_query(self, self.using, listed(self.key), (self.statement.text, self.params), tables)
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
         self._time_zone = setting.time_zone
@@ -126,21 +130,24 @@ class SqlReader(PagedReader):
     def _fetches_by_key(self) -> bool:
         return self._locks
 
-    def _spool_all(self, spool: Spool, size: int) -> None:
+    def _spool_all(self, spool: Spool) -> None:
         state, rest = self._state, EVERY_ROW
         if "last" in state:
             rest = self._by.between(state["after"] and from_json(state["after"]), from_json(state["last"]))
-        self._spool_rows(spool, rest)
+        self._spool_rows(spool, rest, keys_only=self._fetches_by_key)
 
-    def _spool_rows(self, spool: Spool, condition: Condition) -> None:
-        where, values = condition
+    def _spool_rows(self, spool: Spool, condition: Condition, *, keys_only: bool) -> None:
+        (where, values), at_once = condition, self._block_size()
         sql = f"SELECT {self._columns} FROM ({self.statement.text}\n) page WHERE {where} ORDER BY {self._by.order()}"
         with (
             self._fetching.streaming(),
             self._cursor() as cursor,
-            closing(_streamed(cursor, sql, [*self.params, *values])) as rows,
+            closing(_streamed(cursor, sql, [*self.params, *values], at_once)) as rows,
         ):
-            spool.add_rows(rows, self._key_text, keys_only=self._fetches_by_key)
+            if keys_only:
+                spool.add_keys(map(self._key_text, rows))
+            else:
+                spool.add_rows(rows, self._key_text, at_once)
 
     def _rows_with(self, keys: Sequence[Key]) -> list[Row]:
         where, values = self._by.among(keys)
@@ -155,11 +162,11 @@ class SqlReader(PagedReader):
 
     def _rows_again(self, key: str) -> list[Row]:
         if self._by.finds_rows:
-            rows = self._rows_with([key_from(key)])
+            rows = self._rows_with(keys_from([key]))
             return [row for row in rows if self._key_text(row) == key] or rows
         if self._spool is None:
             self._spool = Spool()
-            self._spool_rows(self._spool, EVERY_ROW)
+            self._spool_rows(self._spool, EVERY_ROW, keys_only=False)
         return self._spool.rows_of(key)
 
     def _locking(self, condition: str) -> str:
@@ -238,10 +245,10 @@ class SqlReader(PagedReader):
             yield cursor
 
 
-def _streamed(cursor: Any, sql: str, params: Sequence[Any]) -> Generator[Row, None, None]:
-    """A row at a time, so that none of them has to be measured."""
+def _streamed(cursor: Any, sql: str, params: Sequence[Any], at_once: int) -> Generator[Row, None, None]:
     if cursor.db.vendor == "postgresql":
-        yield from cursor.stream(sql, params)
+        yield from cursor.stream(sql, params, size=at_once if psycopg.capabilities.has_stream_chunked() else 1)
     else:
         cursor.execute(sql, params)
-        yield from iter(cursor.fetchone, None)
+        while rows := cursor.fetchmany(at_once):
+            yield from rows

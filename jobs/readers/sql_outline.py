@@ -57,6 +57,13 @@ class Outline:
         return name.lower()
 
 
+def tables_named(sql: str, dialect: str) -> list[str]:
+    """With their schemas, where it gives them. Empty if the parser does not understand it."""
+    tree = tree_of(sql, dialect)
+    tables = (table for table in tree.find_all(exp.Table) if table.name) if tree else ()
+    return sorted({".".join(part.name for part in table.parts) for table in tables})
+
+
 def _tables_in(node: exp.Expr) -> set[str]:
     return {table.name.lower() for table in node.find_all(exp.Table)}
 

@@ -10,7 +10,7 @@ from django.db import NotSupportedError, ProgrammingError, connections, transact
 
 from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import Update
-from jobs.writers.statements import Statement, dialect_of
+from jobs.writers.statements import Statement, bare_name, dialect_of
 from jobs.writers.tables.portable import field_type
 from jobs.writers.views import tables_behind
 
@@ -29,7 +29,7 @@ UNIQUE_KEYS = """
     FROM pg_index
     JOIN pg_class ON pg_class.oid = indrelid
     JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY(indkey)
-    WHERE relname = %s AND indisunique AND indexprs IS NULL AND indpred IS NULL
+    WHERE lower(relname) = %s AND indisunique AND indexprs IS NULL AND indpred IS NULL
     GROUP BY indrelid, indexrelid
 """
 
@@ -83,7 +83,7 @@ class Subquery:
         return all(step[1] == "SIMPLE" and "filesort" not in (step[-1] or "") for step in plan)
 
     def reads(self, update: Update) -> bool:
-        return update.using == self._using and bool(update.table) and _table(update).lower() in self._behind_views
+        return update.using == self._using and bool(update.table) and bare_name(update.table) in self._behind_views
 
     def made_from(self, place: int) -> set[str]:
         """The names, in lower case, of the columns from which a column of the result may be computed."""
@@ -105,7 +105,7 @@ class Subquery:
 
     def lock_clause(self, updates: Sequence[Update]) -> str:
         """Empty where the database refuses one, as for grouping or an outer join, or would silently lock too little."""
-        tables, on_postgresql = {_table(update).lower() for update in updates}, self.vendor == "postgresql"
+        tables, on_postgresql = {bare_name(update.table) for update in updates}, self.vendor == "postgresql"
         if not self._outline.locks_reach(tables, through_subqueries=on_postgresql):
             return ""
         if not on_postgresql and not tables <= self._outline.tables:
@@ -121,8 +121,8 @@ class Subquery:
 
     def key_locks(self, update: Update) -> list[KeyLock]:
         """For a query that takes no lock clause. It needs none if it leaves out every column that is updated."""
-        locks = list(self._key_locks(_table(update))) if self.vendor == "postgresql" else []
-        through_view = _table(update).lower() not in self._outline.tables
+        locks = list(self._key_locks(bare_name(update.table))) if self.vendor == "postgresql" else []
+        through_view = bare_name(update.table) not in self._outline.tables
         named = any(column.lower() in self._outline.columns for column in update.columns)
         if not locks and (named or through_view or self._outline.has_every_column):
             cure = (
@@ -164,7 +164,3 @@ class Subquery:
         with connections[self._using].cursor() as cursor:
             cursor.execute(sql, params)
             return list(cursor.fetchall())
-
-
-def _table(update: Update) -> str:
-    return update.table.rpartition(".")[2]

@@ -53,11 +53,12 @@ def test_an_iterable_is_described_without_being_read():
     assert IterableReader(1 / number for number in [0]).describe() == {"reader": "iterable"}
 
 
-def test_any_query_is_described_in_json_and_with_no_sql(django_assert_num_queries):
+def test_any_query_is_described_in_json_without_being_run(django_assert_num_queries):
     for queryset, _ in [*QUERIES, (A.filter(pk__in=[]), None)]:
-        with django_assert_num_queries(0):
+        with django_assert_num_queries(1) as asked:
             description = described(queryset)
 
+        assert "relpersistence" in asked[0]["sql"]
         assert json.loads(json.dumps(description)) == description == described(queryset)
 
 

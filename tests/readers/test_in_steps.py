@@ -114,3 +114,22 @@ def test_rows_behind_a_many_to_many_relation_are_locked_if_the_writer_updates_th
 
     assert run(QueryReader(rows), ModelWriter(Group, update_only=True), process).status == "COMPLETED"
     assert [type(each) for each in tried] == [OperationalError]
+
+
+@pytest.mark.parametrize("exactly_once", [False, True])
+def test_the_log_says_how_many_listed_keys_had_no_row_by_their_turn(exactly_once):
+    class Send(Job):
+        @chunked(size=2, exactly_once=exactly_once)
+        def send(self):
+            return Pipeline(
+                reader=SqlReader("SELECT name, code FROM testapp_article", key=["name", "code"]), writer=len
+            )
+
+    fill()
+    stopped = run_job(deploy(Send), stop_after=1)
+    edit("d")
+
+    done = stopped.restart()
+
+    assert (done.status, done.steps["send"].read) == ("COMPLETED", 3)
+    assert [line for line in done.log if "no row by their turn: 1." in line]

@@ -7,7 +7,7 @@ from django.db.models import Count, F
 from jobs import BadRecord, Job, Pipeline, Skip, chunked
 from jobs.readers import QueryReader, SqlReader
 from jobs.testing import run_job
-from jobs.writers import CompositeWriter, ModelWriter, SqlWriter
+from jobs.writers import CompositeWriter, ModelWriter, SqlWriter, TableWriter
 from tests.support.databases import create_tables
 from tests.support.defining import at_once
 from tests.testapp.models.writers import Article, Vendor
@@ -63,7 +63,7 @@ def save_each(articles):
         article.save()
 
 
-@pytest.mark.parametrize("saver", ["processor", "writer", "bulk_update"])
+@pytest.mark.parametrize("saver", ["processor", "writer", "bulk_update", "bulk_create"])
 def test_own_code_is_stopped_before_it_overwrites_an_edit_and_a_restart_goes_on(saver):
     def process(article):
         if article.code == "a" and not A.filter(name="edited"):
@@ -78,6 +78,9 @@ def test_own_code_is_stopped_before_it_overwrites_an_edit_and_a_restart_goes_on(
         "processor": len,
         "writer": save_each,
         "bulk_update": lambda rows: A.bulk_update(rows, ["name", "stock"]),
+        "bulk_create": lambda rows: A.bulk_create(
+            rows, update_conflicts=True, unique_fields=["id"], update_fields=["name", "stock"]
+        ),
     }
 
     failed = run(A.all(), writers[saver], process, skip=Skip(on=Exception, limit=9))
@@ -151,6 +154,8 @@ def test_a_joined_table_that_the_writer_updates_is_locked(rows, model):
 )
 @pytest.mark.parametrize("kind", ["query", "sql"])
 def test_any_statement_that_may_update_has_rows_locked(statement, kind):
+    if statement.startswith("MERGE") and connections["default"].pg_version < 150000:
+        pytest.skip("It needs PostgreSQL 15.")
     fill()
     outcomes = []
     reader = A.all() if kind == "query" else SqlReader("SELECT * FROM testapp_article", key="id")
@@ -171,3 +176,21 @@ def test_locks_on_another_database_last_until_the_last_writer_is_done(other_data
     assert (run(QueryReader(A.all(), using=other_database), writer).status, outcomes) == ("COMPLETED", [False, False])
     assert edit("d", using=other_database)
     assert set(V.using(other_database).values_list("name", flat=True)) == {"new"}
+
+
+@pytest.mark.parametrize("table", ["public.testapp_article", '"public"."testapp_article"'])
+@pytest.mark.parametrize(
+    "reader",
+    [
+        lambda: QueryReader(A.values("id", "code", "name")),
+        lambda: SqlReader("SELECT id, code, name FROM testapp_article", key="id"),
+    ],
+    ids=["query", "sql"],
+)
+def test_rows_are_locked_however_the_writer_spells_their_table(reader, table):
+    fill()
+    outcomes = []
+
+    done = run(reader(), TableWriter(table, update_only=True), trying_edits(outcomes))
+
+    assert (done.status, outcomes) == ("COMPLETED", [False] * 4)

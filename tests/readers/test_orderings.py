@@ -2,6 +2,8 @@
 
 import random
 from collections import Counter
+from contextlib import nullcontext
+from functools import partial
 
 import pytest
 from django.db import connections, models, transaction
@@ -9,9 +11,10 @@ from django.db.models import Count, F
 from django.db.models.functions import Length, Lower
 
 from jobs import by_range
+from jobs.definition.errors import JobError
 from jobs.definition.runtime import Update
 from jobs.readers import QueryReader, SqlReader
-from tests.readers.queries import records, restarting
+from tests.readers.queries import batches, records, restarting
 from tests.writers.support import model_of, sql
 
 ROWS = 45
@@ -130,3 +133,34 @@ def test_ranges_hold_each_row_once(database, table, field):
     found = [row.id for planned in ranges.plan(None) for row in ranges.value(None, planned).filter(rows).only("id")]
 
     assert sorted(found) == sorted(rows.values_list("id", flat=True))
+
+
+@pytest.mark.parametrize("updates", [[], [Update("default")]], ids=["spooled", "fetched in their turn"])
+def test_listed_keys_that_many_rows_share_do_not_make_a_chunk_of_many_keys(db, updates):
+    sql("CREATE TABLE t AS SELECT id, id % 6 AS shop FROM generate_series(1, 60) id")
+
+    found = batches(SqlReader("SELECT * FROM t", key="shop"), 20, updates=updates)
+
+    assert [[row["shop"] for row in batch.records] for batch in found] == [[n] * 10 + [n + 1] * 10 for n in (0, 2, 4)]
+
+
+def test_a_listed_primary_key_may_have_another_type_than_its_field(db):
+    sql("CREATE TABLE t AS SELECT 5000000000 + n AS id, -n AS n FROM generate_series(1, 2) n")
+    rows = model_of({"id": models.IntegerField(primary_key=True), "n": models.IntegerField()}, create=False).objects
+
+    assert records(QueryReader(rows.order_by("n").values_list("id", flat=True)), 4) == [5000000002, 5000000001]
+
+
+@pytest.mark.parametrize("length", [1, 99])
+def test_a_list_serves_a_restart_that_no_longer_locks_and_is_never_misread_by_one_that_now_does(db, length):
+    sql(f"CREATE TABLE t AS SELECT id, repeat((id / 2)::text, {length}) AS shop FROM generate_series(0, 5) id")
+    locking = [Update("default")]
+
+    def rest(before, after):
+        make = partial(SqlReader, "SELECT * FROM t", key="shop")
+        first = next(batches(make(), 2, updates=before))
+        return sorted(row["id"] for row in records(make(), 2, first.checkpoint, updates=after))
+
+    assert rest(locking, []) == [2, 3, 4, 5]
+    with pytest.raises(JobError, match="now locks") if length > 1 else nullcontext():
+        assert rest([], locking) == [2, 3, 4, 5]
