@@ -246,6 +246,7 @@ def test_reading_a_query_whose_large_rows_lie_among_small_ones(make, using):
 
     count = TOTAL + 2000
     ENTRIES.using(using).bulk_create((Entry(number=n, text=text_of(n)) for n in range(count)), batch_size=50)
+    make(using).describe()  # The SQL parser is loaded at its first use.
 
     with in_bounded_memory():
         found = [list(map(number_of, batch.records)) for batch in batches(make(using), 200)]

@@ -305,3 +305,17 @@ def test_a_row_of_a_large_chunk_may_refer_to_a_later_one(db, key):
     sql("CREATE TABLE things (id int PRIMARY KEY, parent int REFERENCES things)")
 
     assert write(TableWriter("things", key=key), [{"id": number, "parent": 999} for number in range(1000)]) == {}
+
+
+def test_a_record_of_its_key_alone_is_found_or_not_on_sqlite(db, django_db_blocker):
+    config = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+    connections.settings["lite"] = connections.configure_settings({"default": config})["default"]
+    try:
+        with django_db_blocker.unblock():
+            sql("CREATE TABLE t (code text UNIQUE)", "lite")
+
+            assert write(TableWriter("t", key="code", using="lite"), [{"code": code} for code in "aba"]) == {}
+            assert list(write(TableWriter("t", key="code", update_only=True, using="lite"), [{"code": "c"}])) == [0]
+            assert sql("SELECT code FROM t ORDER BY 1", "lite") == [("a",), ("b",)]
+    finally:
+        del connections["lite"], connections.settings["lite"]

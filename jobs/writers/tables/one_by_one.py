@@ -42,22 +42,24 @@ class OneByOne:
 
     def _upsert(self, rows: Rows) -> Outcomes:
         """MySQL's own upsert would match on any unique column, and so overwrite a row that has another key."""
-        outcomes: Outcomes = {}
-        for position in range(len(rows)):
-            row = rows.pick([position])
-            outcome = self._update(row).get(0)
-            if outcome and not isinstance(outcome, Filtered):
-                outcome = self._insert(row).get(0)
-            if outcome:
-                outcomes[position] = outcome
-        return outcomes
+        update, insertion = statement_of(self._change(rows)), statement_of(self._insertion(rows))
+        pairs = zip(_values_for(update, rows), _values_for(insertion, rows), strict=True)
+        with connections[self.target.plan.using].cursor() as cursor:
+            return {
+                position: Filtered()
+                for position, (changed, whole) in enumerate(pairs)
+                if not (_run(cursor, update, changed) or _run(cursor, insertion, whole))
+            }
 
     def _update(self, rows: Rows) -> Outcomes:
-        statement = self._search(self._matching(self.target.key))
-        if rows.changes:
-            changes = ", ".join(f"{self._quoted(name)} = {value_of(name)}" for name in rows.changes)
-            statement = f"UPDATE {self.table} SET {changes} WHERE {self._matching(self.target.key)}"
-        return self._explain(rows, self._uncounted(statement, rows))
+        return self._explain(rows, self._uncounted(self._change(rows), rows))
+
+    def _change(self, rows: Rows) -> str:
+        """With nothing to set, it only looks for the row."""
+        if not rows.changes:
+            return self._search(self._matching(self.target.key))
+        changes = ", ".join(f"{self._quoted(name)} = {value_of(name)}" for name in rows.changes)
+        return f"UPDATE {self.table} SET {changes} WHERE {self._matching(self.target.key)}"
 
     def _explain(self, rows: Rows, uncounted: list[int]) -> Outcomes:
         """Say what became of the rows for which the server counted no update."""
@@ -79,8 +81,7 @@ class OneByOne:
     def _uncounted(self, text: str, rows: Rows, *, joined: bool = False) -> list[int]:
         """Run the statement for each row, and return the positions for which the server counts none."""
         statement = statement_of(text)
-        values = list(zip(*(rows.values[name] for name in statement.names), strict=True)) or [()] * len(rows)
-        counts = run_each(self.target.plan.using, statement, values, joined=joined)
+        counts = run_each(self.target.plan.using, statement, _values_for(statement, rows), joined=joined)
         return [position for position, count in enumerate(counts) if count == 0]
 
 
@@ -108,6 +109,21 @@ def run_each(using: str, statement: Statement, rows: Sequence[Sequence[Any]], *,
     return counts
 
 
+def _values_for(statement: Statement, rows: Rows) -> list[Any]:
+    return list(zip(*(rows.values[name] for name in statement.names), strict=True)) or [()] * len(rows)
+
+
+def _run(cursor: Any, statement: Statement, row: Sequence[Any]) -> int:
+    marks, values = _bound(row)
+    return _count(cursor, statement.for_driver(marks), values)
+
+
+def _count(cursor: Any, text: str, row: Sequence[Any]) -> int:
+    """Not every driver counts the rows of a query."""
+    cursor.execute(text, row)
+    return len(cursor.fetchall()) if cursor.description else int(cursor.rowcount)
+
+
 def _bound(row: Sequence[Any]) -> tuple[list[str], Sequence[Any]]:
     if Fragment not in map(type, row):
         return ["%s"] * len(row), row
@@ -118,9 +134,7 @@ def _bound(row: Sequence[Any]) -> tuple[list[str], Sequence[Any]]:
 def _counts(cursor: Any, text: str, rows: Sequence[Sequence[Any]]) -> Iterator[int]:
     """PostgreSQL takes them all in one message, and stops at the first that it refuses."""
     if cursor.db.vendor != "postgresql":
-        for row in rows:
-            cursor.execute(text, row)
-            yield cursor.rowcount
+        yield from (_count(cursor, text, row) for row in rows)
         return
     with cursor.db.wrap_database_errors, ClientCursor(cursor.db.connection) as sender:
         sender.execute("\n;".join([text] * len(rows)), list(chain.from_iterable(rows)))

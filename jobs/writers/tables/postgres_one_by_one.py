@@ -35,9 +35,20 @@ class PostgresOneByOne(OneByOne):
 
     def _upsert(self, rows: Rows) -> Outcomes:
         if not self.catalog.takes_on_conflict(self.target.key):
-            return super()._upsert(rows)
+            return self._update_or_insert(rows)
         uncounted = self._uncounted(f"{self._insertion(rows)} {on_conflict(self.target.key, rows.changes)}", rows)
         return {position: Filtered() for position in self._differing(rows, uncounted)}
+
+    def _update_or_insert(self, rows: Rows) -> Outcomes:
+        outcomes: Outcomes = {}
+        for position in range(len(rows)):
+            row = rows.pick([position])
+            outcome = self._update(row).get(0)
+            if outcome and not isinstance(outcome, Filtered):
+                outcome = self._insert(row).get(0)
+            if outcome:
+                outcomes[position] = outcome
+        return outcomes
 
     def _explain(self, rows: Rows, uncounted: list[int]) -> Outcomes:
         """A trigger may drop an update because the row has these values already, or for reasons of its own."""
