@@ -16,8 +16,6 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.errors import SerializationFailure
 from psycopg.pq import TransactionStatus
 
-from jobs import backlog
-
 SET_LEVEL = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
 
 
@@ -52,11 +50,11 @@ def _wrapping(database: BaseDatabaseWrapper, ours: list[Callable[..., Any]]) -> 
 def _at_read_committed(execute: Callable[..., Any], sql: Any, parameters: Any, many: bool, context: Any) -> Any:
     database = context["connection"]
     session = database.connection
-    if session is None or session.pgconn.transaction_status != TransactionStatus.IDLE or backlog.is_kept(session):
+    if session is None or session.info.transaction_status != TransactionStatus.IDLE:
         return execute(sql, parameters, many, context)
     if not session.autocommit:
         with database.wrap_database_errors:
-            backlog.execute(session, SET_LEVEL)  # In the same round trip as its BEGIN.
+            session.execute(SET_LEVEL)
         return execute(sql, parameters, many, context)
     try:
         return execute(sql, parameters, many, context)

@@ -12,8 +12,9 @@ from typing import Any, Self
 from django.db import DEFAULT_DB_ALIAS, Error, connection, transaction
 from django.db.models.functions import Now
 
-from jobs import backlog, conf
+from jobs import conf
 from jobs.engine.errors import Unwind, is_transient
+from jobs.engine.transactions import followed
 from jobs.isolation import SET_LEVEL, read_committed
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.models.steps import StepQuerySet
@@ -101,11 +102,8 @@ class Claim:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """A transaction that can be ended from outside if the claim is revoked. It begins with its first statement."""
-        is_outermost = not connection.in_atomic_block
-        with transaction.atomic(), backlog.kept(connection.connection) as waiting:
-            if is_outermost:
-                waiting.statements.append(SET_LEVEL)
-            waiting.statements.append(f"SET LOCAL application_name = '{_session_name(self.token)}'")
+        level = [] if connection.in_atomic_block else [SET_LEVEL]
+        with transaction.atomic(), followed(*level, f"SET LOCAL application_name = '{_session_name(self.token)}'"):
             yield
 
     @contextmanager

@@ -117,7 +117,7 @@ def test_a_commit_that_meets_a_passing_fault_is_made_again(load, at_the_second_c
     assert (counts(run.steps["load"]), run.steps["load"].retries) == ((7, 7, 0, 0), 1)
 
 
-@pytest.mark.parametrize("look", [by_django, by_psycopg, by_copy, in_psycopgs_transaction, in_a_pipeline])
+@pytest.mark.parametrize("look", [by_django, by_psycopg, by_copy, in_a_pipeline])
 def test_the_writes_of_a_call_that_raised_are_rolled_back_however_it_made_them(load, look):
     def refuse_odd(number):
         look(number)
@@ -127,6 +127,43 @@ def test_the_writes_of_a_call_that_raised_are_rolled_back_however_it_made_them(l
     run = load(refuse_odd, skip=Skip(limit=9))
 
     assert (run.status, numbers(), traces()) == ("COMPLETED", [0, 2, 4, 6], ["0", "2", "4", "6"])
+
+
+def test_a_transaction_of_psycopgs_own_is_refused_before_it_can_commit_apart_from_its_chunk(load):
+    run = load(in_psycopgs_transaction, skip=Skip(limit=9))
+
+    assert ("Use Django's transaction.atomic()" in run.error, numbers(), traces()) == (True, [], [])
+
+
+def test_a_cursor_that_the_steps_method_made_is_followed_too():
+    class Load(Job, name="load"):
+        @chunked(skip=Skip(limit=9))
+        def load(self):
+            cursor = connection.connection.cursor()
+
+            def refuse_odd(number):
+                cursor.execute("INSERT INTO testapp_trace (text) VALUES (%s)", [str(number)])
+                if number % 2:
+                    raise BadRecord("Odd")
+
+            return Pipeline(reader=range(4), processor=refuse_odd, writer=print)
+
+    assert (run_job(Load).status, traces()) == ("COMPLETED", ["0", "2"])
+
+
+def test_a_processor_and_a_writer_that_run_no_sql_hold_no_transaction_open():
+    seen = set()
+
+    def look(given):
+        seen.add(connection.connection.info.transaction_status.name)
+        return given
+
+    class Load(Job, name="load"):
+        @chunked(size=2, skip=Skip(limit=9))
+        def load(self):
+            return Pipeline(reader=range(5), processor=look, writer=lambda records: look(None))
+
+    assert (run_job(Load).status, seen) == ("COMPLETED", {"IDLE"})
 
 
 def test_a_processor_sees_every_earlier_chunk_from_another_connection(load, at_the_second_commit):

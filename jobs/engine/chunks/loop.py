@@ -24,6 +24,7 @@ from jobs.engine.chunks.writing import Writing
 from jobs.engine.errors import during
 from jobs.engine.replay import ReplayAccounts, ReplayReader, original_checkpoint
 from jobs.engine.retries import Retries
+from jobs.engine.transactions import follow_cursors
 from jobs.models import Phase
 
 
@@ -75,6 +76,7 @@ def _open(
     setting = replace(attempt.setting, receipts=receipts, key_lists=key_lists, may_skip=retries.may_skip)
     replays = row.kind == StepKind.REPLAY
     attempt.runtime.outputs.forget_names()
+    follow_cursors()
     pipeline = stack.enter_context(build_pipeline(attempt.job, step))
     spec = continuity.bind(attempt, pipeline)
     start(pipeline, step, setting, attempt.redact.unsealed(original_checkpoint(row) if replays else row.checkpoint))

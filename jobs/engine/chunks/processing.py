@@ -2,18 +2,15 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from django.db import connection
-
-from jobs import backlog
 from jobs.definition.policies import Retry
 from jobs.engine.chunks.faults import Faults
 from jobs.engine.chunks.savepoints import CallSavepoint
 from jobs.engine.errors import is_transient, is_unwinding
+from jobs.engine.transactions import followed
 from jobs.models import Phase
 
 
@@ -38,16 +35,13 @@ class Processing:
         processor, add = self._processor, results.append
         undoable = self._retry is not None or (faults.policy is not None and not faults.whole_chunk)
         self.subtransactions = 0
-        with (
-            backlog.kept(connection.connection) as waiting,
-            closing(CallSavepoint(waiting, undoable=undoable)) as savepoint,
-            connection.execute_wrapper(savepoint),
-        ):
-            database, sent_before = savepoint.database, waiting.times_sent
+        with followed() as transaction:
+            savepoint = CallSavepoint(transaction, undoable=undoable)
+            database, statements_before = transaction.database, transaction.statements
             for record in records:
                 try:
                     result = processor(record)
-                    if waiting.times_sent != savepoint.closed_at or database.run_on_commit:
+                    if transaction.statements != savepoint.statements or database.run_on_commit:
                         savepoint.keep()
                 except BaseException as error:  # noqa: BLE001
                     result = self._try_again(record, error, savepoint)
@@ -55,7 +49,8 @@ class Processing:
                         faults.add({indexes[len(results)]: result.error}, Phase.PROCESS)
                         result = None
                 add(result)
-            self.used_database |= waiting.times_sent != sent_before
+            savepoint.end()
+            self.used_database |= transaction.statements != statements_before
             self.subtransactions = savepoint.subtransactions
         return results
 

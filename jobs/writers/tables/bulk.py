@@ -6,7 +6,6 @@ from itertools import pairwise
 
 from django.db import connections
 
-from jobs import backlog
 from jobs.definition.errors import JobError
 from jobs.writers.faults import Faults
 from jobs.writers.tables import wire
@@ -18,9 +17,6 @@ from jobs.writers.tables.target import NO_ROW, Target
 
 ROWS_PER_BLOCK = 500
 FEWEST_TO_CUT = 750
-COPY_CUTS = (200, 500)
-"""COPY stores nothing until it has 1,000 rows or 64 kB, or its input ends. A long one soon gets there by itself."""
-LONG_COPY = 2_000
 
 
 @dataclass(slots=True)
@@ -29,8 +25,8 @@ class Bulk:
     catalog: Catalog
 
     @property
-    def _connection(self) -> backlog.Connection:
-        connection: backlog.Connection = connections[self.target.plan.using].connection
+    def _connection(self) -> wire.Connection:
+        connection: wire.Connection = connections[self.target.plan.using].connection
         return connection
 
     def screen(self, rows: Rows, meanwhile: Callable[[], None]) -> Faults:
@@ -46,11 +42,11 @@ class Bulk:
             return {position: rows.bad_key(key, position, NO_ROW) for position in self._unmatched(rows, meanwhile)}
         if mode is Mode.INSERT:
             statement = f"COPY {self.catalog.name} ({listed(names)}) FROM STDIN"
-            pieces = self._pieces(rows, COPY_CUTS if len(rows) < LONG_COPY else ())
-            blocks = [self._blocks(rows, names, _cut(piece, piece[::ROWS_PER_BLOCK])) for piece in pieces]
+            every = range(len(rows))
+            blocks = self._blocks(rows, names, _cut(every, every[::ROWS_PER_BLOCK]))
             taken = wire.copy(self._connection, statement, blocks, meanwhile)
         else:
-            pieces = self._pieces(rows, [len(rows) // 8])
+            pieces = self._pieces(rows)
             taken = wire.insert(self._connection, self._upsert(rows), self._blocks(rows, names, pieces), meanwhile)
         if taken != len(rows) and (mode is Mode.INSERT or rows.changes):
             raise JobError(
@@ -86,13 +82,13 @@ class Bulk:
         changes = paired(rows.changes, "", "given.", ", ")
         return f"UPDATE {self.catalog.name} stored SET {changes} FROM {given} WHERE {match} RETURNING {PLACE}"
 
-    def _pieces(self, rows: Rows, cuts: Sequence[int]) -> list[range]:
-        """Cut small statements off the front, so that the server starts while the rest is turned into text.
+    def _pieces(self, rows: Rows) -> list[range]:
+        """Cut a small statement off the front, so that the server starts while the rest is turned into text.
 
         Rows that may refer to each other stay in one statement, since that is when a plain foreign key is checked.
         """
         stay_together = len(rows) < FEWEST_TO_CUT or any(each.refers_to_itself for each in self.catalog.constraints)
-        return _cut(range(len(rows)), [0] if stay_together else [0, *cuts])
+        return _cut(range(len(rows)), [0] if stay_together else [0, len(rows) // 8])
 
     def _blocks(self, rows: Rows, names: Sequence[str], parts: Sequence[range] = ()) -> Iterator[wire.Block]:
         connection = self._connection

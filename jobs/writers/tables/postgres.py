@@ -10,7 +10,6 @@ from django.db import IntegrityError, connections
 from psycopg import errors, sql
 from psycopg.pq import TransactionStatus
 
-from jobs import backlog
 from jobs.definition.errors import JobError
 from jobs.writers.faults import Outcomes
 from jobs.writers.halving import isolate
@@ -69,8 +68,8 @@ class PostgresTable(Target):
         """Whether the last rows broke constraints, so that screening the next is cheaper than a write that fails."""
 
     @property
-    def _connection(self) -> backlog.Connection:
-        connection: backlog.Connection = connections[self.plan.using].connection
+    def _connection(self) -> wire.Connection:
+        connection: wire.Connection = connections[self.plan.using].connection
         return connection
 
     @property
@@ -160,16 +159,14 @@ class PostgresTable(Target):
     def _savepoint(self) -> Iterator[None]:
         """Like `atomic()`, at a fraction of its cost, and with deferred constraints checked at its end."""
         with connections[self.plan.using].wrap_database_errors:
-            backlog.postpone(self._connection, "SAVEPOINT rows")
+            self._execute("SAVEPOINT rows")
             try:
                 yield
-                if self._check_deferred:
-                    self._execute(self._check_deferred)
+                self._execute(f"{self._check_deferred} RELEASE rows")
             except Exception:
-                if self._connection.pgconn.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
+                if self._connection.info.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
                     self._execute("ROLLBACK TO rows; RELEASE rows")
                 raise
-            backlog.postpone(self._connection, "RELEASE rows")
 
     def _advance_sequences(self, rows: Rows, *, checking: bool = True) -> None:
         """With `checking`, deferred constraints go first, so that a refused row does not move a sequence."""
@@ -189,7 +186,7 @@ class PostgresTable(Target):
                     ) from error
 
     def _execute(self, statement: str) -> None:
-        backlog.execute(self._connection, statement)
+        self._connection.execute(statement, prepare=False)
 
 
 def _whole_numbers(values: list[Any]) -> list[int]:

@@ -2,19 +2,16 @@
 
 import socket
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from datetime import date
-from itertools import chain
 from typing import Any
 
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
-from psycopg.pq.abc import PGresult
 from psycopg.sql import Literal
 
-from jobs.backlog import Connection, flush, result, results, sending
 from jobs.writers.values import TEXT_OF, date_texts
 
+Connection = psycopg.Connection[Any]
 Block = Iterable[list[Any]]
 """The columns of some rows, as text."""
 
@@ -38,73 +35,41 @@ def array_literal(connection: Connection, values: list[Any], kind: type | None) 
     return Literal(_array(texts(connection, values, kind))).as_string(connection)
 
 
-def copy(
-    connection: Connection, statement: str, pieces: Sequence[Iterable[Block]], meanwhile: Callable[[], None]
-) -> int:
-    """Run the statement for each piece, and return how many rows the server took.
-
-    The server stores one block of rows while the next is being made.
-    """
-    pgconn, encoding = connection.pgconn, connection.info.encoding
-    answers: list[PGresult] = []
-    with sending(connection, "; ".join([statement] * len(pieces))):
-        for blocks in pieces:
-            made = (_copy_lines(block).encode(encoding) for block in blocks)
-            try:
-                try:
-                    first = next(made)
-                finally:
-                    answers += results(connection)
-                for data in chain([first], made):
-                    pgconn.put_copy_data(data)
-                    pgconn.flush()
-            except Exception:
-                with suppress(psycopg.Error):  # Unless the server has ended it first.
-                    pgconn.put_copy_end(b"A value could not be written as text.")
-                    result(connection)
-                raise
-            pgconn.put_copy_end()
-        answers += results(connection, meanwhile)
-    return _rows_in(answers)
+def copy(connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]) -> int:
+    """Return how many rows the server took. It stores one block while the next is being made."""
+    with connection.cursor() as cursor:
+        with cursor.copy(statement) as sending:
+            for block in blocks:
+                sending.write(_copy_lines(block))
+            meanwhile()
+        return cursor.rowcount
 
 
 def run(
     connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]
 ) -> list[tuple[Any, ...]]:
     """Run a statement for each block, with an array of text for each column, and return the last one's rows."""
-    found = _run(connection, statement, blocks, meanwhile)[-1]
-    loader = Transformer(connection)
-    loader.set_pgresult(found)
-    return loader.load_rows(0, found.ntuples, tuple)
+    return _run(connection, statement, blocks, meanwhile)[-1].fetchall()
 
 
 def insert(connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]) -> int:
     """As `run`, but return how many rows the server took."""
-    return _rows_in(_run(connection, statement, blocks, meanwhile))
-
-
-def _rows_in(answers: Iterable[PGresult]) -> int:
-    return sum(answer.command_tuples or 0 for answer in answers)
+    return sum(cursor.rowcount for cursor in _run(connection, statement, blocks, meanwhile))
 
 
 def _run(
     connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]
-) -> list[PGresult]:
-    """The server works on one block while the next is being made."""
-    answers = []
-    encoding = connection.info.encoding
-    made = ([_array(column).encode(encoding) for column in block] for block in blocks)
+) -> list[psycopg.RawCursor[Any]]:
+    """In a pipeline, `execute` does not wait. So the server works on one block while the next is being made."""
+    cursors = []
+    made = (list(map(_array, block)) for block in blocks)
     arrays = next(made, None)
-    with connection.lock:
-        while arrays:
-            connection.pgconn.send_query_params(statement.encode(encoding), arrays)
-            flush(connection)
-            try:
-                if not (arrays := next(made, None)):
-                    meanwhile()
-            finally:
-                answers.append(result(connection))
-    return answers
+    while arrays:
+        with connection.pipeline():
+            cursors.append(psycopg.RawCursor(connection).execute(statement, arrays, prepare=False))
+            if not (arrays := next(made, None)):
+                meanwhile()
+    return cursors
 
 
 def widen(connection: Connection) -> None:

@@ -1,0 +1,137 @@
+"""Follows the SQL that runs in a step's transaction, through Django's execute wrappers and psycopg's cursor factory.
+
+The transaction begins with its first statement, so a slow processor or writer that runs none holds none open.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+from django.db import DEFAULT_DB_ALIAS, connections
+from psycopg.pq import TransactionStatus
+
+from jobs.definition.errors import DefinitionError
+
+
+class Transaction:
+    def __init__(self, opening: Sequence[str]) -> None:
+        self.database = connections[DEFAULT_DB_ALIAS]
+        self.session: psycopg.Connection[Any] = self.database.connection
+        self.has_begun = self.session.info.transaction_status != TransactionStatus.IDLE
+        self.statements = 0
+        """Grows with each statement of the job's."""
+        self.command_tags: list[str] | None = None
+        """If it is a list, it gets the server's word for each statement, such as INSERT."""
+        self._opening: list[str] = []
+        for statement in opening:
+            self.run_once_begun(statement)
+
+    def run(self, sql: str, values: Sequence[Any] | None = None) -> psycopg.ClientCursor[Any]:
+        """The engine's own SQL. It also runs where Django has marked the transaction as broken."""
+        with self.database.wrap_database_errors:
+            self._begin()
+            return psycopg.ClientCursor(self.session).execute(sql, values)
+
+    def run_once_begun(self, statement: str) -> None:
+        if self.has_begun:
+            self.run(statement)
+        else:
+            self._opening.append(statement)
+
+    def withdraw(self, statement: str) -> None:
+        """For one that is still waiting for the transaction to begin."""
+        self._opening.remove(statement)
+
+    def before_statement(self) -> None:
+        self.statements += 1
+        self._begin()
+
+    def _begin(self) -> None:
+        if self.has_begun:
+            return
+        if self.session.info.transaction_status == TransactionStatus.INTRANS:
+            raise DefinitionError(
+                "The job's code began a transaction on psycopg's own connection, which would commit apart from its "
+                "chunk. Use Django's transaction.atomic() and Django's cursors."
+            )
+        self.has_begun = True
+        for sql in self._opening if self.session.info.pipeline_status else ["; ".join(self._opening)]:
+            psycopg.ClientCursor(self.session).execute(sql)
+
+
+_current: ContextVar[Transaction | None] = ContextVar("transaction", default=None)
+
+
+@contextmanager
+def followed(*opening: str) -> Iterator[Transaction]:
+    """Inside `atomic()`. The `opening` statements come before any other."""
+    if transaction := _current.get():
+        for statement in opening:
+            transaction.run_once_begun(statement)
+        yield transaction
+        return
+    follow_cursors()
+    token = _current.set(transaction := Transaction(opening))
+    try:
+        with transaction.database.execute_wrapper(_before_djangos_statement):
+            yield transaction
+    finally:
+        _current.reset(token)
+
+
+def follow_cursors() -> None:
+    """From now on, so that a cursor which a step's method makes and keeps is followed too."""
+    database = connections[DEFAULT_DB_ALIAS]
+    database.ensure_connection()
+    if not issubclass(database.connection.cursor_factory, FollowedCursor):
+        database.connection.cursor_factory = _followed(database.connection.cursor_factory)
+
+
+if TYPE_CHECKING:
+    Cursor = psycopg.Cursor[Any]
+else:
+    Cursor = object
+
+
+class FollowedCursor(Cursor):
+    """A mixin for the project's cursor class. It does nothing more outside `followed`."""
+
+    __slots__ = ()
+
+    def execute(self, *arguments: Any, **options: Any) -> Any:
+        return self._follow(super().execute, arguments, options)
+
+    def executemany(self, *arguments: Any, **options: Any) -> Any:
+        return self._follow(super().executemany, arguments, options)
+
+    def stream(self, *arguments: Any, **options: Any) -> Any:
+        return self._follow(super().stream, arguments, options)
+
+    def copy(self, *arguments: Any, **options: Any) -> Any:
+        return self._follow(super().copy, arguments, options)
+
+    def _follow(self, run: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+        transaction = _current.get()
+        if transaction is None or transaction.session is not self.connection:
+            return run(*arguments, **options)
+        transaction.before_statement()
+        result = run(*arguments, **options)
+        if transaction.command_tags is not None:
+            transaction.command_tags.append((self.statusmessage or "").partition(" ")[0])
+        return result
+
+
+@cache
+def _followed(cursor_class: type) -> type:
+    return type(cursor_class.__name__, (FollowedCursor, cursor_class), {"__slots__": ()})
+
+
+def _before_djangos_statement(execute: Callable[..., Any], *arguments: Any) -> Any:
+    """A server-side cursor, as for `iterator()`, does not come from the factory."""
+    if transaction := _current.get():
+        with transaction.database.wrap_database_errors:
+            transaction.before_statement()
+    return execute(*arguments)
