@@ -147,7 +147,7 @@ WHEN_TO_WAIVE = {
     Code.ALREADY_LOADED: "If both are meant",
     Code.CODE_CHANGED: "If it still reads the same records and writes to the same place",
     Code.FILE_CHANGED: "To finish what was begun",
-    Code.TABLE_EMPTIED: "If the table still has the rows that were written",
+    Code.TABLE_EMPTIED: "If the table has all its rows again",
 }
 
 

@@ -73,8 +73,8 @@ def conflicts_over(differences: Mapping[str, list[Any]], step: str, execution: J
     crashes = {name: sides for name, sides in differences.items() if name.startswith(UNLOGGED_SINCE)}
     if any(all(sides) for sides in crashes.values()):
         message = (
-            f"The step {step} writes to an unlogged table, and PostgreSQL has recovered from a crash since it began. "
-            "That empties the table, so the rows that were written are gone. Abandon this run, and launch it anew."
+            f"The step {step} uses an unlogged table, and PostgreSQL has recovered from a crash since it began. "
+            "That empties the table, so its rows are gone. Abandon this run, and launch it anew."
         )
         yield Conflict(
             Code.TABLE_EMPTIED, message, remedies_of_hold(Code.TABLE_EMPTIED, execution), facts={"step": step}
