@@ -7,6 +7,7 @@ from django.apps import apps
 from django.conf import global_settings, settings
 from django.contrib.auth import get_user_model
 from django.core.checks import CheckMessage, Error, Tags, register
+from django.core.checks import Warning as CheckWarning
 from django.db import DEFAULT_DB_ALIAS, connection, router
 from django.urls import NoReverseMatch, reverse
 
@@ -17,6 +18,15 @@ from jobs.definition import registry
 @register("batch")
 def check_definitions(**_: Any) -> list[CheckMessage]:
     return [Error(str(mistake), id="batch.E001") for mistake in registry.survey()[1]]
+
+
+@register("batch_schedules")  # Not "batch": each worker and command would wait for it.
+def check_declared_values(**_: Any) -> list[CheckMessage]:
+    """Only a warning, since the job's other launches are sound."""
+    from jobs.operations.unattended import schedule_checks
+
+    mistakes = (text for job in registry.all_jobs() for text in schedule_checks.declared_mistakes(job))
+    return [CheckWarning(text, id="batch.W001") for text in mistakes]
 
 
 @register("batch")

@@ -63,7 +63,7 @@ class Repository(Collector):
         skips = attention.open_causes(self.actor).values_list("instance__job_name").annotate(Sum("open"))
         yield _by_job("open_skipped_records", "Records to be repaired or dismissed.", jobs, skips)
         firings = schedules.visible_firings(self.actor).filter(needs_attention=True).order_by()
-        unattended = firings.values_list("job_name").annotate(Count("id"))
+        unattended = firings.values_list("job_name").annotate(Sum("times"))
         yield _by_job("firings_needing_attention", "Missed or refused firings, and late files.", jobs, unattended)
 
     def _last_good_runs(self, jobs: list[str]) -> Iterator[GaugeMetricFamily]:

@@ -31,6 +31,7 @@ class Schedule(Document):
     paused: bool
     declared: bool = Field(description="It stands in the job's code, so it can only be paused, resumed and run.")
     next_firings: list[Time]
+    version: int
 
 
 class Trigger(Document):
@@ -43,6 +44,7 @@ class Trigger(Document):
     time_zone: str
     next_at: datetime | None
     paused: bool
+    version: int
 
 
 class FiringRow(Document):
@@ -51,17 +53,22 @@ class FiringRow(Document):
     schedule_id: int | None
     trigger_id: int | None
     due_at: datetime
-    times: int
+    times: int = Field(description="More than 1 for a series, from `due_at` to `last_due_at`.")
+    last_due_at: datetime | None
     file_name: str
     outcome: str = one_of(Firing.Outcome)
     reason: str
     execution_id: int | None
+    latest_execution_id: int | None = Field(description="That execution, or its last restart.")
+    latest_status: str | None
     needs_attention: bool
 
 
-class ScheduleChange(Given):
-    """What is left out stays as it is."""
+class Versioned(Given):
+    version: Number | None = Field(default=None, description="The one that you saw. Later changes may collide.")
 
+
+class Settings(Given):
     cron: Text = ""
     name: Text = ""
     time_zone: Text = Field("", description="The job's, if empty.")
@@ -70,7 +77,11 @@ class ScheduleChange(Given):
     overlap: bool = False
 
 
-class NewSchedule(ScheduleChange):
+class ScheduleChange(Settings, Versioned):
+    """What is left out stays as it is."""
+
+
+class NewSchedule(Settings):
     """Only the job and the cron line are needed."""
 
     job: Text
@@ -86,7 +97,7 @@ class FiringFilter(Given):
 
 
 class Retried(Document):
-    execution: Execution | None = Field(description="None for a file, which its trigger takes again.")
+    execution: Execution | None = Field(description="None if it is left to the scheduler, as a file or a series is.")
 
 
 @routes.reads("/schedules", Page[Schedule])
@@ -111,23 +122,31 @@ def edit_schedule(request: Request, schedule: Number, body: ScheduleChange) -> A
 
 
 @routes.acts("/schedules/{schedule}", None, OPERATE, method="DELETE", status=204)
-def delete_schedule(request: Request, schedule: Number) -> None:
-    schedules.delete(request.auth, schedules.find_schedule(request.auth, schedule))
+def delete_schedule(request: Request, schedule: Number, version: Query[Number | None] = None) -> None:
+    schedules.delete(request.auth, schedules.find_schedule(request.auth, schedule), version=version)
 
 
 @routes.acts("/schedules/{schedule}/pause", Schedule, OPERATE)
-def pause_schedule(request: Request, schedule: Number) -> Any:
-    return schedules.document(schedules.pause(request.auth, schedules.find_schedule(request.auth, schedule)))
+def pause_schedule(request: Request, schedule: Number, body: Versioned = Versioned()) -> Any:
+    found = schedules.find_schedule(request.auth, schedule)
+    return schedules.document(schedules.pause(request.auth, found, version=body.version))
 
 
 @routes.acts("/schedules/{schedule}/resume", Schedule, OPERATE)
-def resume_schedule(request: Request, schedule: Number) -> Any:
-    return schedules.document(schedules.resume(request.auth, schedules.find_schedule(request.auth, schedule)))
+def resume_schedule(request: Request, schedule: Number, body: Versioned = Versioned()) -> Any:
+    found = schedules.find_schedule(request.auth, schedule)
+    return schedules.document(schedules.resume(request.auth, found, version=body.version))
 
 
 @routes.acts("/schedules/{schedule}/run", Execution, OPERATE, status=201)
 def run_schedule_now(request: Request, schedule: Number) -> Any:
     return document_of(request, schedules.run_now(request.auth, schedules.find_schedule(request.auth, schedule)))
+
+
+@routes.acts("/schedules/{schedule}/cancel-waiting", Count, OPERATE)
+def cancel_waiting_firings(request: Request, schedule: Number) -> Any:
+    """Its firings that wait to run become missed ones."""
+    return {"count": schedules.cancel_waiting(request.auth, schedules.find_schedule(request.auth, schedule))}
 
 
 @routes.acts("/schedules/{schedule}/acknowledge", Count, OPERATE)
@@ -142,13 +161,15 @@ def list_triggers(request: Request, paging: Query[Paging]) -> Any:
 
 
 @routes.acts("/triggers/{trigger}/pause", Trigger, OPERATE)
-def pause_trigger(request: Request, trigger: Number) -> Any:
-    return Trigger.model_validate(schedules.pause(request.auth, schedules.find_trigger(request.auth, trigger)))
+def pause_trigger(request: Request, trigger: Number, body: Versioned = Versioned()) -> Any:
+    found = schedules.find_trigger(request.auth, trigger)
+    return Trigger.model_validate(schedules.pause(request.auth, found, version=body.version))
 
 
 @routes.acts("/triggers/{trigger}/resume", Trigger, OPERATE)
-def resume_trigger(request: Request, trigger: Number) -> Any:
-    return Trigger.model_validate(schedules.resume(request.auth, schedules.find_trigger(request.auth, trigger)))
+def resume_trigger(request: Request, trigger: Number, body: Versioned = Versioned()) -> Any:
+    found = schedules.find_trigger(request.auth, trigger)
+    return Trigger.model_validate(schedules.resume(request.auth, found, version=body.version))
 
 
 @routes.acts("/triggers/{trigger}/acknowledge", Count, OPERATE)
@@ -160,13 +181,17 @@ def acknowledge_trigger(request: Request, trigger: Number, up_to: Query[Number |
 @routes.reads("/firings", Page[FiringRow])
 def list_firings(request: Request, wanted: Query[FiringFilter], paging: Query[Paging]) -> Any:
     filters = {"job_name" if name == "job" else name: value for name, value in wanted if value is not None}
-    return paging.page(schedules.visible_firings(request.auth).filter(**filters), newest_first=True)
+    firings = schedules.with_latest_runs(schedules.visible_firings(request.auth))
+    return paging.page(firings.filter(**filters), newest_first=True)
 
 
 @routes.acts("/firings/{firing}/retry", Retried, OPERATE)
-def retry_firing(request: Request, firing: Number) -> Any:
-    """Launch a firing that launched nothing, with the values of its own time."""
-    execution = schedules.retry(request.auth, firing)
+def retry_firing(request: Request, firing: Number, all_earlier: Query[bool] = False) -> Any:
+    """Launch a firing that launched nothing, with the values of its own time.
+
+    Earlier ones that need attention run first. An earlier series does so only with `all_earlier`.
+    """
+    execution = schedules.retry(request.auth, firing, all_earlier=all_earlier)
     return {"execution": execution and document_of(request, execution)}
 
 

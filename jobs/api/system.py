@@ -53,6 +53,23 @@ class AlertRow(Document):
     last_at: datetime
 
 
+class DeliveryRow(Document):
+    receiver_label: str
+    state: str = Field(description="`waiting`, `failing`, `delivered` or `given_up`.")
+    attempts: int
+    error: str
+    delivered_at: datetime | None
+
+
+class MessageRow(Document):
+    id: int
+    alert_id: int
+    title: str
+    body: str
+    created_at: datetime
+    deliveries: list[DeliveryRow]
+
+
 class Entry(Document):
     id: int
     at: datetime
@@ -97,6 +114,17 @@ def list_workers(request: Request) -> Any:
 @routes.reads("/alerts", Page[AlertRow])
 def list_alerts(request: Request, paging: Query[Paging]) -> Any:
     return paging.page(alerts.visible_alerts(request.auth), newest_first=True)
+
+
+@routes.reads("/alerts/messages", Page[MessageRow])
+def list_alert_messages(request: Request, paging: Query[Paging]) -> Any:
+    """What was sent of the alerts, and whether it reached each receiver."""
+    return paging.page(alerts.visible_messages(request.auth), _message_document, newest_first=True)
+
+
+def _message_document(message: Any) -> dict[str, Any]:
+    fields = {name: getattr(message, name) for name in MessageRow.model_fields}
+    return fields | {"deliveries": list(message.deliveries.all())}
 
 
 @routes.acts("/alerts/test", None, Permission.ADMINISTER, status=204)

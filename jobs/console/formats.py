@@ -1,6 +1,6 @@
 """Numbers, durations and statuses in words."""
 
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from django.utils import timezone
@@ -29,6 +29,7 @@ LOOKS = {
     "passed_over": Look("Passed over", "skip-forward-fill", "plain"),
     "missed": Look("Missed", "clock", "bad"),
     "refused": Look("Refused", "slash-circle", "bad"),
+    "waiting": Look("Waiting", "hourglass-split", "plain"),
     "alert_failed": Look("Failure", "x-lg", "bad"),
     "alert_skips": Look("Skips", "exclamation-triangle-fill", "warn"),
     "alert_overdue": Look("Overdue", "hourglass-split", "warn"),
@@ -78,6 +79,13 @@ def coming(moment: datetime) -> str:
     day = {0: "today", 1: "tomorrow"}.get((local.date() - today).days, f"{local.day} {local:%b}")
     year = f" {local.year}" if abs((local.date() - today).days) > 300 else ""
     return f"{day}{year} {local:%H:%M:%S}".removesuffix(":00")
+
+
+def in_zone(moment: datetime, zone: tzinfo) -> str:
+    """Like `Mon 4 Jan, 08:00 CET`. The seconds and the year are there when they tell something."""
+    local = moment.astimezone(zone)
+    year = "" if local.year == timezone.now().astimezone(zone).year else f" {local.year}"
+    return f"{local:%a} {local.day} {local:%b}{year}, {local:%H:%M:%S}".removesuffix(":00") + f" {local:%Z}"
 
 
 def exact(moment: datetime) -> str:

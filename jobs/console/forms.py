@@ -1,7 +1,5 @@
 """Draws a job's parameters as fields. It hands their text on as it came: `jobs.operations` judges it."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -13,6 +11,7 @@ from jobs.console.choosers import Chooser
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Kind, Parameter
 from jobs.engine import arguments
+from jobs.operations.inputs.parameters import text_of
 
 READ_OPTIONS = {
     "encoding": ("Encoding", "Such as cp1252 or utf-16", ()),
@@ -119,15 +118,6 @@ def default_texts(job: Blueprint) -> dict[str, str]:
         for name, parameter in job.parameters.items()
         if not (parameter.required or parameter.secret) and (default := parameter.default_value()) is not None
     }
-
-
-def text_of(stored: Any) -> str:
-    """A stored value as text that gives the same value again."""
-    if not isinstance(stored, list):
-        return arguments.as_text(stored)
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([arguments.as_text(each)] for each in stored)
-    return text.getvalue().rstrip("\n")
 
 
 def _option_field(option: str, text: str) -> forms.Field:

@@ -16,11 +16,17 @@ PLACEHOLDERS: dict[str, tuple[Callable[[datetime], datetime], str]] = {
     "last_month_start": (lambda at: (at.replace(day=1) - DAY).replace(day=1), "%Y-%m-%d"),
     "last_month_end": (lambda at: at.replace(day=1) - DAY, "%Y-%m-%d"),
 }
-PATTERN = re.compile(r"\{(?P<escaped>\{\w+[^{}]*\})\}|\{(?P<name>[A-Za-z][\w ]*)(?::(?P<layout>[^{}]{1,60}))?\}")
+PATTERN = re.compile(
+    r"\{(?P<escaped>\{\w+[^{}]*\})\}"
+    r"|\{(?P<name>[A-Za-z][\w ]*)(?::(?P<layout>[^{}]{1,60}))?\}"
+    # Other braces, such as JSON's, are text. But what begins like a placeholder has to be one.
+    rf"|(?<!\{{)\{{\s*(?i:{'|'.join(PLACEHOLDERS)})\b[^{{}}]{{0,60}}\}}?"
+)
+DIRECTIVE = re.compile(r"%[-_0^#]?[EO]?[aAbBcCdDefFgGhHIjklmMnpPrRsStTuUVwWxXyYzZ%]")
 
 
 def fill(value: Any, at: datetime) -> Any:
-    """The value for a firing at `at`, a time in the schedule's zone. Raises `ValueError` for an unknown placeholder."""
+    """The value for a firing at `at`, a time in the schedule's zone. Raises `ValueError` for a bad placeholder."""
     if callable(value):
         return value(at)
     if isinstance(value, list | tuple):
@@ -40,4 +46,6 @@ def _text(match: re.Match[str], at: datetime) -> str:
         raise ValueError(f"{match[0]} is not a placeholder. Use {known}, or double the braces to keep them.")
     shift, usual_layout = PLACEHOLDERS[match["name"]]
     layout = match["layout"] or usual_layout
+    if layout and ("%" not in layout or "%" in DIRECTIVE.sub("", layout)):
+        raise ValueError(f"{match[0]} has no strftime layout. Write one as in {{{match['name']}:%Y%m%d}}.")
     return shift(at).strftime(layout) if layout else at.isoformat(timespec="seconds")

@@ -1,19 +1,20 @@
 """The job repository."""
 
-from jobs.models.alerts import Alert, Delivery
+from jobs.models.alerts import Alert, AlertMessage, Delivery
 from jobs.models.api import Answer, ApiToken
 from jobs.models.audit import AuditEntry
 from jobs.models.executions import JobExecution, JobInstance, LogLine
 from jobs.models.failures import Failure
 from jobs.models.files import FileCopy, FileReading, LoadedFile, Output, OutputPart, RecordLayout, StoredFile
 from jobs.models.processes import Process
-from jobs.models.schedules import Firing, StoredSchedule, StoredTrigger, WatchedFile
+from jobs.models.schedules import Firing, SettingChange, StoredSchedule, StoredTrigger, WatchedFile
 from jobs.models.skips import SkipCause, SkippedRecord
 from jobs.models.status import Phase, Status
 from jobs.models.steps import ChunkEntry, KeyPage, Receipt, StepExecution
 
 __all__ = [
     "Alert",
+    "AlertMessage",
     "Answer",
     "ApiToken",
     "AuditEntry",
@@ -34,6 +35,7 @@ __all__ = [
     "Process",
     "Receipt",
     "RecordLayout",
+    "SettingChange",
     "SkipCause",
     "SkippedRecord",
     "Status",

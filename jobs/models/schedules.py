@@ -38,6 +38,7 @@ class Launcher(RepositoryModel):
     declared = models.BooleanField(default=False, help_text="It stands in the job's code.")
     keeper = models.CharField(max_length=300, blank=True, help_text="The scheduler whose code it follows.")
     retired_at = models.DateTimeField(null=True, blank=True, help_text="When it was found to be gone from the code.")
+    version = models.PositiveIntegerField(default=1, help_text="Goes up with each change of its settings.")
 
     class Meta:
         abstract = True
@@ -57,7 +58,7 @@ class Launcher(RepositoryModel):
         return [self.next_at, *islice(self.times.after(self.next_at), count - 1)] if self.next_at else []
 
     def begin_at(self, now: datetime) -> None:
-        """Forget the times up to now, so that resuming or editing fires nothing."""
+        """Go on from now. Times that were due before have to be recorded first."""
         vars(self).pop("times", None)
         self.next_at = self.times.next_after(now) if self.cron and not self.paused else None
 
@@ -98,6 +99,24 @@ class StoredTrigger(Launcher):
         constraints = (models.UniqueConstraint(fields=["job_name", "name"], name="batch_a_trigger_is_declared_once"),)
 
 
+class SettingChange(RepositoryModel):
+    """What one setting of a schedule or a trigger was before a version. It lets two people's changes be merged."""
+
+    schedule = models.ForeignKey(StoredSchedule, models.CASCADE, null=True, blank=True, related_name="changes")
+    trigger = models.ForeignKey(StoredTrigger, models.CASCADE, null=True, blank=True, related_name="changes")
+    version = models.PositiveIntegerField()
+    field = AnyTextField(help_text="Such as cron, or values.day.")
+    before = AnyTextField(blank=True, help_text="As text. A secret is masked.")
+    by = models.CharField(max_length=200)
+    at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.by} changed {self.field}"
+
+
 class WatchedFile(RepositoryModel):
     """A file that a trigger has seen. The row outlives the file, so that a folder that is away for a time and comes
     back is not loaded again."""
@@ -126,13 +145,17 @@ class WatchedFile(RepositoryModel):
 
 
 class Firing(RepositoryModel):
-    """One of a schedule's times, a file that came to a trigger, or a deadline by which none did."""
+    """One of a schedule's times, a file that came to a trigger, or a deadline by which none did.
+
+    Many times in a row that launched nothing are one row, a series. Each gets a row of its own when it is run.
+    """
 
     class Outcome(models.TextChoices):
         LAUNCHED = "launched"
         PASSED_OVER = "passed_over", "Passed over"
         MISSED = "missed"
         REFUSED = "refused"
+        WAITING = "waiting", "Waiting to run"
 
     schedule = models.ForeignKey(
         StoredSchedule, models.CASCADE, null=True, blank=True, related_name="firings", db_index=False
@@ -142,7 +165,11 @@ class Firing(RepositoryModel):
     )
     job_name = models.CharField(max_length=100)
     due_at = models.DateTimeField()
-    times = models.PositiveIntegerField(default=1, help_text="A long row of missed times is kept as its first.")
+    times = models.PositiveIntegerField(default=1, help_text="How many times it stands for. due_at is the first.")
+    last_due_at = models.DateTimeField(null=True, blank=True, help_text="Of a series.")
+    cron = models.CharField(max_length=200, blank=True, help_text="Of a series: the line that gives its times.")
+    time_zone = models.CharField(max_length=100, blank=True, help_text="Of that line.")
+    requested_by = models.CharField(max_length=200, blank=True, help_text="Who asked for a waiting one to be run.")
     file = models.ForeignKey(WatchedFile, models.SET_NULL, null=True, blank=True, related_name="firings")
     file_name = AnyTextField(blank=True)
     outcome = models.CharField(max_length=11, choices=Outcome)
@@ -161,6 +188,7 @@ class Firing(RepositoryModel):
             models.Index(fields=["trigger", "-id"], name="batch_firings_by_trigger"),
             models.Index(fields=["-id"], condition=Q(needs_attention=True), name="batch_firings_to_attend"),
             models.Index(fields=["id"], condition=Q(reviewed=False), name="batch_firings_to_review"),
+            models.Index(fields=["schedule", "due_at"], condition=Q(outcome="waiting"), name="batch_firings_waiting"),
         )
 
     def __str__(self) -> str:
@@ -176,19 +204,14 @@ class Firing(RepositoryModel):
     def trouble(self) -> str:
         """Why it needs attention, in a few words."""
         if self.schedule_id:
-            return f"a run was {self.get_outcome_display().lower()}"
+            runs = f"{self.times:,} runs were" if self.times > 1 else "a run was"
+            return f"{runs} {self.get_outcome_display().lower()}"
         words = {"missed": "the file has not come", "refused": "a file was refused"}
         return words.get(self.outcome, "a file was not archived")
-
-    def runs_first(self) -> "models.QuerySet[Firing]":
-        """The schedule's earlier firings that launched nothing and still need attention, oldest first."""
-        earlier = Firing.objects.filter(
-            schedule=self.schedule_id, due_at__lt=self.due_at, needs_attention=True, times=1
-        )
-        return earlier.exclude(outcome=self.Outcome.LAUNCHED).order_by("due_at")
 
     @property
     def can_be_retried(self) -> bool:
         if self.trigger_id:
             return self.outcome == self.Outcome.REFUSED and self.file_id is not None and self.needs_attention
-        return self.outcome != self.Outcome.LAUNCHED and self.times == 1
+        has_known_times = self.times == 1 or bool(self.cron)
+        return self.outcome not in (self.Outcome.LAUNCHED, self.Outcome.WAITING) and has_known_times

@@ -106,9 +106,8 @@ def _batches(actor: Actor, period: timedelta | None, pruned: Pruned) -> Iterator
                 yield
             pruned.executions += count
             yield
-        yield from _delete_all(
-            Firing.objects.filter(created_at__lt=now - period, execution=None, needs_attention=False)
-        )
+        firings = Firing.objects.filter(created_at__lt=now - period, execution=None, needs_attention=False)
+        yield from _delete_all(firings.exclude(outcome=Firing.Outcome.WAITING))
         yield from _delete_all(Alert.objects.filter(last_at__lt=now - period, is_open=False))
     for count in sweeping.sweep(now, period):
         pruned.files += count

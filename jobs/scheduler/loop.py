@@ -21,6 +21,7 @@ from jobs.models import Process
 from jobs.models.processes import HEARTBEAT_SECONDS
 from jobs.operations.retention import Pruner
 from jobs.operations.unattended import alerts, declarations, outbox, timetable, watching
+from jobs.operations.unattended.receivers import receivers
 from jobs.scheduler import heartbeat
 from jobs.unpooled import unpooled
 
@@ -70,7 +71,7 @@ def _slow_lanes(name: str) -> list[list[Duty]]:
         [Duty(partial(watching.watch, name), 1)],
         [Duty(alerts.review, 1), Duty(outbox.give_up_on_the_old, 600)],
         [Duty(Pruner(), 1)],
-        *([Duty(partial(outbox.deliver, receiver), 1)] for receiver in outbox.receivers()),
+        *([Duty(partial(outbox.deliver, receiver), 1)] for receiver in receivers()),
     ]
     if conf.heartbeat_url():
         lanes.append([Duty(partial(heartbeat.ping, name), heartbeat.EVERY_SECONDS)])

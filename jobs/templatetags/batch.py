@@ -2,7 +2,7 @@
 
 import logging
 import re
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from django import template
@@ -21,6 +21,7 @@ register = template.Library()
 register.filter("wording", pages.wording)
 register.filter("command", conf.command_for)
 register.filter("exact", formats.exact)
+register.filter("text_in_zone", formats.in_zone)
 register.filter("marks", marks.draw)
 register.filter("reads_records", runs.reads_records)
 register.filter("step_status", runs.step_status)
@@ -89,6 +90,13 @@ def coming(moment: datetime | str | None) -> str:
         return moment or ""
     html = '<time datetime="{}" title="{}">{}</time>'
     return format_html(html, moment.isoformat(timespec="seconds"), formats.exact(moment), formats.coming(moment))
+
+
+@register.filter
+def in_zone(moment: datetime, zone: tzinfo) -> str:
+    """A schedule's time in its own zone, which is named. The viewer's time is on hover."""
+    html = '<time class="text-nowrap" datetime="{}" title="{}">{}</time>'
+    return format_html(html, moment.isoformat(timespec="seconds"), formats.exact(moment), formats.in_zone(moment, zone))
 
 
 @register.inclusion_tag("batch/parts/navigation.html", takes_context=True)

@@ -1,10 +1,8 @@
-"""A webhook and a mail server on 127.0.0.1 that keep what they are sent."""
+"""A webhook on 127.0.0.1 that keeps what it is sent."""
 
-import email.policy
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from socketserver import StreamRequestHandler
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -27,23 +25,14 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class MailHandler(StreamRequestHandler):
-    def handle(self):
-        self.wfile.write(b"220 mock\r\n")
-        for command in self.rfile:
-            if command.upper().startswith(b"DATA"):
-                self.wfile.write(b"354 go on\r\n")
-                content = b"".join(iter(self.rfile.readline, b".\r\n"))
-                self.server.messages.append(email.message_from_bytes(content, policy=email.policy.default))
-            self.wfile.write(b"250 ok\r\n")
-
-
 class MockReceiver(ThreadingHTTPServer):
-    def __init__(self, handler=Handler):
+    def __init__(self, handler=Handler, tls=None):
         super().__init__(("127.0.0.1", 0), handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.messages, self.pings, self.status, self.closing = [], 0, 200, threading.Event()
         self.address = f"127.0.0.1:{self.server_port}"
-        self.url = f"json://{self.address}/hook-token"
+        self.url = f"{'jsons' if tls else 'json'}://{self.address}/hook-token"
 
     @property
     def titles(self):

@@ -10,8 +10,9 @@ from jobs import InputFile, Job, Pipeline, Trigger, chunked, param, tasklet
 from jobs.models import Firing, JobExecution, StoredSchedule, StoredTrigger
 from jobs.operations.unattended import alerts, schedules
 from jobs.readers import CsvReader
-from jobs.testing import run_job
+from jobs.testing import Run, run_job
 from jobs.writers import ModelWriter
+from tests.console.support import texts
 from tests.support.defining import OPERATOR, Line
 from tests.testapp.models.engine import Row
 
@@ -176,3 +177,48 @@ def test_the_launch_page_counts_a_single_step(signed_in):
     plan = signed_in("Operator").post("/jobs/sweep/launch/", {"_action": "check"}, headers={"HX-Request": "true"})
 
     assert "It has the step tidy." in plan.text
+
+
+def test_a_firing_whose_run_was_restarted_shows_the_restart(scheduler, signed_in):
+    class Flaky(Job, name="flaky"):
+        fails: bool = param(default=True, identifying=False)
+
+        @tasklet()
+        def work(self):
+            assert not self.fails
+
+    schedule = schedules.create(OPERATOR, "flaky", "@daily")
+    failed = schedules.run_now(OPERATOR, schedule)
+    scheduler.work()
+    restart = Run(JobExecution.objects.get()).restart({"fails": False}).execution
+    client = signed_in("Viewer")
+
+    for url in ("/schedules/", f"/schedules/{schedule.pk}/"):
+        (main,) = texts(client.get(url))
+        assert ("Failed" in main, "Completed" in main) == (False, True)
+        assert f"#{failed.pk}, restarted as #{restart.pk}" in main
+    assert client.get("/api/v1/firings").json()["items"][0]["latest_status"] == "COMPLETED"
+
+
+def test_past_and_coming_times_are_all_in_the_schedules_zone_and_say_so(scheduler, signed_in):
+    scheduler.set_clock(timezone.now() - timedelta(days=2))
+    schedule = schedules.create(OPERATOR, "uppercase_words", "0 8 * * *", time_zone="Asia/Tokyo")
+    scheduler.tick(timezone.now())
+    client = signed_in("Viewer")
+    client.cookies["batchadmin_zone"] = "America/New_York"
+
+    for url in ("/schedules/", f"/schedules/{schedule.pk}/"):
+        times = texts(client.get(url), "//main//time[not(@data-ago)]")
+        assert len(times) > 3
+        assert all(time.endswith(("08:00 JST", "08:00:00 JST")) for time in times)
+
+
+def test_a_paused_trigger_lists_the_files_that_wait_for_it(scheduler, signed_in, drop):
+    drop("prices/monday.csv", [1])
+    scheduler.tick()
+    trigger = StoredTrigger.objects.get(job_name="sync_prices", paused=True)
+
+    (main,) = texts(signed_in("Viewer").get(f"/triggers/{trigger.pk}/"))
+
+    assert ("monday.csv" in main, "None is loaded until the trigger is resumed." in main) == (True, True)
+    assert not JobExecution.objects.exists()

@@ -1,7 +1,10 @@
 """What people were told, and whether it reached them."""
 
+from dataclasses import dataclass
+from datetime import datetime
+
 from django.contrib import messages
-from django.db.models import Prefetch
+from django.db.models import Max
 from django.http import HttpResponse
 from django.urls import reverse
 
@@ -9,19 +12,37 @@ from jobs import conf
 from jobs.console import paging
 from jobs.console.pages import Request, go, page, render_live
 from jobs.console.unattended.schedules import has_scheduler
-from jobs.models import Delivery
+from jobs.models import Alert, AlertMessage
 from jobs.operations.access import Actor, Permission
-from jobs.operations.unattended import alerts, outbox
+from jobs.operations.unattended import alert_links, alerts, outbox
+from jobs.operations.unattended.receivers import receivers
+
+
+@dataclass(frozen=True, slots=True)
+class Repeats:
+    """Those since an alert's last message. None of them has been sent."""
+
+    alert: Alert
+    url: str
+    due_at: datetime | None
+    """When they will be, unless the alert has ended."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    message: AlertMessage
+    url: str
+    repeats: Repeats | None
 
 
 @page(Permission.VIEW_RUNS)
 def index(request: Request, actor: Actor) -> HttpResponse:
-    latest = Delivery.objects.order_by("alert", "receiver_label", "-id").distinct("alert", "receiver_label")
-    rows = alerts.visible_alerts(actor).prefetch_related(Prefetch("deliveries", latest))
+    shown = paging.paginate(request, alerts.visible_messages(actor), size=25)
     context = {
-        "page": paging.paginate(request, rows, size=25),
-        "receivers": outbox.receivers(),
-        "undelivered": alerts.undelivered(actor).order_by("id").first(),
+        "page": shown,
+        "rows": _rows(shown.rows),
+        "receivers": [receiver.key for receiver in receivers()],
+        "failing": outbox.failing(),
         "has_heartbeat": bool(conf.heartbeat_url()),
         "has_scheduler": has_scheduler(),
     }
@@ -33,3 +54,17 @@ def send_test(request: Request, actor: Actor) -> HttpResponse:
     alerts.send_test(actor)
     messages.success(request, "A test alert is on its way.")
     return go(request, reverse("batch:alerts"))
+
+
+def _rows(shown: list[AlertMessage]) -> list[Row]:
+    repeated = {message.alert for message in shown if message.alert.unsent_repeats}
+    urls = {text: alert_links.path_of(text) for text in alert_links.with_subjects([*shown, *repeated])}
+    last_messages = AlertMessage.objects.filter(alert__in=repeated).values_list("alert").annotate(Max("id"))
+    last = {number for _, number in last_messages}
+    rows = []
+    for message in shown:
+        alert = message.alert
+        due_at = alert.told_at + alerts.FOLD_FOR if alert.is_open and alert.told_at else None
+        repeats = Repeats(alert, urls.get(alert, ""), due_at) if message.pk in last else None
+        rows.append(Row(message, urls.get(message, ""), repeats))
+    return rows

@@ -1,6 +1,7 @@
 """Making and editing a schedule."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,7 +12,8 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
 
-from jobs.console.forms import ParameterForm, text_of
+from jobs.console import paging
+from jobs.console.forms import ParameterForm
 from jobs.console.pages import Request, go, page
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.cron import BadCron, Cron
@@ -20,11 +22,13 @@ from jobs.definition.placeholders import PLACEHOLDERS, fill
 from jobs.engine import arguments
 from jobs.models import StoredSchedule
 from jobs.operations.access import Actor, Permission
+from jobs.operations.collisions import Colliding
+from jobs.operations.inputs.parameters import text_of
 from jobs.operations.refusals import BadParameters
 from jobs.operations.unattended import schedules
+from jobs.operations.unattended.versions import VALUE
 
 METHODS = ("GET", "HEAD", "POST")
-VALUE = "values."
 
 
 class ScheduleForm(forms.Form):
@@ -63,16 +67,25 @@ def new(request: Request, actor: Actor) -> HttpResponse:
         return render(request, "batch/unattended/choose_job.html", {"jobs": actor.jobs()})
     job = actor.job(request.GET["job"])
     blank = StoredSchedule(job_name=job.name, cron="0 2 * * *", time_zone=str(job.time_zone))
-    return _form(request, job, blank, lambda **given: schedules.create(actor, job.name, **given))
+    editor = Editor(request, job, blank)
+    return editor.save(partial(schedules.create, actor, job.name)) or editor.draw()
 
 
 @page(Permission.OPERATE, methods=METHODS)
 def edit(request: Request, actor: Actor, number: int) -> HttpResponse:
     schedule = schedules.find_schedule(actor, number)
     schedules.refuse_if_declared(schedule)
-    return _form(
-        request, actor.job(schedule.job_name), schedule, lambda **given: schedules.edit(actor, schedule, **given)
-    )
+    editor = Editor(request, actor.job(schedule.job_name), schedule)
+    version = paging.whole_number(request.POST.get("version", "")) if request.method == "POST" else schedule.version
+    try:
+        return editor.save(partial(schedules.edit, actor, schedule, version=version)) or editor.draw(version=version)
+    except Colliding:
+        # The form now stands on the other's version, so that saving it again replaces only what the editor has seen.
+        latest = schedules.find_schedule(actor, number)
+        merged = schedules.merge(actor, latest, version=version, **editor.given())
+        editor.fill(merged.settings, merged.values)
+        collisions = [(editor.label_of(collision.field), collision) for collision in merged.collisions]
+        return editor.draw(status=409, version=latest.version, collisions=collisions, lost_secrets=merged.secrets)
 
 
 @page(Permission.OPERATE)
@@ -81,27 +94,47 @@ def preview(request: Request, actor: Actor) -> HttpResponse:
     return render(request, "batch/unattended/preview.html", context)
 
 
-def _form(
-    request: Request, job: Blueprint, schedule: StoredSchedule, save: Callable[..., StoredSchedule]
-) -> HttpResponse:
-    posted = request.POST if request.method == "POST" else None
-    form = ScheduleForm(posted, initial={name: getattr(schedule, name) for name in schedules.EDITABLE})
-    texts = _unprefixed(posted.dict()) if posted else {name: text_of(each) for name, each in schedule.values.items()}
-    values = ValuesForm(job, texts, {}, job.parameters)
-    if form.is_valid():
+class Editor:
+    """The two forms of the page: the schedule's settings, and the job's values."""
+
+    def __init__(self, request: Request, job: Blueprint, schedule: StoredSchedule) -> None:
+        self._request, self._job, self._schedule = request, job, schedule
+        if request.method == "POST":
+            self._settings = ScheduleForm(request.POST)
+            self._values = ValuesForm(job, _unprefixed(request.POST.dict()), {}, job.parameters)
+        else:
+            self.fill({name: getattr(schedule, name) for name in schedules.EDITABLE}, schedule.values)
+
+    def fill(self, settings: dict[str, Any], values: Mapping[str, Any]) -> None:
+        texts = {name: text_of(value) for name, value in values.items()}
+        self._settings = ScheduleForm(initial=settings)
+        self._values = ValuesForm(self._job, texts, {}, self._job.parameters)
+
+    def given(self) -> dict[str, Any]:
+        return {"values": self._values.values(), **self._settings.cleaned_data}
+
+    def label_of(self, field: str) -> str:
+        return str(self._settings[field].label) if field in self._settings.fields else field.removeprefix(VALUE)
+
+    def save(self, operation: Callable[..., StoredSchedule]) -> HttpResponse | None:
+        """None if nothing was sent, or if it has mistakes, which are then marked."""
+        if not self._settings.is_valid():
+            return None
         try:
-            saved = save(values=values.values(), **form.cleaned_data)
+            saved = operation(**self.given())
         except BadParameters as refusal:
-            values.blame(_unprefixed(refusal.errors))
+            self._values.blame(_unprefixed(refusal.errors))
             for name, message in refusal.errors.items():
                 if not name.startswith(VALUE):
-                    form.add_error(name if name in form.fields else None, message)
-        else:
-            messages.success(request, "The schedule is saved.")
-            return go(request, reverse("batch:schedule", args=[saved.pk]))
-    context = _preview(form["cron"].value() or "", form["time_zone"].value() or "")
-    context |= {"form": form, "values": values, "job": job, "schedule": schedule}
-    return render(request, "batch/unattended/form.html", context)
+                    self._settings.add_error(name if name in self._settings.fields else None, message)
+            return None
+        messages.success(self._request, "The schedule is saved.")
+        return go(self._request, reverse("batch:schedule", args=[saved.pk]))
+
+    def draw(self, *, status: int = 200, **context: Any) -> HttpResponse:
+        context |= _preview(self._settings["cron"].value() or "", self._settings["time_zone"].value() or "")
+        context |= {"form": self._settings, "values": self._values, "job": self._job, "schedule": self._schedule}
+        return render(self._request, "batch/unattended/form.html", context, status=status)
 
 
 def _when_empty(parameter: Parameter) -> str:

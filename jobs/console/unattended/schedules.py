@@ -12,7 +12,7 @@ from jobs.models import Process, WatchedFile
 from jobs.models.schedules import Launcher
 from jobs.models.text import storable
 from jobs.operations.access import Actor, Permission
-from jobs.operations.unattended import alerts, schedules, timetable, watching
+from jobs.operations.unattended import outbox, schedules, series, timetable, watching
 
 RECENT_FIRINGS = 15
 MOST_WAITING_FILES = 20
@@ -29,8 +29,8 @@ def index(request: Request, actor: Actor) -> HttpResponse:
         "is_watching": any(not entry.launcher.paused for entry in triggers),
         "next": min(coming, key=lambda each: each.upcoming(1), default=None),
         "troubles": summaries.troubles(actor),
-        "firings": summaries.with_runs(schedules.visible_firings(actor))[:RECENT_FIRINGS],
-        "undelivered": alerts.undelivered(actor).exists(),
+        "firings": summaries.counting_earlier(summaries.with_runs(schedules.visible_firings(actor))[:RECENT_FIRINGS]),
+        "failing": outbox.failing(),
         "has_scheduler": has_scheduler(),
     }
     return render_live(request, "batch/unattended/schedules.html", context, every=3)
@@ -39,15 +39,18 @@ def index(request: Request, actor: Actor) -> HttpResponse:
 @page(Permission.VIEW_RUNS)
 def schedule(request: Request, actor: Actor, number: int) -> HttpResponse:
     found = schedules.find_schedule(actor, number)
-    return _detail(request, actor, found, upcoming=found.upcoming(5), live_run=timetable.live_run(found))
+    waiting = series.waiting(found)
+    context = {"upcoming": found.upcoming(5), "live_run": timetable.live_run(found)}
+    return _detail(request, actor, found, first_waiting=waiting.first(), waiting=series.count(waiting), **context)
 
 
 @page(Permission.VIEW_RUNS)
 def trigger(request: Request, actor: Actor, number: int) -> HttpResponse:
     found = schedules.find_trigger(actor, number)
-    files = found.files.filter(state=WatchedFile.State.WAITING).order_by("modified_ns")[:MOST_WAITING_FILES]
-    waiting = [(storable(watching.path_of(file).name), file) for file in files]
-    return _detail(request, actor, found, waiting=waiting, folders=conf.input_dirs())
+    files = found.files.filter(state=WatchedFile.State.WAITING).order_by(*watching.IN_TURN)
+    waiting = [(storable(watching.path_of(file).name), file) for file in files[:MOST_WAITING_FILES]]
+    more = files.count() - len(waiting)
+    return _detail(request, actor, found, waiting=waiting, more_waiting=more, folders=conf.input_dirs())
 
 
 def has_scheduler() -> bool:
@@ -57,11 +60,13 @@ def has_scheduler() -> bool:
 def _detail(request: Request, actor: Actor, launcher: Launcher, **context: Any) -> HttpResponse:
     entry = summaries.Entry(launcher)
     firings = schedules.visible_firings(actor).filter(**{entry.noun: launcher})
+    shown = paging.paginate(request, summaries.with_runs(firings), size=25)
     context |= {
         "entry": entry,
         "launcher": launcher,
-        "page": paging.paginate(request, summaries.with_runs(firings), size=25),
-        "newest_trouble": firings.filter(needs_attention=True).values_list("id", flat=True).first(),
+        "page": shown,
+        "firings": summaries.counting_earlier(shown),
+        "troubles": summaries.troubles(actor, **{entry.noun: launcher}),
         "has_scheduler": has_scheduler(),
     }
     return render_live(request, f"batch/unattended/{entry.noun}.html", context, every=3)

@@ -11,7 +11,7 @@ from django_htmx.http import trigger_client_event
 
 from jobs.console import remedies
 from jobs.console.choosers import Chooser, posted_text
-from jobs.console.forms import ParameterForm, default_texts, is_about_an_option, text_of
+from jobs.console.forms import ParameterForm, default_texts, is_about_an_option
 from jobs.console.pages import Request, go, page, wording
 from jobs.console.paging import number
 from jobs.console.previews import opening_table, skipped_table
@@ -19,6 +19,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.models import JobExecution
 from jobs.operations.access import Actor, Permission
 from jobs.operations.dry_run import dry_run
+from jobs.operations.inputs.parameters import text_of
 from jobs.operations.launch import launch as launch_job
 from jobs.operations.launch import plan_launch, values_of
 from jobs.operations.refusals import BadParameters, Forbidden, Refusal

@@ -11,6 +11,7 @@ from jobs.models import JobExecution, SkipCause, Status
 from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
 from jobs.operations.health import health, why_stuck
+from jobs.operations.unattended import outbox
 
 MOST_ROWS = 6
 MOST_LIVE = 10
@@ -30,8 +31,10 @@ def overview(request: Request, actor: Actor) -> HttpResponse:
     failed, failed_count = _first(attention.unfinished(actor).order_by("-id"), MOST_ROWS)
     skipping, skipping_count = _with_open_skips(actor)
     troubles = summaries.troubles(actor)
+    failing_receivers = outbox.failing()
     outages = (not services.workers) + (not services.schedulers) + bool(services.broker_error)
     outages += len(services.stuck_workers)
+    outages += bool(failing_receivers)
 
     runs = {run.execution: run for run in runs_of({*stuck, *overdue, *running, *failed, *skipping})}
     delays = services.delays([*stuck, *running])
@@ -47,6 +50,7 @@ def overview(request: Request, actor: Actor) -> HttpResponse:
         "failed": [runs[each] for each in failed],
         "more_failed": failed_count - len(failed),
         "troubles": troubles[:MOST_ROWS],
+        "failing_receivers": failing_receivers,
         "more_troubles": len(troubles) > MOST_ROWS,
         "skipping": [(runs[each], cause) for each, cause in skipping.items()],
         "more_skipping": skipping_count - len(skipping),

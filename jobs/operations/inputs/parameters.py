@@ -4,6 +4,7 @@ import codecs
 import csv
 import datetime
 import enum
+import io
 from collections.abc import Callable, Collection
 from difflib import get_close_matches
 from typing import Any
@@ -44,6 +45,15 @@ def bind_value(job: Blueprint, parameter: Parameter, given: Any) -> Any:
     except BadRecord as error:
         raise BadValue(str(error)) from None
     return arguments.encode(parameter, _cleaned(parameter, value))
+
+
+def text_of(stored: Any) -> str:
+    """A stored value as text that gives the same value again."""
+    if not isinstance(stored, list):
+        return arguments.as_text(stored)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([arguments.as_text(each)] for each in stored)
+    return text.getvalue().rstrip("\n")
 
 
 def _cleaned(parameter: Parameter, value: Any) -> Any:

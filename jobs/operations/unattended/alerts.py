@@ -6,17 +6,20 @@ commits, so no crash loses one.
 
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import F, Q, QuerySet, Sum
+from django.db.models import F, Prefetch, Q, QuerySet, Sum
 from django.db.models.functions import Now
-from django.urls import reverse
 
-from jobs.models import Alert, Delivery, Firing, JobExecution, SkipCause, Status
+from jobs.models import Alert, AlertMessage, Delivery, Firing, JobExecution, SkipCause, Status
+from jobs.models.schedules import Launcher
+from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Refusal
 from jobs.operations.reports import records, report
-from jobs.operations.unattended import outbox, overdue
+from jobs.operations.unattended import alert_links, outbox, overdue
+from jobs.operations.unattended.receivers import receivers
 
 FOLD_FOR = timedelta(hours=1)
 """A cause gets at most one message in this time, while it lasts."""
@@ -24,6 +27,7 @@ TOO_OLD = timedelta(days=7)
 REVIEWED_AT_ONCE = 200
 
 Kind = Alert.Kind
+SCHEDULER = Actor("scheduler")
 
 
 def review() -> None:
@@ -32,6 +36,7 @@ def review() -> None:
             _review_firings()
             _review_executions()
             _review_overdue()
+            _close_those_of_deleted_launchers()
             rested = Q(told_at=None) | Q(told_at__lt=Now() - FOLD_FOR)
             for alert in Alert.objects.filter(rested, is_open=True, count__gt=F("told")):
                 outbox.post(alert)
@@ -42,18 +47,18 @@ def visible_alerts(actor: Actor) -> QuerySet[Alert]:
     return Alert.objects.exclude(job_name__in=actor.hidden_jobs)
 
 
-def undelivered(actor: Actor) -> QuerySet[Delivery]:
-    """The messages that a receiver has failed to take so far."""
-    waiting = Delivery.objects.filter(next_try_at__isnull=False, alert__in=visible_alerts(actor))
-    return waiting.exclude(error="")
+def visible_messages(actor: Actor) -> QuerySet[AlertMessage]:
+    actor.require(Permission.VIEW_RUNS)
+    messages = AlertMessage.objects.exclude(alert__job_name__in=actor.hidden_jobs).select_related("alert")
+    return messages.prefetch_related(Prefetch("deliveries", Delivery.objects.order_by("receiver_label")))
 
 
 def send_test(actor: Actor) -> None:
     actor.require(Permission.ADMINISTER)
-    if not outbox.receivers():
+    if not receivers():
         raise Refusal("There is no receiver to send it to. Set BATCHADMIN_ALERT_URLS.")
     with transaction.atomic():
-        _tell_once("", Kind.TEST, "A test alert", f"{actor.name} asked for this message.", _page("alerts"))
+        _tell_once("", Kind.TEST, "A test alert", f"{actor.name} asked for this message.", {})
         actor.audit("test alert")
 
 
@@ -79,26 +84,27 @@ def _review_executions() -> None:
 
 
 def _failed(execution: JobExecution) -> None:
-    summary = report(Actor("scheduler"), execution)
+    summary = report(SCHEDULER, execution)
     failure = summary.failures[0] if summary.failures else None
     body = summary.headline if summary.is_held or not failure else f"{failure.cause}. {summary.headline}"
     title = f"{execution} {'is held' if summary.is_held else 'failed'}"
-    page = _page("execution", execution.pk)
-    _raise(execution.job_name, Kind.FAILED, failure.fingerprint if failure else "", title, body, page)
+    _raise(execution.job_name, Kind.FAILED, failure.fingerprint if failure else "", title, body, _about(execution))
 
 
 def _completed(execution: JobExecution) -> None:
-    job, page = execution.job_name, _page("execution", execution.pk)
-    if _close(job, Kind.FAILED):
+    job, subject = execution.job_name, _about(execution)
+    if closed := _close(job, Kind.FAILED):
         body = f"{execution} completed."
-        if left := JobExecution.objects.filter(job_name=job, is_latest=True, status=Status.FAILED).count():
-            body += f" Failed executions that still wait to be restarted or abandoned: {left:,}."
-        _tell_once(job, Kind.RECOVERED, f"{job} has recovered", body, page)
+        if (failures := sum(alert.count for alert in closed)) > 1:
+            body += f" The job had failed {failures:,} times."
+        if left := attention.unfinished(SCHEDULER).filter(job_name=job, status=Status.FAILED).count():
+            body += f" {left:,} failed {'run still needs' if left == 1 else 'runs still need'} attention."
+        _tell_once(job, Kind.RECOVERED, f"{job} has recovered", body, subject)
     causes = SkipCause.objects.filter(instance=execution.instance_id, open__gt=0)
     if commonest := causes.order_by("-open", "id").first():
         skipped = records(causes.aggregate(all=Sum("open"))["all"])
         body = f"It skipped {skipped}. The commonest cause, in {commonest.step}: {commonest.text}."
-        _raise(job, Kind.SKIPS, commonest.text[:100], f"{execution} completed with skips", body, page)
+        _raise(job, Kind.SKIPS, commonest.text[:100], f"{execution} completed with skips", body, subject)
     else:
         _close(job, Kind.SKIPS)
 
@@ -107,18 +113,21 @@ def _review_firings() -> None:
     unseen = Firing.objects.filter(reviewed=False).order_by("id").select_related("schedule", "trigger")
     firings = list(unseen.select_for_update(no_key=True, skip_locked=True, of=["self"])[:REVIEWED_AT_ONCE])
     for firing in firings:
-        launcher = firing.launcher
+        launcher, subject = firing.launcher, _about(firing.launcher)
         noun = str(launcher._meta.verbose_name)
         causes = {outcome: f"{noun} {launcher.pk} {outcome}" for outcome in Firing.Outcome.values}
-        page = _page(noun, launcher.pk)
         if firing.needs_attention:
-            subject = firing.file_name or f"Due {firing.due_at.astimezone(launcher.zone):%a %d %b %Y, %H:%M %Z}"
-            title = f"{launcher}: {firing.trouble}"
-            _raise(firing.job_name, Kind.MISSED, causes[firing.outcome], title, f"{subject}: {firing.reason}", page)
+            title, body = f"{launcher}: {firing.trouble}", f"{firing.file_name or _due(firing)}: {firing.reason}"
+            _raise(firing.job_name, Kind.MISSED, causes[firing.outcome], title, body, subject)
         elif firing.outcome == Firing.Outcome.LAUNCHED and _close(firing.job_name, Kind.MISSED, list(causes.values())):
             body = f"Its {noun} has launched #{firing.execution_id}."
-            _tell_once(firing.job_name, Kind.RECOVERED, f"{launcher} is launching again", body, page)
+            _tell_once(firing.job_name, Kind.RECOVERED, f"{launcher} is launching again", body, subject)
     Firing.objects.filter(pk__in=[each.pk for each in firings]).update(reviewed=True)
+
+
+def _due(firing: Firing) -> str:
+    times = (time.astimezone(firing.launcher.zone) for time in (firing.due_at, firing.last_due_at) if time)
+    return "Due " + " to ".join(f"{time:%a %d %b %Y, %H:%M %Z}" for time in times)
 
 
 def _review_overdue() -> None:
@@ -127,30 +136,37 @@ def _review_overdue() -> None:
         if late.pop((alert.job_name, alert.cause), None) is None:
             _close(alert.job_name, Kind.OVERDUE, [alert.cause])
             body = "Its runs are no longer waiting." if alert.cause == overdue.QUEUED else "The long run has ended."
-            _tell_once(alert.job_name, Kind.RECOVERED, f"{alert.job_name} is no longer overdue", body, alert.page)
+            subject = {"subject": alert.subject, "subject_number": alert.subject_number}
+            _tell_once(alert.job_name, Kind.RECOVERED, f"{alert.job_name} is no longer overdue", body, subject)
     for (job, cause), each in late.items():
-        title, page = f"{each.execution} is overdue", _page("execution", each.execution.pk)
-        _raise(job, Kind.OVERDUE, cause, title, each.sentence, page)
+        _raise(job, Kind.OVERDUE, cause, f"{each.execution} is overdue", each.sentence, _about(each.execution))
 
 
-def _raise(job: str, kind: Kind, cause: str, title: str, body: str, page: str) -> None:
-    text = {"title": title, "body": body, "page": page}
+def _close_those_of_deleted_launchers() -> None:
+    """A schedule or a trigger that is gone will never recover."""
+    alerts = set(Alert.objects.filter(kind=Kind.MISSED, is_open=True).exclude(subject=""))
+    gone = alerts - alert_links.with_subjects(alerts)
+    Alert.objects.filter(pk__in=[alert.pk for alert in gone]).update(is_open=False)
+
+
+def _raise(job: str, kind: Kind, cause: str, title: str, body: str, subject: dict[str, Any]) -> None:
+    text = {"title": title, "body": body, **subject}
     key = {"job_name": job, "kind": kind, "cause": cause, "is_open": True}
     if not Alert.objects.filter(**key).update(count=F("count") + 1, last_at=Now(), **text):
         outbox.post(Alert.objects.create(**key, **text))
 
 
-def _close(job: str, kind: Kind, causes: Sequence[str] | None = None) -> int:
+def _close(job: str, kind: Kind, causes: Sequence[str] | None = None) -> list[Alert]:
     alerts = Alert.objects.filter(job_name=job, kind=kind, is_open=True)
-    return (alerts if causes is None else alerts.filter(cause__in=causes)).update(is_open=False)
+    closed = list(alerts if causes is None else alerts.filter(cause__in=causes))
+    Alert.objects.filter(pk__in=[alert.pk for alert in closed]).update(is_open=False)
+    return closed
 
 
-def _tell_once(job: str, kind: Kind, title: str, body: str, page: str) -> None:
-    outbox.post(Alert.objects.create(job_name=job, kind=kind, title=title, body=body, page=page, is_open=False))
+def _tell_once(job: str, kind: Kind, title: str, body: str, subject: dict[str, Any]) -> None:
+    outbox.post(Alert.objects.create(job_name=job, kind=kind, title=title, body=body, is_open=False, **subject))
 
 
-def _page(name: str, *arguments: int) -> str:
-    try:
-        return reverse(f"batch:{name}", args=arguments)
-    except Exception:  # noqa: BLE001 - the console may not be mounted, or be broken, and the alert must still go
-        return ""
+def _about(subject: JobExecution | Launcher) -> dict[str, Any]:
+    noun = Alert.Subject.EXECUTION if isinstance(subject, JobExecution) else str(subject._meta.verbose_name)
+    return {"subject": noun, "subject_number": subject.pk}

@@ -14,6 +14,7 @@ from jobs.definition.unattended import Schedule, Trigger
 from jobs.engine import secrets
 from jobs.models import Process, StoredSchedule, StoredTrigger
 from jobs.models.schedules import Launcher, database_time
+from jobs.operations.unattended import timing, versions
 from jobs.operations.unattended.firing import L, holding, is_secret
 
 BRIEF_ABSENCE = timedelta(days=1)
@@ -55,10 +56,11 @@ def _changes(row: Launcher, facts: Facts | None) -> Facts:
 def _update(row: Launcher, changes: Facts) -> None:
     now = database_time()
     was_long_gone = row.retired_at is not None and now - row.retired_at > BRIEF_ABSENCE
-    vars(row).update(changes)
-    if was_long_gone or changes.keys() & {"cron", "time_zone", "paused"}:
-        row.begin_at(now)
-    row.save()
+    before = versions.settings_of(row)
+    if was_long_gone:
+        row.next_at = None
+    timing.change(row, changes, now)
+    versions.save(row, before, "A deploy")
 
 
 def _of_schedule(job: Blueprint, schedule: Schedule) -> Facts:

@@ -1,17 +1,20 @@
 """Checks a schedule as it is saved, so that a mistake shows then and not at its first firing."""
 
 import json
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 
 from jobs import conf
+from jobs.definition import placeholders
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.cron import BadCron, Cron
-from jobs.definition.parameters import Parameter
-from jobs.definition.unattended import LONGEST_NAME
+from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.unattended import LONGEST_NAME, Schedule, Trigger
 from jobs.engine import secrets
 from jobs.models import StoredSchedule
 from jobs.models.text import storable
@@ -21,12 +24,16 @@ from jobs.operations.inputs.parameters import bind_option, bind_value, is_blank,
 from jobs.operations.refusals import BadParameters
 from jobs.operations.unattended.firing import is_secret, values_at
 
+TRIED_AHEAD = timedelta(days=366)
+FIRST_TIMES_TRIED = 60
+
 
 def checked_values(
     actor: Actor, job: Blueprint, schedule: StoredSchedule, given: Mapping[str, Any], now: datetime
 ) -> dict[str, Any]:
     """The values to store. `schedule` has its new settings, and still its old values."""
     errors = {}
+    cron = None
     if len(schedule.name) > LONGEST_NAME or storable(schedule.name) != schedule.name:
         errors["name"] = f"The name must be text of up to {LONGEST_NAME} characters."
     try:
@@ -42,6 +49,8 @@ def checked_values(
     try:
         values = _with_kept_secrets(actor, job, schedule, values)
         _check(actor, job, values_at(job, values, now))
+        if cron and (later := _later_mistakes(job, values, cron, now)):
+            raise BadParameters(later)
     except BadParameters as refusal:
         errors |= {f"values.{name}": message for name, message in refusal.errors.items()}
     if errors:
@@ -52,6 +61,42 @@ def checked_values(
         else _plain(value)
         for name, value in values.items()
     }
+
+
+def declared_mistakes(job: Blueprint) -> Iterator[str]:
+    """Of the schedules and triggers in the job's code. A file may come at any time."""
+    both: list[Schedule | Trigger] = [*job.job_class.schedules, *job.job_class.triggers]
+    for declared in both:
+        line = declared.cron if isinstance(declared, Schedule) else "@hourly"
+        cron = Cron(line, declared.time_zone or str(job.time_zone))
+        name = f"{type(declared).__name__.lower()} {declared.name}".strip()
+        for mistake in _later_mistakes(job, declared.values, cron, datetime.now(UTC)).values():
+            yield f"The {name} of {job.name}: {mistake}"
+
+
+def _later_mistakes(job: Blueprint, values: Mapping[str, Any], cron: Cron, now: datetime) -> dict[str, str]:
+    """By name, the values that their parameter's type will not take at some firing in the next year."""
+    errors = {}
+    for name, value in values.items():
+        parameter = job.parameters.get(name)
+        is_parsed = parameter and parameter.kind != Kind.TEXT and not parameter.takes_files
+        if parameter and is_parsed and not callable(value) and placeholders.depends_on_time(value):
+            parameter = replace(parameter, clean=None)  # It may depend on the day on which it is called.
+            for time in _times_to_try(cron, now):
+                try:
+                    bind_value(job, parameter, placeholders.fill(value, time))
+                except BadValue as error:
+                    errors[name] = f"The firing on {time:%d %b %Y} would be refused: {error}"
+                    break
+    return errors
+
+
+def _times_to_try(cron: Cron, now: datetime) -> Iterator[datetime]:
+    """The next few, and then about one a day."""
+    times = list(islice(cron.after(now), FIRST_TIMES_TRIED))
+    while times[-1] < now + TRIED_AHEAD:
+        times.append(cron.next_after(times[-1] + timedelta(hours=23)))
+    return (time.astimezone(cron.zone) for time in times if time <= now + TRIED_AHEAD)
 
 
 def _with_kept_secrets(actor: Actor, job: Blueprint, old: StoredSchedule, values: dict[str, Any]) -> dict[str, Any]:

@@ -1,21 +1,24 @@
 """What an operator does with schedules and triggers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import copy
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 
+from jobs.definition.blueprint import Blueprint
 from jobs.engine import arguments, secrets
 from jobs.models import Firing, JobExecution, StoredSchedule, StoredTrigger, WatchedFile
 from jobs.models.schedules import Launcher, database_time
-from jobs.operations import starting
 from jobs.operations.access import Actor, Permission
+from jobs.operations.collisions import Colliding
 from jobs.operations.refusals import NotFound, Refusal
-from jobs.operations.unattended import schedule_checks, timetable
-from jobs.operations.unattended.firing import L, recording_refusal
+from jobs.operations.unattended import by_hand, schedule_checks, timing, versions
+from jobs.operations.unattended.firing import L
 
 EDITABLE = ("name", "cron", "time_zone", "catch_up", "overlap")
+DELETED = "(deleted)"
 
 
 def visible_schedules(actor: Actor) -> QuerySet[StoredSchedule]:
@@ -32,12 +35,26 @@ def visible_firings(actor: Actor) -> QuerySet[Firing]:
     return firings.filter(schedule__retired_at=None, trigger__retired_at=None).order_by("-id")
 
 
+def with_latest_runs(firings: QuerySet[Firing]) -> QuerySet[Firing]:
+    """A firing fares as its run does, which may have been restarted since."""
+    latest = JobExecution.objects.filter(instance=OuterRef("execution__instance"), series=0).order_by("-attempt")
+    return firings.annotate(
+        latest_execution_id=Subquery(latest.values("id")[:1]), latest_status=Subquery(latest.values("status")[:1])
+    )
+
+
 def find_schedule(actor: Actor, number: int) -> StoredSchedule:
     return _one(visible_schedules(actor).select_related("author"), number)
 
 
 def find_trigger(actor: Actor, number: int) -> StoredTrigger:
     return _one(visible_triggers(actor), number)
+
+
+def find_firing(actor: Actor, number: int) -> Firing:
+    if firing := visible_firings(actor).filter(pk=number).first():
+        return firing
+    raise NotFound(f"There is no firing #{number}.")
 
 
 def create(
@@ -57,43 +74,79 @@ def create(
     `BadParameters` names a setting as `cron`, `time_zone` or `name`, and a parameter as `values.NAME`.
     """
     actor.require(Permission.OPERATE)
+    job, now = actor.job(job_name), database_time()
+    settings = _tidied(job, {"name": name, "cron": cron, "time_zone": time_zone})
     schedule = StoredSchedule(
-        job_name=job_name, name=name, cron=cron, time_zone=time_zone, catch_up=catch_up, overlap=overlap, paused=paused
+        job_name=job_name, catch_up=catch_up, overlap=overlap, paused=paused, **settings, **_authorship(actor)
     )
+    schedule.values = schedule_checks.checked_values(actor, job, schedule, values or {}, now)
+    schedule.begin_at(now)
     with transaction.atomic():
-        return _save(actor, schedule, values or {}, "create schedule")
+        schedule.save()
+        _audit(actor, "create schedule", schedule)
+    return schedule
 
 
 def edit(
-    actor: Actor, schedule: StoredSchedule, *, values: Mapping[str, Any] | None = None, **changes: Any
+    actor: Actor,
+    schedule: StoredSchedule,
+    *,
+    values: Mapping[str, Any] | None = None,
+    version: int | None = None,
+    **settings: Any,
 ) -> StoredSchedule:
-    """Change any of `EDITABLE`. `values` replaces them all, but for secrets left out. The actor becomes the author."""
-    if unknown := changes.keys() - EDITABLE:
-        raise TypeError(f"A schedule has no setting {min(unknown)}.")
+    """Change any of `EDITABLE`. `values` replaces them all, but for secrets left out. The actor becomes the author.
+
+    With the `version` that the actor saw, only what differs from that version is changed. It raises `Colliding` if
+    someone else has changed the same since.
+    """
     with transaction.atomic():
         schedule = _locked(actor, schedule)
         refuse_if_declared(schedule)
-        if any(changes[name] != getattr(schedule, name) for name in changes.keys() & {"cron", "time_zone"}):
-            schedule.next_at = None
-        vars(schedule).update(changes)
-        return _save(actor, schedule, schedule.values if values is None else values, "edit schedule")
+        merged = merge(actor, schedule, values=values, version=version, **settings)
+        if merged.collisions:
+            raise Colliding(*merged.collisions)
+        before, now = versions.settings_of(schedule), database_time()
+        draft = copy(schedule)
+        vars(draft).update(merged.settings)
+        checked = schedule_checks.checked_values(actor, actor.job(schedule.job_name), draft, merged.values, now)
+        timing.change(schedule, {**merged.settings, "values": checked, **_authorship(actor)}, now)
+        versions.save(schedule, before, actor.name)
+        _audit(actor, "edit schedule", schedule)
+        return schedule
 
 
-def pause(actor: Actor, launcher: L) -> L:
+def merge(
+    actor: Actor,
+    schedule: StoredSchedule,
+    *,
+    values: Mapping[str, Any] | None = None,
+    version: int | None = None,
+    **settings: Any,
+) -> versions.Merged:
+    """What `edit` would store, and what would collide. It changes nothing."""
+    if unknown := settings.keys() - EDITABLE:
+        raise TypeError(f"A schedule has no setting {min(unknown)}.")
+    job = actor.job(schedule.job_name)
+    return versions.merge(job, schedule, version, _tidied(job, settings), values)
+
+
+def pause(actor: Actor, launcher: L, *, version: int | None = None) -> L:
     """Pause a schedule or a trigger. From then on, what its code says about pausing no longer counts."""
-    return _switch(actor, launcher, paused=True)
+    return _switch(actor, launcher, version, paused=True)
 
 
-def resume(actor: Actor, launcher: L) -> L:
+def resume(actor: Actor, launcher: L, *, version: int | None = None) -> L:
     """The times that went by in the pause are neither fired nor missed."""
-    return _switch(actor, launcher, paused=False)
+    return _switch(actor, launcher, version, paused=False)
 
 
-def delete(actor: Actor, schedule: StoredSchedule) -> None:
+def delete(actor: Actor, schedule: StoredSchedule, *, version: int | None = None) -> None:
     """Its executions stay in the history."""
     with transaction.atomic():
         schedule = _locked(actor, schedule)
         refuse_if_declared(schedule)
+        versions.refuse_if_changed(schedule, version, dict.fromkeys(versions.changed_since(schedule, version), DELETED))
         _audit(actor, "delete schedule", schedule)
         schedule.delete()
 
@@ -101,27 +154,31 @@ def delete(actor: Actor, schedule: StoredSchedule) -> None:
 def run_now(actor: Actor, schedule: StoredSchedule, *, request_key: str = "") -> JobExecution:
     """Fire it once, even if it is paused. Its next time stays as it is."""
     with transaction.atomic():
-        schedule = _locked(actor, schedule)
-        firing = Firing(schedule=schedule, job_name=schedule.job_name, due_at=database_time())
-        return _fire_by_hand(actor, schedule, firing, request_key)
+        return by_hand.run_now(actor, _locked(actor, schedule), database_time(), request_key)
 
 
-def retry(actor: Actor, number: int) -> JobExecution | None:
-    """Launch a firing that launched nothing, with the values of its own time. A file is left to its trigger.
+def retry(actor: Actor, number: int, *, all_earlier: bool = False) -> JobExecution | None:
+    """Run a firing that launched nothing, with the values of its own time. None if that is left to the scheduler.
 
-    The schedule's earlier firings that still need attention are launched too, and run first.
+    The schedule's earlier firings that still need attention run first. An earlier series does only with `all_earlier`.
     """
     with transaction.atomic():
-        launcher = _locked(actor, _firing(actor, number).launcher)
-        firing = _firing(actor, number)
+        launcher = _locked(actor, find_firing(actor, number).launcher)
+        firing = find_firing(actor, number)
         if not firing.can_be_retried:
             raise Refusal("This firing cannot be tried again. Someone may have dealt with it.", code="resolved")
         if isinstance(launcher, StoredSchedule):
-            return _catch_up_to(actor, launcher, firing)
+            return by_hand.run_up_to(actor, launcher, firing, all_earlier=all_earlier)
         WatchedFile.objects.filter(firings=firing).update(state=WatchedFile.State.WAITING)
         Firing.objects.filter(pk=firing.pk).update(needs_attention=False)
         actor.audit("retry file", detail=firing.file_name, job_name=firing.job_name)
         return None
+
+
+def cancel_waiting(actor: Actor, schedule: StoredSchedule) -> int:
+    """The firings that wait to run become missed ones. Return how many there were."""
+    with transaction.atomic():
+        return by_hand.cancel_waiting(actor, _locked(actor, schedule))
 
 
 def acknowledge(actor: Actor, launcher: Launcher, *, up_to: int | None = None) -> int:
@@ -153,7 +210,7 @@ def document(schedule: StoredSchedule) -> dict[str, Any]:
     return {
         "id": schedule.pk,
         "job": schedule.job_name,
-        **{name: getattr(schedule, name) for name in (*EDITABLE, "paused", "declared")},
+        **{name: getattr(schedule, name) for name in (*EDITABLE, "paused", "declared", "version")},
         "words": schedule.times.words,
         "values": shown_values(schedule),
         "next_firings": [time.isoformat() for time in schedule.upcoming()],
@@ -171,12 +228,6 @@ def _one(launchers: QuerySet[L], number: int) -> L:
     raise NotFound(f"There is no {launchers.model._meta.verbose_name} #{number}. It may have been deleted.")
 
 
-def _firing(actor: Actor, number: int) -> Firing:
-    if firing := visible_firings(actor).filter(pk=number).first():
-        return firing
-    raise NotFound(f"There is no firing #{number}.")
-
-
 def _locked(actor: Actor, launcher: L) -> L:
     actor.require(Permission.OPERATE)
     rows: QuerySet[Any] = type(launcher).objects.select_for_update(no_key=True)
@@ -184,66 +235,29 @@ def _locked(actor: Actor, launcher: L) -> L:
     return locked
 
 
-def _save(actor: Actor, schedule: StoredSchedule, values: Mapping[str, Any], action: str) -> StoredSchedule:
-    job, now = actor.job(schedule.job_name), database_time()
-    schedule.name, schedule.cron = schedule.name.strip(), " ".join(schedule.cron.split())
-    schedule.time_zone = schedule.time_zone.strip() or str(job.time_zone)
-    schedule.values = schedule_checks.checked_values(actor, job, schedule, values, now)
-    schedule.author_id, schedule.trusted = None if actor.is_trusted else actor.user.pk, actor.is_trusted
-    if schedule.next_at is None:
-        schedule.begin_at(now)
-    schedule.save()
-    _audit(actor, action, schedule)
-    return schedule
+def _tidied(job: Blueprint, settings: Mapping[str, Any]) -> dict[str, Any]:
+    tidy: dict[str, Callable[[str], str]] = {
+        "name": str.strip,
+        "cron": lambda line: " ".join(line.split()),
+        "time_zone": lambda zone: zone.strip() or str(job.time_zone),
+    }
+    return {name: tidy[name](value) if name in tidy else value for name, value in settings.items()}
 
 
-def _switch(actor: Actor, launcher: L, *, paused: bool) -> L:
+def _authorship(actor: Actor) -> dict[str, Any]:
+    return {"author_id": None if actor.is_trusted else actor.user.pk, "trusted": actor.is_trusted}
+
+
+def _switch(actor: Actor, launcher: L, version: int | None, *, paused: bool) -> L:
     with transaction.atomic():
         launcher = _locked(actor, launcher)
+        versions.refuse_if_changed(launcher, version, {"paused": paused})
         if launcher.paused != paused:
-            launcher.paused, launcher.switched_by = paused, actor.name
-            launcher.begin_at(database_time())
-            launcher.save()
+            before = versions.settings_of(launcher)
+            timing.change(launcher, {"paused": paused, "switched_by": actor.name}, database_time())
+            versions.save(launcher, before, actor.name)
             _audit(actor, f"{'pause' if paused else 'resume'} {noun(launcher)}", launcher)
     return launcher
-
-
-def _fire_by_hand(actor: Actor, schedule: StoredSchedule, firing: Firing, request_key: str = "") -> JobExecution:
-    request_key = request_key and f"schedule {schedule.pk} {request_key}"
-    if made := starting.already_made(starting.scoped_key(actor, schedule.job_name, request_key)):
-        return made
-    _refuse_overlap(schedule)
-    return _fire(actor, schedule, firing, request_key)
-
-
-def _catch_up_to(actor: Actor, schedule: StoredSchedule, last: Firing) -> JobExecution:
-    _refuse_overlap(schedule)
-    previous = None
-    for firing in last.runs_first() if timetable.depends_on_time(schedule) else ():
-        with recording_refusal(firing):
-            execution = _fire(actor, schedule, firing, after=previous)
-            previous = None if schedule.overlap else execution
-        firing.save()
-    execution = _fire(actor, schedule, last, after=previous)
-    last.runs_first().exclude(outcome=Firing.Outcome.REFUSED).update(needs_attention=False)  # One run does for all.
-    return execution
-
-
-def _refuse_overlap(schedule: StoredSchedule) -> None:
-    if previous := timetable.live_run(schedule):
-        message = f"The previous run, {previous}, has not ended. Wait for it, or stop it."
-        raise Refusal(message, code="already_running", execution=previous)
-
-
-def _fire(
-    actor: Actor, schedule: StoredSchedule, firing: Firing, request_key: str = "", after: JobExecution | None = None
-) -> JobExecution:
-    execution = timetable.launch_for(schedule, firing.due_at, actor.name, request_key, after)
-    firing.outcome, firing.execution = Firing.Outcome.LAUNCHED, execution
-    firing.reason, firing.detail = f"Run by {actor.name}.", ""
-    firing.needs_attention = firing.reviewed = False
-    firing.save()
-    return execution
 
 
 def _audit(actor: Actor, action: str, launcher: Launcher) -> None:

@@ -15,10 +15,11 @@ from jobs.operations.unattended import arrivals, deadlines
 from jobs.operations.unattended.firing import by_itself, holding
 
 State = WatchedFile.State
+IN_TURN = ("arrived_at", "modified_ns", "path")
 
 
 def watch(keeper: str) -> None:
-    triggers = StoredTrigger.objects.filter(keeper=keeper, paused=False, retired_at=None)
+    triggers = StoredTrigger.objects.filter(keeper=keeper, retired_at=None)
     for number in triggers.values_list("id", flat=True):
         with by_itself(f"Trigger {number}"):
             _round(triggers.filter(pk=number))
@@ -29,12 +30,17 @@ def path_of(file: WatchedFile) -> Path:
 
 
 def _round(row: QuerySet[StoredTrigger]) -> None:
-    """A file is moved only once its launch has committed. After a crash in between, the next round moves it."""
+    """A paused trigger only notices files.
+
+    A file is moved only once its launch has committed. After a crash in between, the next round moves it.
+    """
     with holding(row) as trigger:
         if trigger:
             now = database_time()
             _notice(trigger, now)
-            file = trigger.files.filter(state=State.WAITING).order_by("arrived_at", "modified_ns", "path").first()
+            if trigger.paused:
+                return
+            file = trigger.files.filter(state=State.WAITING).order_by(*IN_TURN).first()
             if file and file.unchanged_since <= now - timedelta(seconds=trigger.settle):
                 arrivals.take(trigger, file, path_of(file))
             deadlines.mind(trigger, now)
