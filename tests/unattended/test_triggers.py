@@ -265,6 +265,16 @@ def test_a_paused_trigger_takes_nothing_and_misses_nothing(scheduler, feed, drop
     assert outcomes() == ["launched"]
 
 
+def test_pausing_a_trigger_during_an_outage_keeps_the_deadline_that_was_missed(scheduler, feed):
+    feed(deadline="0 6 * * *")
+    scheduler.set_clock(jan(1, 7))
+
+    schedules.resume(OPERATOR, schedules.pause(OPERATOR, StoredTrigger.objects.get(job_name="feed")))
+    scheduler.tick()
+
+    assert outcomes() == ["missed!"]
+
+
 def test_a_file_that_lacks_a_usual_column_is_held_and_the_next_whole_one_is_loaded(scheduler, drop):
     class Feed(Job, name="feed"):
         source: InputFile

@@ -22,12 +22,12 @@ MOST_WAITING_FILES = 20
 def index(request: Request, actor: Actor) -> HttpResponse:
     timed = summaries.entries(schedules.visible_schedules(actor))
     triggers = summaries.entries(schedules.visible_triggers(actor))
-    coming = [entry.launcher for entry in timed if entry.launcher.next_at]
+    coming = [entry for entry in timed if entry.launcher.next_at]
     context = {
         "schedules": timed,
         "triggers": triggers,
         "is_watching": any(not entry.launcher.paused for entry in triggers),
-        "next": min(coming, key=lambda each: each.upcoming(1), default=None),
+        "next": min(coming, key=lambda entry: entry.launcher.upcoming(1), default=None),
         "troubles": summaries.troubles(actor),
         "firings": summaries.counting_earlier(summaries.with_runs(schedules.visible_firings(actor))[:RECENT_FIRINGS]),
         "failing": outbox.failing(),
