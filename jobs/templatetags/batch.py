@@ -95,7 +95,7 @@ def coming(moment: datetime | str | None) -> str:
 @register.filter
 def in_zone(moment: datetime, zone: tzinfo) -> str:
     """A schedule's time in its own zone, which is named. The viewer's time is on hover."""
-    html = '<time datetime="{}" title="{}">{}</time>'
+    html = '<time class="text-wrap" datetime="{}" title="{}">{}</time>'
     return format_html(html, moment.isoformat(timespec="seconds"), formats.exact(moment), formats.in_zone(moment, zone))
 
 

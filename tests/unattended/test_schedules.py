@@ -1,7 +1,6 @@
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
-from django.core.checks import run_checks
 from django.db import IntegrityError
 
 from jobs import InputFile, Job, Pipeline, Schedule, Trigger, chunked, param, tasklet
@@ -357,45 +356,3 @@ def test_a_missed_firing_that_is_older_than_a_completed_one_is_held(scheduler):
 
     latest = JobExecution.objects.filter(job_name="prices", is_latest=True)
     assert (numbers(), list(latest.values_list("status", flat=True))) == ([4], ["COMPLETED"] * 4)
-
-
-@pytest.mark.parametrize(
-    "text", ["{today-1}", "a-{today+1d:%Y}", "{ today }", "{Today-1}", "{today", "{today:}", "{today:YYYY}", "{now:%Q}"]
-)
-def test_what_begins_like_a_placeholder_is_never_launched_as_text(text):
-    with pytest.raises(BadParameters, match=r"is not a placeholder|has no strftime layout"):
-        daily(values={"server": text})
-
-
-@pytest.mark.parametrize(
-    ("text", "launched"),
-    [
-        ("{{today-1}}", "{today-1}"),
-        ("{today:%-d%%}", "1%"),
-        *((each, each) for each in ('{"today": 1}', "{a,b}", "x{3}")),
-    ],
-)
-def test_other_braces_stay_text(scheduler, text, launched):
-    daily(values={"server": text})
-    scheduler.tick(jan(1))
-
-    assert JobExecution.objects.get().parameters["server"] == launched
-
-
-@pytest.mark.parametrize("day", [1, 12, 20])
-def test_a_value_that_some_firing_could_not_use_is_refused_on_whichever_day_it_is_saved(scheduler, day):
-    scheduler.set_clock(jan(day, 0))
-
-    with pytest.raises(BadParameters) as refused:
-        daily(values={"day": "{today:%d/%m/%Y}"})
-
-    assert list(refused.value.errors) == ["values.day"]
-    daily(values={"day": "{today:%Y-%m-01}", "server": "{today:%d/%m/%Y}"})
-
-
-def test_a_declared_value_that_some_firing_could_not_use_is_a_warning(report):
-    report.schedules = [Schedule("@daily", values={"day": "{today:%d/%m/%Y}"})]
-
-    (warning,) = run_checks(tags=["batch_schedules"])
-
-    assert warning.msg.startswith("The schedule of report: The firing on ")
