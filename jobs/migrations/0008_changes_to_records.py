@@ -7,7 +7,7 @@ import jobs.models.text
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("batch", "0006_file_readings"),
+        ("batch", "0007_alerts_and_schedules"),
     ]
 
     operations = [
