@@ -11,11 +11,14 @@ from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialAccount
 from allauth.socialaccount.providers.openid_connect import views
 from django.conf import settings
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from requests import RequestException
 
 from jobs.console.pages import problem
+from jobs.operations.access import Actor
+from jobs.operations.accounts.auditing import audit_new_user
 
 PROVIDER = "oidc"
 
@@ -44,6 +47,12 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
                 old.uid = account.uid
                 old.save(update_fields=["uid"])
         return super().populate_user(request, sociallogin, data)
+
+    def save_user(self, request: HttpRequest, sociallogin: Any, form: Any = None) -> Any:
+        with transaction.atomic():
+            user = super().save_user(request, sociallogin, form)
+            audit_new_user(Actor("single sign-on"), user)
+        return user
 
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
         """An identity is never joined to an existing user, whatever the address that began the sign-in asked for."""

@@ -1,9 +1,9 @@
 from django.conf import settings
 from django.contrib import admin
 from django.contrib.auth import views as auth
-from django.contrib.auth.decorators import login_required
 from django.urls import include, path
 
+from batchadmin import accounts
 from batchadmin.health import healthz
 
 admin.autodiscover()
@@ -15,13 +15,15 @@ urlpatterns = [
     path("healthz", healthz, name="healthz"),
     path("accounts/login/", auth.LoginView.as_view(), name="login"),
     path("accounts/logout/", auth.LogoutView.as_view(), name="logout"),
-    path("accounts/password/", auth.PasswordChangeView.as_view(template_name=PASSWORD_PAGE), name="password_change"),
+    path(
+        "accounts/password/", accounts.PasswordChangeView.as_view(template_name=PASSWORD_PAGE), name="password_change"
+    ),
     path(
         "accounts/password/done/",
         auth.PasswordChangeDoneView.as_view(template_name=PASSWORD_PAGE),
         name="password_change_done",
     ),
-    path("admin/login/", login_required(admin.site.login)),  # There is one login page.
+    path("admin/login/", accounts.admin_login),
     path("admin/", admin.site.urls),
     path("", include("jobs.urls")),
 ]

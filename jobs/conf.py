@@ -47,6 +47,11 @@ def heartbeat_url() -> str:
     return str(getattr(settings, "BATCHADMIN_HEARTBEAT_URL", ""))
 
 
+def manages_users() -> bool:
+    """A host project's accounts are its own, unless it says otherwise. Those of its own user model always are."""
+    return bool(getattr(settings, "BATCHADMIN_MANAGE_USERS", False)) and settings.AUTH_USER_MODEL == "auth.User"
+
+
 def command_for(process: str) -> str:
     """What starts a "worker" or a "scheduler". Only batchadmin's own project has the `worker` command."""
     if "worker" in get_commands():

@@ -60,6 +60,7 @@ class Entry(Document):
     action: str
     job_name: str
     execution_number: int | None
+    username: str
     detail: str
 
 
@@ -106,7 +107,7 @@ def send_test_alert(request: Request) -> None:
 
 @routes.reads("/audit", Page[Entry], Permission.ADMINISTER)
 def list_audit_entries(request: Request, wanted: Query[AuditFilter], paging: Query[Paging]) -> Any:
-    columns = {"job": "job_name", "execution": "execution_number"}
+    columns = {"actor": "actor__iexact", "job": "job_name", "execution": "execution_number"}
     filters = {columns.get(name, name): value for name, value in wanted if value is not None}
     entries = AuditEntry.objects.exclude(job_name__in=request.auth.hidden_jobs).filter(**filters)
     return paging.page(entries, newest_first=True)

@@ -1,5 +1,6 @@
-"""The filters of the history and of the audit trail. Their values stand in the address."""
+"""The filters of long lists, such as the history and the audit trail. Their values stand in the address."""
 
+from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from django.http import QueryDict
 from django.utils import timezone
 from django_filters import CharFilter, ChoiceFilter, DateFilter, FilterSet, NumberFilter
 
-from jobs.models import JobExecution, SkipCause, Status
+from jobs.models import AuditEntry, JobExecution, SkipCause, Status
 from jobs.models.status import LIVE
 from jobs.operations import attention, search
 from jobs.operations.access import Actor
@@ -25,15 +26,16 @@ STATUSES = [
 
 
 class Search(FilterSet):  # type: ignore[misc]
-    """Has a filter `job`, which offers the actor's jobs and also takes one whose code is gone."""
+    """What batch/parts/filters.html draws."""
 
-    def __init__(self, data: QueryDict, rows: QuerySet[Any], *, actor: Actor) -> None:
+    def __init__(self, data: QueryDict, rows: QuerySet[Any]) -> None:
         super().__init__(data, rows)
-        self.actor = actor
-        names = sorted({job.name for job in actor.jobs()} | set(filter(None, [data.get("job")])))
-        self.form.fields["job"].widget = forms.Select(choices=[("", "Any"), *((name, name) for name in names)])
         for field in self.form.fields.values():
             field.widget.attrs["class"] = "form-select" if isinstance(field.widget, forms.Select) else "form-control"
+
+    def offer(self, name: str, choices: Iterable[tuple[str, str]]) -> None:
+        """Draw a filter of text as a list to choose from."""
+        self.form.fields[name].widget = forms.Select({"class": "form-select"}, [("", "Any"), *choices])
 
     @cached_property
     def rows(self) -> QuerySet[Any]:
@@ -58,7 +60,27 @@ def _day(label: str, method: str) -> DateFilter:
     return DateFilter(label=label, method=method, widget=forms.DateInput({"type": "date"}), validators=[plausible])
 
 
-class HistoryFilter(Search):
+class DatedSearch(Search):
+    """Has a filter `job`, which offers the actor's jobs and also takes one whose code is gone, and a range of days."""
+
+    time_field: str
+
+    def __init__(self, data: QueryDict, rows: QuerySet[Any], *, actor: Actor) -> None:
+        super().__init__(data, rows)
+        self.actor = actor
+        names = sorted({job.name for job in actor.jobs()} | set(filter(None, [data.get("job")])))
+        self.offer("job", ((name, name) for name in names))
+
+    def from_day(self, rows: QuerySet[Any], _: str, day: date) -> QuerySet[Any]:
+        return search.made_since(rows, self.time_field, _midnight(day))
+
+    def to_day(self, rows: QuerySet[Any], _: str, day: date) -> QuerySet[Any]:
+        return search.made_before(rows, self.time_field, _midnight(day + timedelta(days=1)))
+
+
+class HistoryFilter(DatedSearch):
+    time_field = "created_at"
+
     value = CharFilter(
         label="Parameter value",
         method="by_value",
@@ -68,7 +90,7 @@ class HistoryFilter(Search):
     status = ChoiceFilter(label="Status", choices=STATUSES, empty_label="Any", method="by_status")
     since = _day("From", "from_day")
     until = _day("To", "to_day")
-    by = CharFilter("launched_by", label="Launched by")
+    by = CharFilter("launched_by", "iexact", label="Launched by")
 
     def by_value(self, rows: QuerySet[JobExecution], _: str, value: str) -> QuerySet[JobExecution]:
         return search.with_value(rows, value)
@@ -81,17 +103,19 @@ class HistoryFilter(Search):
             return rows.filter(instance__in=instances, series=0, is_latest=True)
         return rows.filter(status__in=LIVE if status == "live" else [status])
 
-    def from_day(self, rows: QuerySet[JobExecution], _: str, day: date) -> QuerySet[JobExecution]:
-        return search.made_since(rows, _midnight(day))
 
-    def to_day(self, rows: QuerySet[JobExecution], _: str, day: date) -> QuerySet[JobExecution]:
-        return search.made_before(rows, _midnight(day + timedelta(days=1)))
+class AuditFilter(DatedSearch):
+    time_field = "at"
 
-
-class AuditFilter(Search):
-    by = CharFilter("actor", label="Who")
+    by = CharFilter("actor", "iexact", label="Who")
     job = CharFilter("job_name", label="Job")
     execution = NumberFilter("execution_number", label="Execution number", decimal_places=0, max_digits=18)
+    user = CharFilter(label="User changed", method="by_user")
+    since = _day("From", "from_day")
+    until = _day("To", "to_day")
+
+    def by_user(self, rows: QuerySet[AuditEntry], _: str, name: str) -> QuerySet[AuditEntry]:
+        return rows.exclude(username="").filter(username__iexact=name)  # The first lets it use the index.
 
 
 def _midnight(day: date) -> datetime:

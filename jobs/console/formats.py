@@ -80,5 +80,11 @@ def coming(moment: datetime) -> str:
     return f"{day}{year} {local:%H:%M:%S}".removesuffix(":00")
 
 
+def dated(moment: datetime) -> str:
+    """Like `3 Jan 2027, 08:00`."""
+    local = timezone.localtime(moment)
+    return f"{local.day} {local:%b %Y, %H:%M}"
+
+
 def exact(moment: datetime) -> str:
     return f"{timezone.localtime(moment):%a %d %b %Y, %H:%M:%S %Z}"

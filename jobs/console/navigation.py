@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from django.urls import reverse
 
+from jobs import conf
 from jobs.console.unattended import summaries
 from jobs.models import Status
 from jobs.operations import attention
@@ -17,11 +18,13 @@ SECTIONS = (
     ("skips", "Skipped records", "wrench", Permission.VIEW_RECORDS),
     ("schedules", "Schedules", "arrow-repeat", Permission.VIEW_RUNS),
     ("workers", "Workers", "cpu", Permission.VIEW_RUNS),
+    ("users", "Users", "people", Permission.ADMINISTER),
     ("audit", "Audit", "journal-text", Permission.ADMINISTER),
 )
 SECTION_OF_PAGE = {
     **dict.fromkeys(("job", "launch"), "jobs"),
     **dict.fromkeys(("execution", "step", "partition", "restart", "log", "bulk", "chunk"), "history"),
+    **dict.fromkeys(("add_user", "user", "set_password", "delete_user"), "users"),
 }
 
 
@@ -49,5 +52,5 @@ def links(request: Any, section: str = "") -> list[Link]:
     return [
         Link(reverse(f"batch:{name}"), label, icon, name == section, *badges.get(name, (0, "")))
         for name, label, icon, permission in SECTIONS
-        if actor.may(permission)
+        if actor.may(permission) and (name != "users" or conf.manages_users())
     ]

@@ -40,4 +40,5 @@ urlpatterns = [
     path("", include("jobs.console.repair.urls")),
     path("", include("jobs.console.tokens.urls")),
     path("", include("jobs.console.unattended.urls")),
+    path("", include("jobs.console.users.urls")),
 ]

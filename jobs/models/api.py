@@ -16,6 +16,9 @@ class ApiToken(RepositoryModel):
     name = AnyTextField()
     digest = models.CharField(max_length=64, unique=True)
     ending = models.CharField(max_length=4, help_text="Its last characters, by which people tell it from others.")
+    request_key = models.CharField(
+        max_length=64, blank=True, db_default="", help_text="Makes a repeated request give only one token."
+    )
     created_at = models.DateTimeField(db_default=Now())
     expires_at = models.DateTimeField(null=True, blank=True)
     used_at = models.DateTimeField(null=True, blank=True)
@@ -23,15 +26,23 @@ class ApiToken(RepositoryModel):
 
     class Meta:
         default_permissions = ()
+        constraints = (
+            models.UniqueConstraint(
+                fields=["request_key"], condition=~models.Q(request_key=""), name="batch_one_token_per_request"
+            ),
+        )
 
     def __str__(self) -> str:
         return f"{self.name} (…{self.ending})"
 
     @property
     def state(self) -> str:
+        """Only an active token works. A suspended one does again once its user is active."""
         if self.revoked_at:
             return "revoked"
-        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+        if self.expires_at and self.expires_at <= timezone.now():
+            return "expired"
+        return "active" if self.user.is_active else "suspended"
 
 
 class Answer(RepositoryModel):

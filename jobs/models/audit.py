@@ -1,7 +1,8 @@
 """Who did what."""
 
 from django.db import models
-from django.db.models.functions import Now
+from django.db.models import F, Q
+from django.db.models.functions import Now, Upper
 
 from jobs.models.base import RepositoryModel
 from jobs.models.text import AnyTextField
@@ -15,6 +16,7 @@ class AuditEntry(RepositoryModel):
     action = models.CharField(max_length=30)
     job_name = models.CharField(max_length=100, blank=True)
     execution_number = models.BigIntegerField(null=True, blank=True)
+    username = models.CharField(max_length=200, blank=True, db_default="", help_text="The user who was changed.")
     detail = AnyTextField(blank=True)
 
     class Meta:
@@ -22,7 +24,9 @@ class AuditEntry(RepositoryModel):
         verbose_name_plural = "audit entries"
         indexes = (
             models.Index(fields=["execution_number"], name="batch_audit_by_execution"),
-            models.Index(fields=["actor", "-id"], name="batch_audit_by_actor"),
+            models.Index(Upper("actor"), F("id").desc(), name="batch_audit_by_actor"),
+            models.Index(fields=["username", "-id"], condition=~Q(username=""), name="batch_audit_by_user"),
+            models.Index(fields=["at"], name="batch_audit_by_time"),
             models.Index(fields=["job_name", "-id"], name="batch_audit_by_job"),
         )
 

@@ -8,8 +8,8 @@ from functools import cached_property
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
-from django.db.models import Q
-from django.db.models.functions import Now
+from django.db.models import F, Q
+from django.db.models.functions import Now, Upper
 from django.utils import timezone
 
 from jobs.definition.graph import Graph
@@ -114,7 +114,7 @@ class JobExecution(RepositoryModel):
             ("view_runs", "Can see jobs and their executions"),
             ("view_records", "Can see skipped records, files, previews and logs"),
             ("operate", "Can launch, stop, restart, abandon and repair"),
-            ("administer", "Can see the audit trail and everyone's tokens, and test alerts"),
+            ("administer", "Can manage users, see the audit trail and everyone's tokens, and test alerts"),
         )
         constraints = (
             models.UniqueConstraint(fields=["instance", "series", "attempt"], name="batch_attempts_are_numbered"),
@@ -130,7 +130,7 @@ class JobExecution(RepositoryModel):
         indexes = (
             models.Index(fields=["job_name", "-id"], name="batch_executions_by_job"),
             models.Index(fields=["status", "-id"], name="batch_executions_by_status"),
-            models.Index(fields=["launched_by", "-id"], name="batch_executions_by_launcher"),
+            models.Index(Upper("launched_by"), F("id").desc(), name="batch_executions_by_launcher"),
             models.Index(fields=["created_at"], name="batch_executions_by_time"),
             models.Index(
                 fields=["-id"], condition=Q(is_latest=True, status__in=UNFINISHED), name="batch_executions_unfinished"

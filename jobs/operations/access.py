@@ -105,12 +105,20 @@ class Actor:
         if execution.job_name in self.hidden_jobs:
             raise NotFound(f"There is no execution #{execution.pk}.")
 
-    def audit(self, action: str, execution: JobExecution | None = None, detail: str = "", job_name: str = "") -> None:
+    def audit(
+        self,
+        action: str,
+        execution: JobExecution | None = None,
+        detail: str = "",
+        job_name: str = "",
+        username: str = "",
+    ) -> None:
         """Call this in the action's own transaction."""
         AuditEntry.objects.create(
             actor=self.name,
             action=action,
             job_name=execution.job_name if execution else job_name,
             execution_number=execution.pk if execution else None,
+            username=username,
             detail=detail,
         )

@@ -1,21 +1,24 @@
-"""Finds executions by a parameter's value or by their time, quickly also in a long history.
+"""Finds executions by a parameter's value, and any rows by their time, quickly also in a long history.
 
 Matches are listed newest first, so the planner likes to walk back through all executions until it has a page of them.
 These filters add conditions on the id that keep that walk short.
 """
 
 from datetime import datetime, timedelta
+from typing import TypeVar
 
 from django.db.models import Count, Max, Min, Q, QuerySet
 
 from jobs.models import JobExecution
+from jobs.models.base import RepositoryModel
 from jobs.operations import identity
 
 FEW = 1_000
 SAMPLE = 2_000
 SLACK = timedelta(minutes=10)
-"""Executions that were made further apart than this have their ids in the same order."""
+"""Rows that were made further apart than this have their ids in the same order."""
 
+M = TypeVar("M", bound=RepositoryModel)
 Executions = QuerySet[JobExecution]
 
 
@@ -33,12 +36,12 @@ def with_value(executions: Executions, value: str) -> Executions:
     return executions.filter(pk__in=list(matches.values_list("id", flat=True)))
 
 
-def made_since(executions: Executions, start: datetime) -> Executions:
-    older = JobExecution.objects.filter(created_at__lt=start - SLACK).order_by("-created_at")
-    return executions.filter(created_at__gte=start, pk__gt=older.values_list("id", flat=True).first() or 0)
+def made_since(rows: QuerySet[M], time_field: str, start: datetime) -> QuerySet[M]:
+    older = rows.model.objects.filter(**{f"{time_field}__lt": start - SLACK}).order_by(f"-{time_field}")
+    return rows.filter(**{f"{time_field}__gte": start}, pk__gt=older.values_list("pk", flat=True).first() or 0)
 
 
-def made_before(executions: Executions, end: datetime) -> Executions:
-    newer = JobExecution.objects.filter(created_at__gt=end + SLACK).order_by("created_at")
-    bound = newer.values_list("id", flat=True).first()
-    return executions.filter(created_at__lt=end, **({"pk__lt": bound} if bound else {}))
+def made_before(rows: QuerySet[M], time_field: str, end: datetime) -> QuerySet[M]:
+    newer = rows.model.objects.filter(**{f"{time_field}__gt": end + SLACK}).order_by(time_field)
+    bound = newer.values_list("pk", flat=True).first()
+    return rows.filter(**{f"{time_field}__lt": end}, **({"pk__lt": bound} if bound else {}))

@@ -83,6 +83,15 @@ def ago(moment: datetime | None) -> str:
 
 
 @register.filter
+def dated(moment: datetime | None) -> str:
+    """A time in a list of past events, with the exact one on hover."""
+    if not moment:
+        return ""
+    html = '<time datetime="{}" title="{}">{}</time>'
+    return format_html(html, moment.isoformat(timespec="seconds"), formats.exact(moment), formats.dated(moment))
+
+
+@register.filter
 def coming(moment: datetime | str | None) -> str:
     """A time that lies ahead, with the exact one on hover. Words in its place are left as they are."""
     if not isinstance(moment, datetime):

@@ -15,6 +15,8 @@ from batchadmin.local import locks
 from batchadmin.local.supervisor import Child, SupervisingChild, Supervisor
 from batchadmin.management import arguments
 from jobs.definition import registry
+from jobs.operations.access import Actor
+from jobs.operations.accounts.auditing import audit_new_user
 
 FIRST_USER = "admin"
 
@@ -59,7 +61,7 @@ class Command(BaseCommand):
         # Made only now, so that a start that fails cannot take the one showing of the password with it.
         if not User.objects.exists():
             password = secrets.token_hex(10)
-            User.objects.create_superuser(FIRST_USER, password=password)
+            audit_new_user(Actor.command_line(), User.objects.create_superuser(FIRST_USER, password=password))
             lines += [f"  User:      {FIRST_USER}", f"  Password:  {password}"]
         if User.objects.filter(username=FIRST_USER).exists():
             script = sys.argv[0] if not sys.argv[0].endswith("__main__.py") else "batchadmin"

@@ -1,3 +1,4 @@
+import uuid
 from datetime import timedelta
 
 from django import forms
@@ -22,6 +23,7 @@ class TokenForm(forms.Form):
         coerce=lambda days: timedelta(days=int(days)),
         empty_value=None,
     )
+    request_key = forms.CharField(widget=forms.HiddenInput, required=False, initial=uuid.uuid4)
 
 
 @page(Permission.VIEW_RUNS, methods=["GET", "HEAD", "POST"])

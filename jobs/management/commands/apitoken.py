@@ -32,7 +32,7 @@ def create(terminal: Terminal, options: Namespace) -> int:
     try:
         user = users().get_by_natural_key(options.user)
     except ObjectDoesNotExist:
-        raise NotFound(f'There is no user "{options.user}". Add one in the admin site.') from None
+        raise NotFound(f'There is no user "{options.user}". Add the user first.') from None
     token, text = tokens.create_token(terminal.actor, user, options.name, options.days)
     terminal.show({**_document(token), "token": text}, [text])
     return DONE
