@@ -60,6 +60,7 @@ class OutputFile(Document):
     name: str
     size: int
     out_of_date: bool
+    execution: int = Field(description="The one that made it, which may be another attempt or a replay.")
 
 
 class Title(Document):
@@ -88,6 +89,7 @@ class FileAsRead(Document):
 class Execution(ExecutionSummary):
     summary: str
     open_skips: int
+    out_of_date: list[str] = Field(description="The steps that ran before an earlier one's last records were written.")
     failures: list[FailureSummary]
     outputs: list[OutputFile]
     files: list[FileAsRead] = Field(description="How the first files were read.")

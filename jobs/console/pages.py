@@ -1,6 +1,5 @@
 """What every page has in common: the login, the permission, the viewer's time zone, and how a refusal is shown."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
@@ -80,11 +79,6 @@ def go_back(request: Request, otherwise: str = "") -> HttpResponse:
     return go(request, _origin(request) or otherwise or reverse("batch:overview"))
 
 
-def wording(message: object) -> str:
-    """A refusal's text without the command line's flags, for which pages have buttons."""
-    return re.sub(r" \(--[a-z-]+\)", "", str(message))
-
-
 def problem(request: HttpRequest, status: int, title: str, message: str) -> HttpResponse:
     if request.headers.get("HX-Request"):
         return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
@@ -100,9 +94,9 @@ def _refuse(request: Request, error: Refusal | Http404) -> HttpResponse:
     if isinstance(error, Http404):
         return problem(request, 404, "Not found", "There is nothing at this address. It may have been pruned.")
     if request.method == "POST" and not request.htmx and _origin(request):
-        messages.error(request, wording(error))
+        messages.error(request, str(error))
         return go_back(request)
-    return problem(request, 409, "That cannot be done", wording(error))
+    return problem(request, 409, "That cannot be done", str(error))
 
 
 def _refuse_nul(request: Request, arguments: dict[str, Any]) -> None:

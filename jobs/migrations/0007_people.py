@@ -1,3 +1,5 @@
+from typing import Any
+
 import django.db.models.functions.text
 from django.db import migrations, models
 from django.db.models import TextField, Value
@@ -14,18 +16,18 @@ WITHOUT_FLAGS = {
 }
 
 
-def reword_advice(apps, schema_editor):
+def reword_advice(apps: Any, schema_editor: Any) -> None:
     """Version 1 stored advice that names the command line's flags. Pages and the API show it too."""
     for model, fields in STORED_ADVICE.items():
         rows = apps.get_model("batch", model).objects.using(schema_editor.connection.alias)
         for field in fields:
-            reworded = field
+            reworded: Any = field
             for old, new in WITHOUT_FLAGS.items():
                 reworded = Replace(reworded, Value(old), Value(new), output_field=TextField())
             rows.filter(**{f"{field}__regex": "--(new|override)"}).update(**{field: reworded})
 
 
-def rename_permission(apps, schema_editor):
+def rename_permission(apps: Any, schema_editor: Any) -> None:
     permissions = apps.get_model("auth", "Permission").objects.using(schema_editor.connection.alias)
     permissions.filter(content_type__app_label="batch", codename="administer").update(name=ADMINISTER)
 

@@ -11,6 +11,7 @@ from jobs import conf
 from jobs.models.base import RepositoryModel, RepositoryQuerySet
 
 HEARTBEAT_SECONDS = 3.0
+SILENT_AFTER = timedelta(seconds=4 * HEARTBEAT_SECONDS)
 
 
 def stuck_after() -> timedelta:
@@ -20,7 +21,10 @@ def stuck_after() -> timedelta:
 
 class ProcessQuerySet(RepositoryQuerySet["Process"]):
     def alive(self) -> "ProcessQuerySet":
-        return self.filter(seen_at__gt=Now() - timedelta(seconds=4 * HEARTBEAT_SECONDS))
+        return self.filter(seen_at__gt=Now() - SILENT_AFTER)
+
+    def silent(self) -> "ProcessQuerySet":
+        return self.filter(seen_at__lte=Now() - SILENT_AFTER)
 
     def stuck(self) -> "ProcessQuerySet":
         return self.alive().filter(stalled_since__lt=F("seen_at") - stuck_after())

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.core.management import get_commands
@@ -11,8 +12,19 @@ from django.db.models.functions import Now
 
 from jobs import conf
 from jobs.models import JobExecution, Process, Status, StepExecution
+from jobs.models.processes import SILENT_AFTER
 from jobs.models.status import LIVE
 from jobs.operations.access import Actor, Permission
+
+
+def is_silent() -> Q:
+    """Matches the claimed steps whose process has not been heard from. That shows well before a lease expires."""
+    unrenewed = Q(lease_expires_at__lt=Now() + max(conf.lease() - SILENT_AFTER, timedelta()))
+    return unrenewed | Q(lease_expires_at__isnull=False, worker__in=Process.objects.silent().values("name"))
+
+
+def is_worked_on() -> Q:
+    return Q(status=Status.RUNNING, lease_expires_at__isnull=False) & ~is_silent()
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +79,7 @@ class Health:
             queue for worker in self.workers for queue in worker.queues if not self.delay_of_queue(queue).is_stuck
         }
         unserved = Q(status=Status.QUEUED, execution__inline=False) & ~Q(queue__in=served)
-        steps = StepExecution.objects.live().filter(unserved | Q(lease_expires_at__lt=Now()))
+        steps = StepExecution.objects.live().filter(unserved | is_silent())
         return executions.filter(status__in=LIVE, pk__in=steps.values("execution"))
 
     def delays(self, executions: Iterable[JobExecution]) -> dict[int, Delay]:
@@ -78,24 +90,24 @@ class Health:
             .filter(execution__in=list(live))
             .values("execution")
             .annotate(
-                working=Count("id", filter=Q(lease_expires_at__gte=Now())),
-                lost=Min("worker", filter=Q(lease_expires_at__lt=Now())),
+                working=Count("id", filter=is_worked_on()),
+                lost=Min("worker", filter=is_silent()),
                 awaited=ArrayAgg("queue", distinct=True, filter=Q(status=Status.QUEUED)),
             )
         )
         delays = {}
         for row in rows:
             if row["lost"] is not None:
-                delays[row["execution"]] = self._silence(row["lost"])
+                delays[row["execution"]] = self.silence(row["lost"])
             elif row["awaited"] and not live[row["execution"]].inline:
                 worst = max(map(self.delay_of_queue, row["awaited"]), key=lambda delay: delay.is_stuck)
                 if worst.is_stuck or not row["working"]:
                     delays[row["execution"]] = worst
         return delays
 
-    def _silence(self, worker: str) -> Delay:
+    def silence(self, worker: str) -> Delay:
         cure = (
-            "The scheduler is about to take its step away."
+            f"The scheduler takes its step away after {conf.lease().total_seconds():g} s of silence."
             if self.schedulers
             else "No scheduler is running to take its step away. Start one, or stop this and restart it."
         )
@@ -120,9 +132,7 @@ def health(actor: Actor) -> Health:
     actor.require(Permission.VIEW_RUNS)
     alive = list(Process.objects.alive().order_by("name"))
     workers = [each for each in alive if each.kind == Process.Kind.WORKER]
-    held = StepExecution.objects.filter(
-        status=Status.RUNNING, lease_expires_at__gte=Now(), worker__in=[worker.name for worker in workers]
-    )
+    held = StepExecution.objects.filter(is_worked_on(), worker__in=[worker.name for worker in workers])
     steps = list(held.values_list("worker", "execution__job_name"))
     return Health(
         workers=workers,

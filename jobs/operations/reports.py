@@ -27,6 +27,7 @@ class Report:
     """The steps that have begun, with their totals across attempts and partitions."""
     failures: Sequence[Failure]
     outputs: Sequence[Output]
+    """All of the instance's, whichever execution made them."""
     open_skips: int
     may_see_records: bool
 
@@ -44,6 +45,18 @@ class Report:
     def can_restart(self) -> bool:
         execution = self.execution
         return execution.is_unfinished and (execution.is_replay or execution.job_name not in registry.one_shot_jobs())
+
+    @property
+    def own_outputs(self) -> list[Output]:
+        """An attempt that was restarted has only the files that were there when it ended."""
+        execution = self.execution
+        return [each for each in self.outputs if execution.is_latest or each.execution_id <= execution.pk]
+
+    @property
+    def out_of_date(self) -> list[str]:
+        """The steps that ran before an earlier step's last records were written. A replay tells of its run's."""
+        run = self.execution.original
+        return [step.name for step in (last_attempts(run).values() if run else self.steps) if step.out_of_date]
 
     @property
     def awaited(self) -> str:
@@ -89,9 +102,15 @@ class Report:
             "summary": self.headline,
             "held": self.is_held,
             "open_skips": self.open_skips,
+            "out_of_date": self.out_of_date,
             "failures": [self._failure_document(failure) for failure in self.failures],
             "outputs": [
-                {"name": output.name, "size": output.file.size, "out_of_date": output.out_of_date}
+                {
+                    "name": output.name,
+                    "size": output.file.size,
+                    "out_of_date": output.out_of_date,
+                    "execution": output.execution_id,
+                }
                 for output in self.outputs
             ],
             "files": [each.document() for each in files],

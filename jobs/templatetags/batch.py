@@ -12,13 +12,12 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
 from jobs import conf
-from jobs.console import formats, navigation, pages, previews, runs
+from jobs.console import formats, navigation, previews, runs
 from jobs.console.charts import marks, strips
 from jobs.console.progress import Progress
 from jobs.models import Failure, StepExecution
 
 register = template.Library()
-register.filter("wording", pages.wording)
 register.filter("command", conf.command_for)
 register.filter("exact", formats.exact)
 register.filter("marks", marks.draw)

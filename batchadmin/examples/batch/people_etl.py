@@ -17,7 +17,7 @@ class PersonRow:
 
 
 class PeopleEtl(Job, name="people_etl"):
-    """Load people from a CSV file, and report their ages.
+    """Load people from a CSV file, and report the ages of everyone loaded so far.
 
     Up to 100 bad lines are skipped, and can be corrected and replayed afterwards. If it fails on more than that,
     restart it with a corrected file or a higher skip limit: it goes on from the last committed chunk.
@@ -38,6 +38,6 @@ class PeopleEtl(Job, name="people_etl"):
 
     @chunked(repeatable=True)
     def report(self) -> Pipeline:
-        """Count everyone in the table by age."""
+        """Count everyone in the table by age, including the people of earlier runs."""
         ages = Person.objects.values("age").annotate(people=Count("id")).order_by("age")
         return Pipeline(reader=QueryReader(ages), writer=CsvWriter(self.output("ages.csv")))

@@ -10,7 +10,7 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
 from jobs.console.formats import counted
-from jobs.console.pages import Request, go, go_back, page, wording
+from jobs.console.pages import Request, go, go_back, page
 from jobs.console.paging import whole_number
 from jobs.console.repair.filters import address, selection_of
 from jobs.console.streaming import StreamedFile
@@ -105,7 +105,7 @@ def upload(request: Request, actor: Actor) -> HttpResponse:
         except (Forbidden, NotFound):
             raise
         except Refusal as refusal:
-            error = wording(refusal)
+            error = str(refusal)
     return render(request, "batch/repair/upload.html", {"error": error})
 
 
@@ -121,7 +121,7 @@ def _take_file(request: Request, actor: Actor, selection: Selection) -> HttpResp
     corrections = apply_corrections(actor, selection.execution, file.file, file.name or "", verbatim=verbatim)
     messages.success(request, f"{corrections.summary} Nothing is loaded until you replay.")
     for warning in corrections.warnings:
-        messages.warning(request, wording(warning))
+        messages.warning(request, warning)
     return go(request, address(Selection(selection.execution, step=selection.step, corrected=corrections.changed > 0)))
 
 
@@ -142,11 +142,11 @@ def _confirm(
     except (Forbidden, NotFound):
         raise
     except Refusal as refusal:
-        context["error"] = wording(refusal)
+        context["error"] = str(refusal)
     if count := selection.count():
         try:
             context |= {"count": count, **describe()}
         except Refusal as refusal:
-            context["error"] = wording(refusal)
+            context["error"] = str(refusal)
     context.setdefault("error", "" if count else f"No {selection.state} record matches.")
     return render(request, f"batch/repair/{name}.html", context)

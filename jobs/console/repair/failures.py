@@ -8,7 +8,7 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from jobs.console.formats import counted
-from jobs.console.pages import Request, go_back, page, wording
+from jobs.console.pages import Request, go_back, page
 from jobs.console.paging import number, paginate
 from jobs.operations import failures as operations
 from jobs.operations.access import Actor, Permission
@@ -46,7 +46,7 @@ def restart(request: Request, actor: Actor, fingerprint: str) -> HttpResponse:
     if outcome.done:
         messages.success(request, f"Restarted {counted(outcome.done, 'execution')}.")
     for execution, reason in outcome.refused[:REFUSALS_SHOWN]:
-        messages.warning(request, f"{execution} was not restarted. {wording(str(reason))}")
+        messages.warning(request, f"{execution} was not restarted. {reason}")
     if more := len(outcome.refused[REFUSALS_SHOWN:]):
         messages.warning(request, f"Nor could {more:,} more be restarted. Each one's Restart page says why.")
     if outcome.left:

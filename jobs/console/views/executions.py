@@ -24,7 +24,7 @@ from jobs.models import Failure, JobExecution, Status, StepExecution
 from jobs.operations import control
 from jobs.operations.access import Actor, Permission
 from jobs.operations.failures import overtaker_of
-from jobs.operations.health import health
+from jobs.operations.health import health, is_silent
 from jobs.operations.readings import HowRead, readings_of
 from jobs.operations.reports import report
 
@@ -44,6 +44,8 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
     output_url = numbered_url("batch:output", number, ...)
     focus = _step_in_focus(account.steps)
     files, more_files = account.files(MOST_READINGS)
+    silent = set(shown.steps.filter(is_silent()).values_list("name", flat=True)) if shown.is_live else set()
+    running = [step for step in account.steps if step.status == Status.RUNNING and step.name not in silent]
     context = {
         "execution": shown,
         "report": account,
@@ -53,15 +55,16 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
         "failures": failures_in_brief(shown.failures.all()) if account.failures else [],
         "same_cause": _same_cause(actor, account.failures[0]) if account.failures else 0,
         "overtaker": overtaker_of(shown) if account.is_held and shown.is_unfinished else None,
-        "out_of_date": [step.name for step in account.steps if step.out_of_date],
         "workers": sorted({step.worker for step in account.steps if step.worker and not step.passed_over}),
         "latest": attempts[0] if attempts and not shown.is_latest else None,
         "relatives": [each for each in relatives if each != shown],
         "flow": draw_flow(shown.graph, {step.name: step for step in account.steps}),
-        "outputs": [(output, output_url(output.pk)) for output in account.outputs],
+        "outputs": [
+            (output, output_url(output.pk), shown.graph.vertices.get(output.step)) for output in account.own_outputs
+        ],
         "files": files,
         "more_files": more_files,
-        "advancing": [step for step in account.steps if reads_records(step) and step.status == Status.RUNNING],
+        "advancing": list(filter(reads_records, running)),
         "focus": focus,
         "strip": strip_of(focus) if focus else None,
         "timeline": draw_timeline([*reversed(earlier), shown]),

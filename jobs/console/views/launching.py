@@ -12,7 +12,7 @@ from django_htmx.http import trigger_client_event
 from jobs.console import remedies
 from jobs.console.choosers import Chooser, posted_text
 from jobs.console.forms import ParameterForm, default_texts, is_about_an_option, text_of
-from jobs.console.pages import Request, go, page, wording
+from jobs.console.pages import Request, go, page
 from jobs.console.paging import number
 from jobs.console.previews import opening_table, skipped_table
 from jobs.definition.blueprint import Blueprint
@@ -113,7 +113,7 @@ def _dry_run(actor: Actor, job: Blueprint, form: ParameterForm) -> dict[str, Any
 
 def _mistakes(request: Request, form: ParameterForm, refusal: BadParameters) -> dict[str, Any]:
     """While the operator is still filling the form in, an empty field is no mistake."""
-    form.blame({name: wording(message) for name, message in refusal.errors.items()})
+    form.blame(refusal.errors)
     values = form.values()
     missing = [name for name in refusal.errors if request.htmx and name in values and not values[name]]
     errors = {name: message for name, message in refusal.errors.items() if name not in missing}

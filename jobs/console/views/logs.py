@@ -4,7 +4,7 @@ import logging
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -57,6 +57,13 @@ def _matching(request: Request, execution: JobExecution) -> QuerySet[LogLine]:
     lines = execution.log_lines.all()
     if level := LEVELS.get(request.GET.get("level", "")):
         lines = lines.filter(level__gte=level)
+    if step := request.GET.get("step"):
+        lines = lines.filter(_of_step(step))
     if wanted := request.GET.get("q", "").strip():
-        lines = lines.filter(message__icontains=wanted) | lines.filter(step=wanted)
+        lines = lines.filter(Q(message__icontains=wanted) | _of_step(wanted))
     return lines
+
+
+def _of_step(name: str) -> Q:
+    """A step's lines include those of its partitions, which are named like `load:3`."""
+    return Q(step=name) | Q(step__startswith=f"{name}:")

@@ -10,7 +10,7 @@ from django.urls import reverse
 
 from jobs.console import remedies
 from jobs.console.forms import ParameterForm, default_texts, is_about_an_option
-from jobs.console.pages import Request, go, page, wording
+from jobs.console.pages import Request, go, page
 from jobs.console.previews import opening_table
 from jobs.console.views.launching import parameter_form, texts_of
 from jobs.definition.blueprint import Blueprint
@@ -130,7 +130,7 @@ def _restart(
             request.actor, execution, form.values(), skip_limit=skip_limit, **remedies.options(request)
         )
     except BadParameters as refusal:
-        errors = {name: wording(message) for name, message in refusal.errors.items()}
+        errors = dict(refusal.errors)
         if limit and "skip_limit" in errors and "skip_limit" not in form.fields:
             limit.add_error("skip_limit", errors.pop("skip_limit"))
         form.blame(errors)

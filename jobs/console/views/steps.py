@@ -13,6 +13,7 @@ from jobs.engine import arguments
 from jobs.models import ChunkEntry, Failure, JobExecution, SkipCause, SkippedRecord, StepExecution
 from jobs.models.steps import NOTABLE_CHUNKS
 from jobs.operations.access import Actor, Permission
+from jobs.operations.health import health, is_silent
 from jobs.operations.refusals import NotFound
 
 ROWS = 25
@@ -31,6 +32,9 @@ def step(request: Request, actor: Actor, number: int, name: str, partition: int 
         "vertex": execution.graph.vertices.get(name),
         "failures": failures_in_brief(failures.filter(step=shown) if partition else failures),
     }
+    rows = execution.steps.filter(name=name, **({"partition_number": partition} if partition else {}))
+    if shown.is_live and (silent := rows.filter(is_silent()).first()):
+        context["silence"] = health(actor).silence(silent.worker)
     if reads_records(shown):
         context |= {"strip": strip_of(shown), "kinds": CHUNK_KINDS, "chunks": _chunks(request, shown)}
         context["skip_limit"] = execution.skip_limits.get(name, getattr(context["vertex"], "skip_limit", None))

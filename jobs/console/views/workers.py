@@ -3,13 +3,12 @@
 from collections import defaultdict
 
 from django.db.models import Count, Min
-from django.db.models.functions import Now
 from django.http import HttpResponse
 
 from jobs.console.pages import Request, page, render_live
 from jobs.models import Process, Status, StepExecution
 from jobs.operations.access import Actor, Permission
-from jobs.operations.health import health, why_stuck
+from jobs.operations.health import health, is_silent, is_worked_on, why_stuck
 
 
 @page(Permission.VIEW_RUNS)
@@ -17,12 +16,12 @@ def workers(request: Request, actor: Actor) -> HttpResponse:
     services = health(actor)
     steps = StepExecution.objects.exclude(execution__job_name__in=actor.hidden_jobs)
     held = defaultdict(list)
-    running = steps.filter(status=Status.RUNNING, lease_expires_at__gte=Now()).select_related("execution")
-    for step in running.defer("checkpoint", "context", "partition", "execution__stored_graph").order_by("id"):
+    running = steps.filter(status=Status.RUNNING).select_related("execution").order_by("id")
+    running = running.defer("checkpoint", "context", "partition", "execution__stored_graph")
+    for step in running.filter(is_worked_on()):
         held[step.worker].append(step)
     queued = steps.filter(status=Status.QUEUED, execution__inline=False)
     queues = queued.values("queue").annotate(steps=Count("id"), since=Min("queued_at")).order_by("queue")
-    alive = [each.pk for each in (*services.workers, *services.schedulers)]
     context = {
         "health": services,
         "workers": [
@@ -30,8 +29,9 @@ def workers(request: Request, actor: Actor) -> HttpResponse:
             for worker in services.workers
         ],
         "elsewhere": [step for others in held.values() for step in others],
+        "deserted": [(step, services.silence(step.worker)) for step in running.filter(is_silent())],
         "queues": [(queue, services.delay_of_queue(queue["queue"])) for queue in queues],
-        "silent": Process.objects.exclude(pk__in=alive).order_by("-seen_at")[:10],
+        "silent": Process.objects.silent().order_by("-seen_at")[:10],
     }
     return render_live(request, "batch/workers.html", context, every=3)
 

@@ -91,6 +91,8 @@ def output(terminal: Terminal, options: Namespace) -> int:
         names = ", ".join(outputs.order_by("id").values_list("name", flat=True)[:20])
         hint = f"It has {names}." if names else "A file appears once its step has completed."
         raise NotFound(f'{execution} has no output named "{options.name}". {hint}')
+    if found.execution_id > execution.pk:
+        terminal.note(f"{found.name} was made later, by #{found.execution_id}.")
     if found.out_of_date:
         terminal.note(f"{found.name} is out of date: more records were written after it was made.")
     with storage.open_file(found.file.path) as content:

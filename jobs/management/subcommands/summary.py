@@ -20,6 +20,8 @@ def summary_lines(report: Report) -> Iterator[str]:
     yield report.headline
     for failure in report.failures:
         yield f"{failure.step}: {failure}" if failure.step and len(report.failures) > 1 else str(failure)
+    if behind := report.out_of_date:
+        yield f"Out of date: {', '.join(behind)} ran before the last records were written."
     if report.steps:
         yield ""
         yield from table([["step", "status", *COUNTS], *_step_rows(report)])
@@ -53,8 +55,8 @@ def _step_rows(report: Report) -> Iterator[list[str | int]]:
 
 def _next_commands(report: Report) -> Iterator[list[str | int]]:
     number = report.execution.pk
-    for output in report.outputs[:10]:
-        yield ["Output:", f"job output {number} {output.name}"]
+    for output in report.own_outputs[:10]:
+        yield ["Output (out of date):" if output.out_of_date else "Output:", f"job output {number} {output.name}"]
     if report.open_skips:
         yield ["Skipped records:", f"job skips {number}"]
     if report.can_restart:

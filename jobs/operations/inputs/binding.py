@@ -59,7 +59,7 @@ class Binding:
         if left_alone and name in self._earlier:
             self._stored[name] = self._earlier[name]
         elif parameter.takes_files and not is_blank(given):
-            self._found[name] = self._staging.find(parameter, given)
+            self._found[name] = self._staging.find(parameter, given, is_correction=bool(self._earlier.get(name)))
         else:
             self._stored[name] = bind_value(self._job, parameter, given)
 
@@ -97,7 +97,7 @@ class Binding:
         if earlier := self._earlier.get(parameter.name):
             return self._corrected_folder(parameter, earlier, files)
         is_the_input = pass_over_loaded and identity.input_parameters(self._job) == [parameter.name]
-        wanted = self._not_yet_loaded(label, files) if is_the_input else files
+        wanted = self._not_yet_loaded(files) if is_the_input else files
         return {"name": label, "files": list(map(self._encode, wanted)), "passed_over": len(files) - len(wanted)}
 
     def _corrected_folder(self, parameter: Parameter, earlier: Mapping[str, Any], files: Found) -> dict[str, Any]:
@@ -116,12 +116,16 @@ class Binding:
         ]
         return {**earlier, "files": swapped}
 
-    def _not_yet_loaded(self, label: str, files: Found) -> Found:
+    def _not_yet_loaded(self, files: Found) -> Found:
         if wanted := self._not_loaded(files):
             return wanted
         last = self._completed().filter(inputs__sha256__in=list(map(_sha256, files))).order_by("id").last()
-        message = f"Every file in {label} is already loaded{f', the last by {last}' if last else ''}."
-        raise Conflicting(Conflict(Code.ALREADY_COMPLETE, message, [Remedy(Action.NEW, "To load them again")], last))
+        if len(files) == 1:
+            message, when = f"{files[0].name} is already loaded{f', by {last}' if last else ''}.", "To load it again"
+        else:
+            message = f"All {len(files):,} files are already loaded{f', the last by {last}' if last else ''}."
+            when = "To load them again"
+        raise Conflicting(Conflict(Code.ALREADY_COMPLETE, message, [Remedy(Action.NEW, when)], last))
 
     def _not_loaded(self, files: Found) -> Found:
         hashes = list(map(_sha256, files))

@@ -24,6 +24,7 @@ from jobs.models.text import storable
 from jobs.operations.access import Actor, Permission
 from jobs.operations.inputs.folders import Stamp, stamp_of
 from jobs.operations.refusals import Refusal
+from jobs.records.text import listing
 
 MOST_FILES = 10_000
 SAMPLE = "sample"
@@ -73,10 +74,18 @@ class Staging:
         self.referred_to: dict[str, Any] = {}
         """The stored values of the executions that parameters were given as."""
 
-    def find(self, parameter: Parameter, given: Any) -> tuple[str, list[Incoming | StoredFile]]:
-        """The name and the files of what was given: uploaded files, paths, or references such as `upload:7`."""
+    def find(
+        self, parameter: Parameter, given: Any, *, is_correction: bool = False
+    ) -> tuple[str, list[Incoming | StoredFile]]:
+        """The name and the files of what was given: uploaded files, paths, or references such as `upload:7`.
+
+        A corrected file goes by the name of the one that it replaces, whatever the parameter's pattern.
+        """
         several = list(given) if isinstance(given, list | tuple) else [given]
-        files = [file for each in several for file in self._find(parameter, each)]
+        found = [(each, file) for each in several for file in self._find(parameter, each)]
+        if parameter.kind == Kind.FOLDER and not is_correction:
+            _refuse_strays(parameter, [file.name for each, file in found if _is_upload(each)])
+        files = [file for _, file in found]
         names = [file.name for file in files]
         if parameter.kind == Kind.FILE and len(files) != 1:
             raise BadValue(f"{parameter.name} takes one file, but {len(files)} were given.")
@@ -168,6 +177,24 @@ def _is_reference(text: str) -> bool:
     return kind == SAMPLE or (kind in (UPLOAD, EXECUTION) and key.isdecimal() and len(key) < 19)
 
 
+def _is_upload(given: Any) -> bool:
+    return isinstance(given, File) or (isinstance(given, str) and given.startswith(f"{UPLOAD}:"))
+
+
+def _is_data(name: str, pattern: str = "*") -> bool:
+    """Neither a hidden file nor the lock that a spreadsheet leaves beside an open one is data."""
+    return fnmatchcase(name.lower(), pattern.lower()) and not name.startswith((".", "~$"))
+
+
+def _refuse_strays(parameter: Parameter, names: list[str]) -> None:
+    """What would be left in a folder is refused in an upload, since someone has chosen it."""
+    if strays := [name for name in names if not _is_data(name, parameter.pattern)]:
+        raise BadValue(
+            f"{parameter.name} takes files that match {parameter.pattern} and are not hidden, "
+            f"so not {listing(strays)}. Upload only such files."
+        )
+
+
 def _sample(parameter: Parameter, label: str) -> Path:
     samples: Mapping[str, Path] = parameter.samples
     wanted = label or next(iter(samples), "")
@@ -199,12 +226,10 @@ def _on_server(parameter: Parameter, path: Path, allowed: list[Path] | None) -> 
 
 def _matching(parameter: Parameter, path: Path, given: str) -> list[Path]:
     if path.is_dir():
-        pattern = parameter.pattern.lower()
-        found = [each for each in path.iterdir() if fnmatchcase(each.name.lower(), pattern)]
+        found = [each for each in path.iterdir() if _is_data(each.name, parameter.pattern)]
     else:
         found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    # Neither a hidden file nor the lock that a spreadsheet leaves beside an open one is data.
-    files = [each for each in found if each.is_file() and not each.name.startswith((".", "~$"))]
+    files = [each for each in found if each.is_file() and _is_data(each.name)]
     if not files:
         wanted = f"no file that matches {parameter.pattern}" if path.is_dir() else "nothing there"
         raise BadValue(f'{parameter.name} is "{given}", and there is {wanted}. Check the path.')

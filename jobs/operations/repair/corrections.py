@@ -50,7 +50,7 @@ class Corrections:
             yield (
                 f"Changes to {self.lookalikes:,} cell{'s' * (self.lookalikes != 1)} were left out, because they look "
                 f"like a spreadsheet's own reformatting: {'; '.join(self.examples)}. If they are meant, bring the "
-                "file again and take every cell as it stands (--verbatim)."
+                "file again and take every cell as it stands (the verbatim option)."
             )
         if self.unused_columns:
             yield f"Cells under {', '.join(self.unused_columns)} were left out, since their records have no such field."

@@ -59,7 +59,7 @@ class WorkbookSheet(Sheet):
             problem = f"The cell under {quoted(self.headings[column])} holds {cell.kind} {cell}, and not text."
             cure = "Give it the format Text, and type its value again."
             if cell.has_one_spelling:
-                cure += f" If {cell} is what you mean, take every cell as it stands (--verbatim)."
+                cure += f" If {cell} is what you mean, take every cell as it stands (the verbatim option)."
             raise self.fault(f"{problem} {cure}", row.line)
         return meant(str(cell), old)
 
