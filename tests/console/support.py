@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urldefrag, urljoin
 
+from django.conf import settings
 from django.contrib.auth.models import Group, User
 from django.test import Client
 from lxml import html
@@ -16,13 +17,14 @@ from tests.support.defining import Line
 from tests.testapp.models.engine import Row
 
 HTMX = {"HX-Request": "true"}
+BACKEND = "django.contrib.auth.backends.ModelBackend"
 
 
 def signed_in(*groups):
     user, _ = User.objects.get_or_create(username="-".join(groups).lower() or "nobody")
     user.groups.set(Group.objects.get_or_create(name=name)[0] for name in groups)
     client = Client()
-    client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+    client.force_login(user, BACKEND)
     return client
 
 
@@ -84,3 +86,18 @@ def crawl(client, start="/"):
                 if shape not in shapes and not path.startswith(("/api/", "/admin/")):
                     shapes.add(shape)
                     pending.append(target)
+
+
+def sign_in(page, live_server, name, *groups):
+    """Give a browser's page the session of a user with these groups."""
+    client = Client()
+    client.force_login(member(name, *groups), BACKEND)
+    cookie = client.cookies[settings.SESSION_COOKIE_NAME]
+    page.context.add_cookies([{"name": cookie.key, "value": cookie.value, "url": live_server.url}])
+    return page
+
+
+def member(name, *groups, **fields):
+    user = User.objects.create_user(name, **{"password": "an old password", **fields})
+    user.groups.set(Group.objects.get_or_create(name=group)[0] for group in groups)
+    return user

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.django_db
 SEES_RUNS = """overview jobs job history export execution step partition workers failures schedules schedule trigger
     chunk alerts tokens revoke_token"""
 SEES_RECORDS = "log log_download input output skips rejects rejects_workbook skip"
-ADMINISTERS = "audit test_alert"
+ADMINISTERS = "audit test_alert users add_user user set_active set_password delete_user"
 MARKUP = '"><xss a=b>'
 FORMULA = "=SUM(1+1)"
 
