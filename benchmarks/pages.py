@@ -29,6 +29,8 @@ POLL = "poll "
 
 
 def addresses(marks):
+    from django.contrib.auth.models import User
+
     from jobs.models import ChunkEntry, Failure, SkippedRecord
 
     big, failed, split = (f"/executions/{marks[name]}/" for name in ("with_skips", "failed", "partitioned"))
@@ -53,6 +55,9 @@ def addresses(marks):
         *(f"{split}steps/load/", f"{POLL}{split}steps/load/", f"{split}steps/load/?show=all", f"{split}steps/load/9/"),
         *(f"{big}log/", f"{POLL}{big}log/", f"{big}log/?level=errors", f"{big}log/?q=nothing"),
         *("/workers/", "/audit/", "/audit/?by=operator3", "/audit/?job=feed_00", "/audit/?execution=120"),
+        *(f"/audit/?{query}" for query in ("by=OPERATOR3", "by=nobody", "user=nobody", f"since={old}&until={old}")),
+        *(f"/users/?{query}" for query in ("", "after=9950", "q=user+77", "q=nothing", "group=Viewer", "group=-")),
+        *("/users/new/", f"/users/{User.objects.latest('id').pk}/"),
         *("/failures/", "/failures/?show=week", f"/failures/?cause={cause}", "/schedules/", "/skips/"),
         *(f"{skips}&{query}" for query in ("", "state=all", "state=repaired", "step=load", "field=age", "corrected=1")),
         *(f"{skips}&{query}" for query in (f"cause={record.cause_id}", f"step=load&chunk={chunk.number}", "q=nothing")),

@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from django.contrib.auth.models import Group, User
 from django.db import connection
 
 from busy_site.batch import FEEDS
@@ -24,6 +25,7 @@ FIRST = 100
 UNFINISHED = 200
 PARTITIONS = 500
 LOG_LINES = 10_000
+USERS = 10_000
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ def generate(executions, skips):
         _executions(done, failed, executions)
         _skips(done, skips)
     _partitions(split)
+    _users()
     line = LogLine.objects.create(execution=done, step="load", level=20, message="", logged_at=done.created_at)
     copy(line, f"generate_series(1, {LOG_LINES}) n", message="'Chunk ' || n || ' went through without trouble'")
     sql("SET session_replication_role = DEFAULT")
@@ -179,3 +182,9 @@ def _partitions(split):
     Process.objects.create(name=partition.worker, kind="worker", slots=8, queues=[""])
     Process.objects.create(name="scheduler", kind="scheduler")
     sql(f"UPDATE batch_process SET seen_at = {later}")
+
+
+def _users():
+    users = (User(username=f"user{number}", email=f"user{number}@example.com") for number in range(USERS))
+    User.objects.bulk_create(users, ignore_conflicts=True)
+    Group.objects.get(name="Viewer").user_set.add(*User.objects.filter(username__startswith="user")[: USERS // 2])

@@ -1,7 +1,9 @@
 import logging
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.core.management import call_command
 from django.db import connection
 from django.db.models.functions import Now
 from django.test.utils import CaptureQueriesContext
@@ -366,3 +368,54 @@ def test_a_step_that_a_replay_left_behind_is_said_to_be_out_of_date(as_viewer, c
     story = texts(as_viewer.get(url_of(run)), "//*[@id='story']")[0]
     heading = texts(as_viewer.get(url_of(run, "steps/send/")), "//h1")[0]
     assert ("send ran before the last records" in story, "Out of date" in heading) == (not repeatable,) * 2
+
+
+def test_an_attempt_lists_no_file_that_a_later_one_made(as_operator, capsys):
+    fuse = Fuse(times=1)
+
+    class Publishing(Job, name="publishing"):
+        @tasklet()
+        def early(self):
+            self.output("early.txt").write("a")
+
+        @tasklet()
+        def late(self):
+            """Sum it up."""
+            fuse()
+            self.output("late.txt").write("b")
+
+    first = run_job(Publishing)
+    second = first.restart()
+
+    assert texts(as_operator.get(url_of(first)), "//*[@id='outputs']//li") == ["early.txt 1 byte · from early"]
+    assert texts(as_operator.get(url_of(second)), "//*[@id='outputs']//li") == [
+        f"early.txt 1 byte · from early in #{first.execution.pk}",
+        "late.txt 1 byte · from late: Sum it up.",
+    ]
+    call_command("job", "show", str(first.execution.pk))
+    assert re.findall(r"\w+\.txt", capsys.readouterr().out) == ["early.txt"]
+
+
+def test_a_steps_log_button_gives_its_lines_and_its_partitions_and_no_others(as_operator):
+    class Talking(Job, name="talking"):
+        @chunked(partitions=lambda job: range(10))
+        def load(self):
+            return Pipeline(reader=[self.partition], writer=lambda chunk: self.log.info("Part %s", *chunk))
+
+        @tasklet()
+        def load_more(self):
+            self.log.info("After the load")
+
+        @tasklet()
+        def quiet(self):
+            pass
+
+    run = run_job(Talking)
+
+    def log_of(step):
+        (url,) = document(as_operator.get(url_of(run, f"steps/{step}/"))).xpath("//a[.='Log']/@href")
+        return texts(as_operator.get(url), "//*[@class='log']/div/span[2] | //p[@class='empty']")
+
+    assert log_of("load") == [f"Part {number}" for number in range(10)]
+    assert log_of("load/1") == ["Part 0"]
+    assert log_of("quiet")[0].startswith("This step has logged nothing in this attempt.")

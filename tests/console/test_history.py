@@ -6,7 +6,8 @@ import pytest
 
 from jobs import Job, tasklet
 from jobs.console.pages import ZONE_COOKIE
-from jobs.models import JobExecution
+from jobs.models import AuditEntry, JobExecution
+from jobs.operations.access import Actor
 from jobs.operations.launch import launch
 from jobs.testing import run_job
 from tests.console.support import body, define_loader, document, signed_in, texts, words
@@ -139,9 +140,10 @@ def test_the_audit_trail_says_who_did_what(as_operator, fail):
     number = fail(1).execution.pk
     as_operator.post(f"/executions/{number}/abandon/", {"note": "A duplicate."})
     admin = signed_in("Admin")
-    assert texts(admin.get("/audit/?by=operator"), "//tbody//td")[1:] == [
-        *("operator", "Abandon", f"failing #{number}", "A duplicate.")
+    assert texts(admin.get("/audit/?by=operator"), "//tbody//a | //tbody//td[last()]") == [
+        *("operator", f"failing #{number}", "A duplicate.")
     ]
+    assert texts(admin.get("/audit/?by=operator"), "//tbody//td")[2].startswith("Abandon")
     assert len(texts(admin.get(f"/audit/?execution={number}"), "//tbody/tr")) == 2
 
 
@@ -152,3 +154,18 @@ def test_a_value_is_found_whether_it_is_common_rare_or_was_common_once(as_viewer
     ids = [run_job("uppercase_words", {"words": text}).execution.pk for text in ("a,b", "c", "b,d", "b", "e")]
     assert listed(as_viewer, "value=b") == [[ids[3]], [ids[2]], [ids[0]]]
     assert listed(as_viewer, "value=z") == []
+
+
+@pytest.mark.parametrize("path", ["/executions/", "/audit/"])
+def test_history_and_audit_find_a_name_in_any_case_and_a_day_and_show_its_date(path):
+    for name, day in (("Équipe", 1), ("Équipe", 2), ("other", 2), ("Équipe", 3)):
+        number = launch(Actor(name), "uppercase_words", {"words": f"{name}{day}"}).pk
+        at = datetime(2026, 3, day, 23, 30, tzinfo=UTC)
+        JobExecution.objects.filter(pk=number).update(created_at=at)
+        AuditEntry.objects.filter(execution_number=number).update(at=at)
+    client = signed_in("Admin")
+    client.cookies[ZONE_COOKIE] = "Europe/Paris"
+
+    page = client.get(f"{path}?by=éQUIPE&since=2026-03-03&until=2026-03-03")
+
+    assert texts(page, "//td[contains(@class, 'wide-only')]/time") == ["3 Mar 2026, 00:30"]

@@ -283,3 +283,24 @@ def test_the_pages_are_accessible_and_fit_a_phone_in_light_and_dark(site, page, 
             serious = [(each["id"], each["nodes"][0]) for each in found if each["impact"] in ("serious", "critical")]
             assert serious == [], (path, scheme)
             assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+
+
+@pytest.mark.long
+def test_a_killed_workers_step_needs_attention_long_before_its_lease_expires(install, page):
+    site = install(apps=APPS, BATCHADMIN_LEASE_SECONDS="600", DJANGO_SUPERUSER_PASSWORD="a password")
+    site.run("createsuperuser", "--no-input", "--username=admin", "--email=admin@example.com")
+    server, worker = site.start("serve", "--port=0"), site.start("worker", "--concurrency=1")
+    url = re.search(r"(http://\S+)/", server.output)[1]
+    log_in(page, Console(url, "a password", server))
+    site.run("job", "run", "watch", "gate=never", "--detach")
+    page.goto(f"{url}/workers/")
+    expect(page.locator("main")).to_contain_text("1 of 1 slot busy")
+
+    for process in [*worker.descendants(), worker]:
+        process.kill()
+
+    expect(page.locator("#silent")).to_contain_text("Lost")
+    expect(page.locator("#deserted")).to_contain_text("watch #1")
+    assert page.get_by_text("Running outside the workers").count() == 0
+    link(page, "Overview").click()
+    expect(page.locator("#attention li", has_text="watch #1")).to_contain_text("has gone silent")

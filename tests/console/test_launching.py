@@ -315,3 +315,29 @@ def test_a_restart_opens_the_read_options_when_the_failure_was_about_one(as_oper
     assert document(as_operator.get(url)).xpath("//details[@open]/summary/text()") == ["How to read it"]
     as_operator.post(url, {"source.encoding": "cp1252"})
     assert work_off().steps["load"].written == 103_001
+
+
+def logs(*names):
+    files = [SimpleUploadedFile(name, f"2026-01-01;08:00:00;{at}\n".encode()) for at, name in enumerate(names)]
+    return {"folder:upload": files, "date": "2026-01-01"}
+
+
+@pytest.mark.parametrize("stray", ["notes.txt", ".hidden.log"])
+def test_an_upload_is_refused_if_its_folder_would_not_take_it(as_operator, stray):
+    page = as_operator.post("/jobs/load_web_logs/launch/", logs("WEB1.LOG", stray))
+
+    assert f'takes files that match *.log and are not hidden, so not "{stray}".' in words(page)
+    assert not JobExecution.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("names", "sentence"),
+    [(["a.log"], "a.log is already loaded, by"), (["a.log", "b.log", "c.log"], "All 3 files are already loaded, the")],
+)
+def test_files_that_are_already_loaded_are_named_plainly_and_with_no_flag(as_operator, names, sentence):
+    as_operator.post("/jobs/load_web_logs/launch/", logs(*names))
+    work_off()
+
+    page = words(as_operator.post("/jobs/load_web_logs/launch/", logs(*names)))
+
+    assert (sentence in page, "Run again…" in page, "--" in page) == (True, True, False)

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from io import StringIO
 
 import pytest
@@ -8,7 +9,9 @@ from playwright.sync_api import expect
 
 from jobs.models import ApiToken, AuditEntry
 from jobs.operations import tokens
-from tests.support.defining import OPERATOR
+from jobs.operations.refusals import Refusal
+from tests.console.support import sign_in, signed_in, texts
+from tests.support.defining import OPERATOR, at_once
 
 
 @pytest.fixture
@@ -78,3 +81,39 @@ def test_a_token_is_made_used_and_revoked_and_the_reference_page_works_within_th
     page.get_by_role("button", name="Execute").click()
     expect(page.locator(".live-responses-table .response .response-col_status")).to_have_text("201")
     assert (complaints, hosts) == ([], {live_server.url.split("/")[2]})
+
+
+def test_reloading_the_page_of_a_new_token_makes_no_second_one(live_server, page):
+    sign_in(page, live_server, "someone", "Viewer").goto(f"{live_server.url}/tokens/")
+
+    def make():
+        page.get_by_label("What it is for").fill("Export")
+        page.get_by_role("button", name="Make a token").click()
+        return page.locator("#new-token").inner_text()
+
+    text = make()
+    page.reload()
+
+    expect(page.get_by_role("status")).to_contain_text(f"already made the token Export (…{text[-4:]})")
+    expect(page.get_by_role("cell", name="Active")).to_have_count(1)
+    assert make() != text
+
+
+@pytest.mark.django_db(transaction=True)
+def test_one_form_that_is_sent_twice_at_once_makes_one_token(member):
+    make = partial(tokens.create_token, OPERATOR, member("someone", "Viewer"), "Export", request_key="a form")
+
+    outcomes = at_once([make, make])
+
+    assert ({type(each) for each in outcomes}, ApiToken.objects.count()) == ({tuple, Refusal}, 1)
+
+
+def test_a_deactivated_users_token_is_suspended_and_can_still_be_revoked(member):
+    user = member("gone", "Viewer")
+    _, text = tokens.create_token(OPERATOR, user, "Export")
+    user.is_active = False
+    user.save()
+
+    cells = texts(signed_in("Admin").get("/tokens/"), "//tbody//td")
+
+    assert (cells[1], cells[-1], tokens.bearer_of(text)) == ("SuspendedIts user is deactivated.", "Revoke…", None)

@@ -87,7 +87,7 @@ def test_an_admin_adds_a_user_sets_their_password_deactivates_and_deletes_them(f
     press(first, "Delete the user")
     expect(first.locator("tbody th a")).to_have_text(["first"])
     first.goto(f"{live_server.url}/audit/?user=NIGHT&by=First")
-    expect(first.locator("tbody td:nth-child(3)")).to_have_text(
+    expect(first.locator("tbody td:nth-child(3)")).to_contain_text(
         ["Delete user", "Deactivate user", "Set password", "Add user"]
     )
 

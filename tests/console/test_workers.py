@@ -1,10 +1,12 @@
+import re
 from datetime import timedelta
 
 import pytest
 from django.db.models.functions import Now
 
+from jobs import conf
 from jobs.engine.runner import run_step
-from jobs.models import Process
+from jobs.models import JobExecution, Process
 from jobs.operations.launch import launch
 from tests.console.support import words
 from tests.support.defining import OPERATOR
@@ -40,3 +42,29 @@ def test_a_worker_that_lacks_connections_says_what_the_database_said(as_viewer, 
 
     for path in ("/", "/workers/", f"/executions/{waiting.pk}/"):
         assert 'refuses it more connections: too many connections for role "batch".' in words(as_viewer.get(path))
+
+
+@pytest.mark.parametrize(
+    ("heartbeat_age", "renewal_age"),
+    [(13, 10), (0, 13), (None, 13)],
+    ids=["a worker", "one slot, or a worker that is back under its name", "job run"],
+)
+def test_a_step_whose_process_is_killed_needs_attention_before_its_lease_expires(as_viewer, heartbeat_age, renewal_age):
+    execution = launch(OPERATOR, "uppercase_words")
+    Process.objects.create(name="s", kind="scheduler")
+    Process.objects.create(name="sound", kind="worker", slots=1, queues=[""])
+    JobExecution.objects.update(status="RUNNING", started_at=Now())
+    claim = {"token": execution.instance.key, "lease_expires_at": Now() + conf.lease()}
+    execution.steps.update(status="RUNNING", worker="w", started_at=Now(), read=9, written=9, **claim)
+    paths = ["/", "/workers/", f"/executions/{execution.pk}/", f"/executions/{execution.pk}/steps/shout/"]
+    assert all("9 records read" in words(as_viewer.get(path)) for path in paths)
+
+    execution.steps.update(lease_expires_at=Now() + conf.lease() - timedelta(seconds=renewal_age))
+    if heartbeat_age is not None:
+        Process.objects.create(name="w", kind="worker", seen_at=Now() - timedelta(seconds=heartbeat_age))
+
+    assert "1 thing needs attention" in words(as_viewer.get("/"))
+    for path in paths:
+        page = words(as_viewer.get(path))
+        assert "w has gone silent. The scheduler takes its step away after 30 s of silence." in page, path
+        assert not re.search(r"records read|\d/s|outside the workers", page), path

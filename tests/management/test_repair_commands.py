@@ -5,10 +5,12 @@ import os
 import pytest
 from django.core.management import call_command
 
+from jobs import InputFile, Job, Pipeline, Skip, chunked, tasklet
 from jobs.models import JobExecution
+from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import ModelWriter
-from tests.support.defining import numbers
+from tests.support.defining import Line, numbers
 from tests.support.repairing import fix, loader, retyped, states
 from tests.testapp.models.engine import Row
 
@@ -102,3 +104,26 @@ def test_stale_values_are_refused_unless_overridden(job, csv_file):
 
     assert (job("replay", old)[0], numbers()) == (2, [2])
     assert (job("replay", old, "--override")[0], numbers()) == (0, [1])
+
+
+def test_replay_and_show_say_that_a_later_step_is_out_of_date(job, csv_file):
+    class Totalling(Job, name="totalling"):
+        source: InputFile
+
+        @chunked(skip=Skip(limit=5))
+        def load(self):
+            return Pipeline(reader=CsvReader(self.source, Line), writer=ModelWriter(Row))
+
+        @tasklet()
+        def total(self):
+            self.output("total.txt").write(str(Row.objects.count()))
+
+    number = run_job(Totalling, {"source": csv_file([1, "two,t"])}).execution.pk
+    assert b"ut of date" not in job("show", number)[1]
+    fix(3, number="2")
+
+    for arguments in (("replay", number), ("show", number), ("show", number + 1)):
+        out = job(*arguments)[1].decode()
+        assert "Out of date: total ran before the last records were written." in out, arguments
+        assert "Output (out of date):" in out
+    assert json.loads(job("show", number + 1, "--json")[1])["out_of_date"] == ["total"]

@@ -9,7 +9,7 @@ from tests.support.processes import wait_for
 
 def test_the_app_runs_in_another_project_with_its_users_its_prefix_and_its_celery(host):
     check_names_what_is_missing(host)
-    host.add_the_app()
+    host.add_the_app({"mysite/settings.py": "BATCHADMIN_MANAGE_USERS = True  # It has its own user model.\n"})
     host.shell(ADD_MEMBER)
     program = host.program()
     host.start_worker_and_scheduler()
@@ -27,6 +27,8 @@ def test_the_app_runs_in_another_project_with_its_users_its_prefix_and_its_celer
 
     seen = crawl(host.browser(), host.url)
     assert {"/batch/jobs/reorder/launch/", "/batch/executions/1/", "/batch/skips/", "/batch/api/v1/docs"} <= seen
+    assert "/batch/users/" not in seen
+    assert host.browser().get(f"{host.url}/batch/users/").status_code == 404
 
 
 def check_names_what_is_missing(host):

@@ -85,6 +85,9 @@ def test_people_sign_in_through_the_provider_and_get_nothing_until_they_are_give
     sign_in("You may not do this")
     ((number, name),) = site.sql("SELECT id, username FROM auth_user WHERE NOT (is_superuser OR is_staff)")
     assert name != "admin"
+    assert site.sql("SELECT action, username FROM batch_auditentry WHERE actor = 'single sign-on'") == [
+        ("add user", name)
+    ]
 
     site.sql(
         "INSERT INTO auth_user_groups (user_id, group_id) SELECT %s, id FROM auth_group WHERE name = 'Viewer'", [number]

@@ -147,6 +147,13 @@ def test_the_console_opens_every_execution_and_its_steps(first_look):
     assert f"{address('csv')}/steps/load/" in first_look.pages
 
 
+def test_stored_advice_names_no_flag_of_the_command_line(first_look):
+    status, page = first_look.pages[f"{address('held')}/"]
+    story = page[page.index('id="story"') : page.index('id="steps"')]
+
+    assert (status, "override the expectation as you restart." in story) == (200, True)
+
+
 def test_no_document_or_page_shows_a_stored_secret(first_look):
     assert [path for path, shown in (first_look.documents | first_look.pages).items() if SECRET in str(shown)] == []
 
