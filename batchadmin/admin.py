@@ -51,6 +51,7 @@ class AuditedGroupAdmin(Audited, GroupAdmin):
     audit = staticmethod(auditing.audit_group)
 
 
-admin.site.unregister([User, Group])
-admin.site.register(User, AuditedUserAdmin)
-admin.site.register(Group, AuditedGroupAdmin)
+for model, audited in ((User, AuditedUserAdmin), (Group, AuditedGroupAdmin)):
+    if admin.site.is_registered(model):  # Django's user is not, if the settings name another model.
+        admin.site.unregister(model)
+        admin.site.register(model, audited)

@@ -47,7 +47,7 @@
     for (const field of fields) {
       const isPath = field.name.endsWith(":path");
       const name = isPath ? field.name.slice(0, -":path".length) : field.name;
-      const isEmptied = !isPath && (field === target || query.has(name));
+      const isEmptied = field === target || (!isPath && query.has(name));
       if (name.startsWith("_") || !(field.value || isEmptied)) continue;
       query.set(name, field.value);
       if (String(query).length > LONGEST_QUERY) query.delete(name);

@@ -31,10 +31,10 @@ def snapshot_of_user(number: int | None) -> Snapshot | None:
     user: User | None = users().select_for_update(no_key=True).filter(pk=number).first()
     if user is None:
         return None
-    statuses = {"superuser status": user.is_superuser, "staff status": user.is_staff}
+    statuses = {"superuser status": user.is_superuser, "staff status": getattr(user, "is_staff", False)}
     rights = {*group_names(user), *_permissions(user.user_permissions), *(name for name, on in statuses.items() if on)}
-    details = {label: getattr(user, name) for name, label in DETAILS.items()}
-    return Snapshot(user.username, frozenset(rights), details, user.is_active, user.password)
+    details = {label: getattr(user, name, "") for name, label in DETAILS.items()}
+    return Snapshot(user.get_username(), frozenset(rights), details, user.is_active, user.password)
 
 
 def snapshot_of_group(number: int | None) -> Snapshot | None:
