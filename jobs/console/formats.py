@@ -88,5 +88,11 @@ def in_zone(moment: datetime, zone: tzinfo) -> str:
     return f"{local:%a} {local.day} {local:%b}{year}, {local:%H:%M:%S}".removesuffix(":00") + f" {local:%Z}"
 
 
+def dated(moment: datetime) -> str:
+    """Like `3 Jan 2027, 08:00`."""
+    local = timezone.localtime(moment)
+    return f"{local.day} {local:%b %Y, %H:%M}"
+
+
 def exact(moment: datetime) -> str:
     return f"{timezone.localtime(moment):%a %d %b %Y, %H:%M:%S %Z}"

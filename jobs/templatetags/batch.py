@@ -12,7 +12,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
 from jobs import conf
-from jobs.console import formats, navigation, pages, previews, runs
+from jobs.console import formats, navigation, previews, runs
 from jobs.console.charts import marks, strips
 from jobs.console.progress import Progress
 from jobs.console.repair.grid import shortened
@@ -21,7 +21,6 @@ from jobs.models import Failure, StepExecution
 from jobs.operations.repair.versions import as_text
 
 register = template.Library()
-register.filter("wording", pages.wording)
 register.filter("command", conf.command_for)
 register.filter("exact", formats.exact)
 register.filter("text_in_zone", formats.in_zone)
@@ -84,6 +83,15 @@ def ago(moment: datetime | None) -> str:
         return ""
     html = '<time datetime="{}" title="{}" data-ago>{}</time>'
     return format_html(html, moment.isoformat(timespec="seconds"), formats.exact(moment), formats.ago(moment))
+
+
+@register.filter
+def dated(moment: datetime | None) -> str:
+    """A time in a list of past events, with the exact one on hover."""
+    if not moment:
+        return ""
+    html = '<time datetime="{}" title="{}">{}</time>'
+    return format_html(html, moment.isoformat(timespec="seconds"), formats.exact(moment), formats.dated(moment))
 
 
 @register.filter

@@ -12,7 +12,7 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from jobs.console.formats import counted
-from jobs.console.pages import Request, go, go_back, page, wording
+from jobs.console.pages import Request, go, go_back, page
 from jobs.console.paging import number, whole_number
 from jobs.console.repair.filters import address, selection_of
 from jobs.console.streaming import StreamedFile
@@ -115,7 +115,7 @@ def upload(request: Request, actor: Actor) -> HttpResponse:
         except (Forbidden, NotFound):
             raise
         except Refusal as refusal:
-            error = wording(refusal)
+            error = str(refusal)
     return render(request, "batch/repair/upload.html", {"error": error})
 
 
@@ -168,13 +168,13 @@ def _confirm(
     except (Forbidden, NotFound):
         raise
     except Refusal as refusal:
-        context["error"] = wording(refusal)
+        context["error"] = str(refusal)
     context |= {"selection": selection, "version": Change.version_of(selection.execution.instance_id)}
     if count := selection.count():
         try:
             context |= {"count": count, **describe(), **_unseen(request, selection, context["version"])}
         except Refusal as refusal:
-            context["error"] = wording(refusal)
+            context["error"] = str(refusal)
     context.setdefault("error", "" if count else f"No {selection.state} record matches.")
     return render(request, f"batch/repair/{name}.html", context)
 

@@ -67,7 +67,7 @@ class Corrections:
             yield (
                 f"Changes to {_cells(count)} were left out, because they look "
                 f"like a spreadsheet's own reformatting: {'; '.join(self.examples)}. If they are meant, bring the "
-                "file again and take every cell as it stands (--verbatim)."
+                "file again and take every cell as it stands (the verbatim option)."
             )
         if self.unused_columns:
             yield self.unused_warning
