@@ -53,6 +53,23 @@ class AlertRow(Document):
     last_at: datetime
 
 
+class DeliveryRow(Document):
+    receiver_label: str
+    state: str = Field(description="`waiting`, `failing`, `delivered` or `given_up`.")
+    attempts: int
+    error: str
+    delivered_at: datetime | None
+
+
+class MessageRow(Document):
+    id: int
+    alert_id: int
+    title: str
+    body: str
+    created_at: datetime
+    deliveries: list[DeliveryRow]
+
+
 class Entry(Document):
     id: int
     at: datetime
@@ -60,6 +77,7 @@ class Entry(Document):
     action: str
     job_name: str
     execution_number: int | None
+    username: str
     detail: str
 
 
@@ -99,6 +117,17 @@ def list_alerts(request: Request, paging: Query[Paging]) -> Any:
     return paging.page(alerts.visible_alerts(request.auth), newest_first=True)
 
 
+@routes.reads("/alerts/messages", Page[MessageRow])
+def list_alert_messages(request: Request, paging: Query[Paging]) -> Any:
+    """What was sent of the alerts, and whether it reached each receiver."""
+    return paging.page(alerts.visible_messages(request.auth), _message_document, newest_first=True)
+
+
+def _message_document(message: Any) -> dict[str, Any]:
+    fields = {name: getattr(message, name) for name in MessageRow.model_fields}
+    return fields | {"deliveries": list(message.deliveries.all())}
+
+
 @routes.acts("/alerts/test", None, Permission.ADMINISTER, status=204)
 def send_test_alert(request: Request) -> None:
     alerts.send_test(request.auth)
@@ -106,7 +135,7 @@ def send_test_alert(request: Request) -> None:
 
 @routes.reads("/audit", Page[Entry], Permission.ADMINISTER)
 def list_audit_entries(request: Request, wanted: Query[AuditFilter], paging: Query[Paging]) -> Any:
-    columns = {"job": "job_name", "execution": "execution_number"}
+    columns = {"actor": "actor__iexact", "job": "job_name", "execution": "execution_number"}
     filters = {columns.get(name, name): value for name, value in wanted if value is not None}
     entries = AuditEntry.objects.exclude(job_name__in=request.auth.hidden_jobs).filter(**filters)
     return paging.page(entries, newest_first=True)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from django import template
@@ -12,7 +12,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
 from jobs import conf
-from jobs.console import formats, navigation, pages, previews, runs
+from jobs.console import formats, navigation, previews, runs
 from jobs.console.charts import marks, strips
 from jobs.console.progress import Progress
 from jobs.console.repair.grid import shortened
@@ -21,9 +21,9 @@ from jobs.models import Failure, StepExecution
 from jobs.operations.repair.versions import as_text
 
 register = template.Library()
-register.filter("wording", pages.wording)
 register.filter("command", conf.command_for)
 register.filter("exact", formats.exact)
+register.filter("text_in_zone", formats.in_zone)
 register.filter("marks", marks.draw)
 register.filter("reads_records", runs.reads_records)
 register.filter("step_status", runs.step_status)
@@ -86,12 +86,28 @@ def ago(moment: datetime | None) -> str:
 
 
 @register.filter
+def dated(moment: datetime | None) -> str:
+    """A time in a list of past events, with the exact one on hover."""
+    if not moment:
+        return ""
+    html = '<time datetime="{}" title="{}">{}</time>'
+    return format_html(html, moment.isoformat(timespec="seconds"), formats.exact(moment), formats.dated(moment))
+
+
+@register.filter
 def coming(moment: datetime | str | None) -> str:
     """A time that lies ahead, with the exact one on hover. Words in its place are left as they are."""
     if not isinstance(moment, datetime):
         return moment or ""
     html = '<time datetime="{}" title="{}">{}</time>'
     return format_html(html, moment.isoformat(timespec="seconds"), formats.exact(moment), formats.coming(moment))
+
+
+@register.filter
+def in_zone(moment: datetime, zone: tzinfo) -> str:
+    """A schedule's time in its own zone, which is named. The viewer's time is on hover."""
+    html = '<time class="text-wrap" datetime="{}" title="{}">{}</time>'
+    return format_html(html, moment.isoformat(timespec="seconds"), formats.exact(moment), formats.in_zone(moment, zone))
 
 
 @register.inclusion_tag("batch/parts/navigation.html", takes_context=True)

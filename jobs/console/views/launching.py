@@ -11,14 +11,15 @@ from django_htmx.http import trigger_client_event
 
 from jobs.console import remedies
 from jobs.console.choosers import Chooser, posted_text
-from jobs.console.forms import ParameterForm, default_texts, is_about_an_option, text_of
-from jobs.console.pages import Request, go, page, wording
+from jobs.console.forms import ParameterForm, default_texts, is_about_an_option
+from jobs.console.pages import Request, go, page
 from jobs.console.paging import number
 from jobs.console.previews import opening_table, skipped_table
 from jobs.definition.blueprint import Blueprint
 from jobs.models import JobExecution
 from jobs.operations.access import Actor, Permission
 from jobs.operations.dry_run import dry_run
+from jobs.operations.inputs.parameters import text_of
 from jobs.operations.launch import launch as launch_job
 from jobs.operations.launch import plan_launch, values_of
 from jobs.operations.refusals import BadParameters, Forbidden, Refusal
@@ -113,7 +114,7 @@ def _dry_run(actor: Actor, job: Blueprint, form: ParameterForm) -> dict[str, Any
 
 def _mistakes(request: Request, form: ParameterForm, refusal: BadParameters) -> dict[str, Any]:
     """While the operator is still filling the form in, an empty field is no mistake."""
-    form.blame({name: wording(message) for name, message in refusal.errors.items()})
+    form.blame(refusal.errors)
     values = form.values()
     missing = [name for name in refusal.errors if request.htmx and name in values and not values[name]]
     errors = {name: message for name, message in refusal.errors.items() if name not in missing}
