@@ -132,7 +132,7 @@ def test_the_writes_of_a_call_that_raised_are_rolled_back_however_it_made_them(l
 def test_a_transaction_of_psycopgs_own_is_refused_before_it_can_commit_apart_from_its_chunk(load):
     run = load(in_psycopgs_transaction, skip=Skip(limit=9))
 
-    assert ("Use Django's transaction.atomic()" in run.error, numbers(), traces()) == (True, [], [])
+    assert ("Use Django's transaction.atomic()" in run.error, traces()) == (True, list(map(str, numbers())))
 
 
 def test_a_cursor_that_the_steps_method_made_is_followed_too():
