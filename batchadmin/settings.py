@@ -1,4 +1,4 @@
-"""Django's settings, all taken from the environment. docs/deployment.md lists the variables."""
+"""Django's settings, all taken from the environment. docs/reference/settings.md lists the variables."""
 
 import os
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""Follows docs/existing-project.md, with its own snippets, in a project that `startproject` made."""
+"""Follows docs/how-to/existing-project.md, with its own snippets, in a project that `startproject` made."""
 
 import io
 import re

@@ -1,4 +1,4 @@
-"""A project that `startproject` made, to which the snippets of docs/existing-project.md add the app."""
+"""A project that `startproject` made, to which the snippets of docs/how-to/existing-project.md add the app."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ import requests
 from tests.support.installation import CHECKOUT, Installation
 from tests.support.processes import free_port, wait_for
 
-PAGE = (CHECKOUT / "docs/existing-project.md").read_text()
+PAGE = (CHECKOUT / "docs/how-to/existing-project.md").read_text()
 SNIPPETS = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 SETTING_UP, RUNNING = (
     [shlex.split(line) for line in block.splitlines()] for block in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
