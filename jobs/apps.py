@@ -11,6 +11,7 @@ class JobsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        import jobs.readers  # noqa: F401 - connectors register their types
         from jobs import checks  # noqa: F401 - registers them
         from jobs.operations.groups import create_groups
 

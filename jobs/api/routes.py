@@ -18,6 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from jobs.api import idempotency
 from jobs.api.auth import Request, Session, Token
 from jobs.engine.conflicts import WAIVERS, Action, Code
+from jobs.models.paging import page_beside
 from jobs.operations.access import Permission
 from jobs.operations.refusals import BadParameters, NotFound
 
@@ -109,11 +110,8 @@ class Paging(Given):
     limit: int = Field(50, ge=1, le=1_000)
 
     def cut(self, rows: QuerySet[M], *, newest_first: bool) -> tuple[list[M], int | None]:
-        """By id, so that the last page costs what the first does, and new rows shift nothing."""
-        if self.after is not None:
-            rows = rows.filter(pk__lt=self.after) if newest_first else rows.filter(pk__gt=self.after)
-        found = list(rows.order_by("-pk" if newest_first else "pk")[: self.limit + 1])
-        return found[: self.limit], found[-2].pk if len(found) > self.limit else None
+        page = page_beside(rows, self.after, None, size=self.limit, newest_first=newest_first)
+        return page.rows, page.after
 
     def page(self, rows: QuerySet[M], show: Callable[[M], Any] | None = None, *, newest_first: bool = False) -> Any:
         items, following = self.cut(rows, newest_first=newest_first)

@@ -97,9 +97,7 @@ def get_caller(request: Request) -> Any:
 def list_workers(request: Request) -> Any:
     """The workers and schedulers that are alive."""
     claimed = StepExecution.objects.live().filter(token__isnull=False)
-    steps = list(
-        claimed.exclude(execution__job_name__in=request.auth.hidden_jobs).values(*RunningStep.model_fields, "worker")
-    )
+    steps = list(claimed.visible_to(request.auth).values(*RunningStep.model_fields, "worker"))
     return [
         {
             **{name: value for name, value in vars(process).items() if name in Worker.model_fields},
@@ -137,5 +135,5 @@ def send_test_alert(request: Request) -> None:
 def list_audit_entries(request: Request, wanted: Query[AuditFilter], paging: Query[Paging]) -> Any:
     columns = {"actor": "actor__iexact", "job": "job_name", "execution": "execution_number"}
     filters = {columns.get(name, name): value for name, value in wanted if value is not None}
-    entries = AuditEntry.objects.exclude(job_name__in=request.auth.hidden_jobs).filter(**filters)
+    entries = AuditEntry.objects.visible_to(request.auth).filter(**filters)
     return paging.page(entries, newest_first=True)

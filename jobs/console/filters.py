@@ -12,7 +12,7 @@ from django.http import QueryDict
 from django.utils import timezone
 from django_filters import CharFilter, ChoiceFilter, DateFilter, FilterSet, NumberFilter
 
-from jobs.models import AuditEntry, JobExecution, SkipCause, Status
+from jobs.models import AuditEntry, ExecutionKind, JobExecution, SkipCause, Status
 from jobs.models.status import LIVE
 from jobs.operations import attention, search
 from jobs.operations.access import Actor
@@ -100,7 +100,7 @@ class HistoryFilter(DatedSearch):
             return rows & attention.unfinished(self.actor)
         if status == "skips":
             instances = SkipCause.objects.filter(open__gt=0).values("instance")
-            return rows.filter(instance__in=instances, series=0, is_latest=True)
+            return rows.filter(instance__in=instances, kind=ExecutionKind.RUN, is_latest=True)
         return rows.filter(status__in=LIVE if status == "live" else [status])
 
 

@@ -34,6 +34,10 @@ class BadRecord(Exception):
         self.cause = cause
 
 
+class CannotBeTried(JobError):
+    """Only a real run can do this step's work."""
+
+
 class DefinitionError(JobError):
     """A mistake in a job's code, which a developer has to correct."""
 

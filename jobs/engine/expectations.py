@@ -17,7 +17,7 @@ from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
 from jobs.engine.conflicts import Code, Conflict, Held, remedies_of_hold
 from jobs.engine.errors import StepError
 from jobs.engine.rehearsal import plan_of, rehearse
-from jobs.models import JobExecution, Status, StepExecution
+from jobs.models import ExecutionKind, JobExecution, Status, StepExecution
 
 RUNS_CONSIDERED = 200
 RECORDS_AT_ONCE = 2_000
@@ -158,7 +158,7 @@ def last_good(job_name: str, family: str, step: str, *, having: str) -> Mapping[
 
     A run with the same other parameters, such as the same supplier, is the better measure.
     """
-    runs = JobExecution.objects.filter(job_name=job_name, series=0, status=Status.COMPLETED)
+    runs = JobExecution.objects.filter(job_name=job_name, kind=ExecutionKind.RUN, status=Status.COMPLETED)
     steps = StepExecution.objects.filter(
         execution__in=runs.order_by("-id")[:RUNS_CONSIDERED], name=step, parent=None, status=Status.COMPLETED
     ).filter(**{f"{having}__isnull": False})

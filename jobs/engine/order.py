@@ -14,13 +14,15 @@ from jobs.definition.parameters import Kind
 from jobs.engine import values
 from jobs.engine.advance import requeue_waiting
 from jobs.engine.conflicts import Code, Conflict, Remedy
-from jobs.models import JobExecution, JobInstance, Status, StepExecution
+from jobs.models import ExecutionKind, JobExecution, JobInstance, Status, StepExecution
 from jobs.models.status import LIVE
 from jobs.models.steps import StepQuerySet
 
 IN_ORDER = ("order_value", "due_at", "id")
 LONGEST_TEXT = 200
-HAS_WRITTEN = (Q(status=Status.COMPLETED, execution__series=0, parent=None) | Q(written__gt=0)) & Q(superseded=False)
+HAS_WRITTEN = (Q(status=Status.COMPLETED, execution__kind=ExecutionKind.RUN, parent=None) | Q(written__gt=0)) & Q(
+    superseded=False
+)
 IS_WRITING = Q(has_turn=True, status__in=LIVE)
 
 
@@ -49,7 +51,7 @@ def bring_up_to_date(job: Blueprint) -> None:
     instances = JobInstance.objects.filter(job_name=job.name)
     others = instances.filter(Q(ordered_by__lt=job.ordered_by) | Q(ordered_by__gt=job.ordered_by))
     while page := list(others.only("id").order_by("ordered_by")[:1000]):
-        runs = JobExecution.objects.filter(instance__in=page, series=0, is_latest=True)
+        runs = JobExecution.objects.filter(instance__in=page, kind=ExecutionKind.RUN, is_latest=True)
         stored = dict(runs.values_list("instance", "parameters"))
         for instance in page:
             instance.ordered_by, instance.order_value = job.ordered_by, order_value(job, stored.get(instance.pk, {}))
@@ -75,7 +77,7 @@ class Place:
     def ahead(self, step: str) -> JobExecution | None:
         """The nearest earlier run that is live, and not past the step."""
         ended = StepExecution.objects.filter(execution=OuterRef("pk"), name=step, parent=None, ended_at__isnull=False)
-        may_come_to_it = Q(series=0) | Q(stored_graph__vertices__contains=[{"name": step}])
+        may_come_to_it = Q(kind=ExecutionKind.RUN) | Q(stored_graph__vertices__contains=[{"name": step}])
         live = JobExecution.objects.live().filter(job_name=self.job.name, instance__in=self._instances("lt"))
         nearest_first = (f"-instance__{name}" for name in IN_ORDER)
         return live.filter(may_come_to_it, ~Exists(ended)).only("job_name").order_by(*nearest_first).first()

@@ -16,12 +16,11 @@ from jobs.engine import copies
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.pipeline import Feed, OpenPipeline, start
 from jobs.engine.errors import is_transient
-from jobs.engine.replay import FILTERED, OVERTAKEN, chosen_by, originals
+from jobs.engine.replay import Outcome, chosen_by, originals
 from jobs.engine.spec import Spec
 from jobs.models import SkippedRecord, Status, StepExecution
 from jobs.models.skips import RECORDS_AT_ONCE, in_id_pages
-from jobs.readers import QueryReader
-from jobs.writers.row_keys import ANY_ROW, row_keys
+from jobs.writers.base import ANY_ROW
 
 State = SkippedRecord.State
 CURE = "Dismiss this record or, to write it all the same, replay it again and override the refusal."
@@ -37,7 +36,7 @@ def note_overtaken(attempt: Attempt) -> None:
         return
     waiting = chosen_by(row.execution).open().filter(step__in=list(attempts.values_list("id", flat=True)))
     # A record that was held back before is only chosen again by an operator who overrides that.
-    search = Search(attempt, set(waiting.exclude(cause__text=OVERTAKEN).values_list("id", flat=True)))
+    search = Search(attempt, set(waiting.exclude(replay_outcome=Outcome.OVERTAKEN).values_list("id", flat=True)))
     for part in attempts.filter(partition_count=None).order_by("partition_number", "-id").distinct("partition_number"):
         search.go_through(part)
     with attempt.claim.transaction():
@@ -65,7 +64,10 @@ class Search:
         if not self._waiting and self._chosen.isdisjoint(skip.id for skip in skips.values()):
             return
         with self._opened(part, self._attempt.redact.unsealed(part.checkpoint)) as pipeline:
-            if _reads_what_it_updates(pipeline) or _names_no_table(pipeline):
+            if _names_no_table(pipeline) or _reads_what_it_updates(pipeline):
+                return
+            if pipeline.reader.consumes:
+                self.notes |= dict.fromkeys(self._chosen, f"A later record may have the same key. {CURE}")
                 return
             keys = self._keys_as_corrected(pipeline, skips)
         with self._opened(part, None) as pipeline:
@@ -77,8 +79,8 @@ class Search:
         skips = SkippedRecord.objects.filter(step__in=list(attempts.values_list("id", flat=True)))
         current = skips.exclude(state=State.DISMISSED, closed_by="").order_by("position", "id")
         return {
-            name: SkipEntry(pk, state == State.REPAIRED and note != FILTERED)
-            for name, pk, state, note in current.values_list("key", "id", "state", "note")
+            name: SkipEntry(pk, state == State.REPAIRED and outcome != Outcome.FILTERED)
+            for name, pk, state, outcome in current.values_list("key", "id", "state", "replay_outcome")
         }
 
     @contextmanager
@@ -86,7 +88,13 @@ class Search:
         trial = self._attempt.another()
         with trial.built(part if part.partition_number else None) as pipeline:
             copies.use_stored(pipeline.reader, Spec.stored_in(part).files)
-            start(pipeline, trial.step, replace(trial.setting, dry_run=True), checkpoint)
+            start(
+                pipeline,
+                trial.step,
+                replace(trial.setting, dry_run=True),
+                checkpoint,
+                read=not pipeline.reader.consumes,
+            )
             yield pipeline
 
     def _keys_as_corrected(self, pipeline: OpenPipeline, skips: Mapping[str, SkipEntry]) -> dict[int, set[Hashable]]:
@@ -138,7 +146,7 @@ class Keys:
     def __init__(self, attempt: Attempt, pipeline: OpenPipeline) -> None:
         step = attempt.step
         self._heed_requests = attempt.claim.heed_requests
-        self._keys_of = row_keys(pipeline.writer, attempt.blueprint.time_zone)
+        self._keys_of = pipeline.writer.row_keys
         self._processor = None if step.has_costly_calls else pipeline.processor
 
     def __call__(self, records: Sequence[Any]) -> list[set[Hashable]]:
@@ -185,5 +193,4 @@ def _names_no_table(pipeline: OpenPipeline) -> bool:
 
 def _reads_what_it_updates(pipeline: OpenPipeline) -> bool:
     """Such a step meets each row once, and its replay fetches the row as it is now."""
-    reader, tables = pipeline.reader, {update.table for update in pipeline.writer.updates}
-    return isinstance(reader, QueryReader) and tables == {reader.queryset.model._meta.db_table}
+    return {update.table for update in pipeline.writer.updates} == {pipeline.reader.refetches_from}

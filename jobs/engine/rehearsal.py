@@ -10,7 +10,7 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from jobs.definition.blueprint import Blueprint
-from jobs.definition.errors import JobError
+from jobs.definition.errors import CannotBeTried
 from jobs.definition.files import InputFile
 from jobs.definition.policies import Skip
 from jobs.definition.runtime import OutputFile, Part, Setting, StepResult
@@ -27,7 +27,7 @@ from jobs.models import Phase
 from jobs.readers.base import Batch
 
 
-class NeedsEarlierSteps(JobError):
+class NeedsEarlierSteps(CannotBeTried):
     def __init__(self) -> None:
         super().__init__("The step depends on what earlier steps produce, so it cannot be tried by itself.")
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -28,7 +28,7 @@ from jobs.models.steps import StepQuerySet
 from jobs.readers.base import Batch, Reader
 
 State = SkippedRecord.State
-FILTERED = "It was filtered out."
+Outcome = SkippedRecord.ReplayOutcome
 OVERTAKEN = "A later record has its key"
 
 
@@ -36,6 +36,7 @@ class ReplayBatch(Batch):
     ids: Sequence[int]
     causes: Sequence[int]
     skipped: Sequence[Skipped]
+    overtaken: Container[int]
 
 
 class ReplayReader(Reader):
@@ -73,7 +74,7 @@ class ReplayReader(Reader):
             fields=lambda index: skipped[index].corrected,
             keys=lambda index: skipped[index].key,
         )
-        batch.ids, batch.causes, batch.skipped = ids, causes, skipped
+        batch.ids, batch.causes, batch.skipped, batch.overtaken = ids, causes, skipped, self._overtaken
         return batch
 
 
@@ -105,19 +106,19 @@ class ReplayAccounts(Accounts):
         lock_causes(self._row)
         unwritten = {*result.faults.found, *result.filtered}
         written = [index for index in range(len(batch.ids)) if index not in unwritten]
-        self._mark_repaired(batch, written, "")
-        self._mark_repaired(batch, result.filtered, FILTERED)
+        self._mark_repaired(batch, written, Outcome.WRITTEN)
+        self._mark_repaired(batch, result.filtered, Outcome.FILTERED, "It was filtered out.")
         if written and not self._row.written:
             execution = self._row.execution
             mark_out_of_date(execution.original or execution, self._row.name)
         return self._keep_open(result, batch) if result.faults.found else []
 
-    def _mark_repaired(self, batch: ReplayBatch, indexes: Sequence[int], note: str) -> None:
+    def _mark_repaired(self, batch: ReplayBatch, indexes: Sequence[int], outcome: str, note: str = "") -> None:
         if not indexes:
             return
         records = SkippedRecord.objects.among([batch.ids[index] for index in indexes]).open()
-        by = self._row.execution.launched_by
-        if records.update(state=State.REPAIRED, closed_at=Now(), closed_by=by, note=note) != len(indexes):
+        closing = {"closed_at": Now(), "closed_by": self._row.execution.launched_by, "note": note}
+        if records.update(state=State.REPAIRED, replay_outcome=outcome, **closing) != len(indexes):
             message = "Some of these records were closed while they were being replayed. Restart to pass over them."
             raise EngineError(message, cause="Records were closed during their replay")
         SkipCause.tally(Counter(batch.causes[index] for index in indexes), into=State.REPAIRED, out_of=State.OPEN)
@@ -132,8 +133,9 @@ class ReplayAccounts(Accounts):
             moves.update({cause: 1})
             same = {name: getattr(was, name) for name in ("source", "line", "fields", "key", "edits")}
             error = {"cause_id": cause, "phase": fault.phase, "field": said.field, "message": said.message}
-            records.append(SkippedRecord(pk=batch.ids[index], **same, **error))
-        SkippedRecord.save_each(records, ["cause", "phase", "field", "message"])
+            outcome = Outcome.OVERTAKEN if batch.ids[index] in batch.overtaken else Outcome.REFUSED
+            records.append(SkippedRecord(pk=batch.ids[index], replay_outcome=outcome, **same, **error))
+        SkippedRecord.save_each(records, ["cause", "phase", "field", "message", "replay_outcome"])
         SkipCause.tally(moves, into=State.OPEN)
         return [record.as_skipped() for record in records]
 

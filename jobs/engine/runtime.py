@@ -14,7 +14,7 @@ from jobs.engine.claim import Claim
 from jobs.engine.context import Context
 from jobs.engine.outputs import Outputs
 from jobs.engine.secrets import Redactor
-from jobs.models import Failure, JobExecution, SkippedRecord, StepExecution
+from jobs.models import ExecutionKind, Failure, JobExecution, SkippedRecord, StepExecution
 
 
 class StepRuntime:
@@ -107,7 +107,7 @@ class StepRuntime:
         if original := execution.original:
             redone = [vertex.name for vertex in original.graph.after(step.name)]
             redone += [] if step.kind == StepKind.REPLAY else [step.name]
-            replays = JobExecution.objects.filter(instance=execution.instance_id, series__gt=0)
+            replays = JobExecution.objects.filter(instance=execution.instance_id, kind=ExecutionKind.REPLAY)
             seen = Q(execution__in=[original.pk, *replays.values_list("id", flat=True)]) & ~Q(name__in=redone)
         rows = StepExecution.objects.filter(seen, parent=None, ended_at__isnull=False)
         return list(rows.select_related("execution").order_by("id"))

@@ -4,7 +4,7 @@ from jobs.models.alerts import Alert, AlertMessage, Delivery
 from jobs.models.api import Answer, ApiToken
 from jobs.models.audit import AuditEntry
 from jobs.models.changes import CellChange, Change
-from jobs.models.executions import JobExecution, JobInstance, LogLine
+from jobs.models.executions import ExecutionKind, JobExecution, JobInstance, LogLine
 from jobs.models.failures import Failure
 from jobs.models.files import FileCopy, FileReading, LoadedFile, Output, OutputPart, RecordLayout, StoredFile
 from jobs.models.processes import Process
@@ -23,6 +23,7 @@ __all__ = [
     "Change",
     "ChunkEntry",
     "Delivery",
+    "ExecutionKind",
     "Failure",
     "FileCopy",
     "FileReading",

@@ -68,6 +68,8 @@ class AlertMessage(AlertText):
     alert = models.ForeignKey(Alert, models.CASCADE, related_name="messages", db_index=False)
     created_at = models.DateTimeField(db_default=Now())
 
+    job_name_lookup = "alert__job_name"
+
     class Meta:
         default_permissions = ()
         indexes = (models.Index(fields=["alert", "id"], name="batch_messages_by_alert"),)

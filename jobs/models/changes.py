@@ -30,6 +30,8 @@ class Change(RepositoryModel):
     collided = models.PositiveBigIntegerField(default=0)
     lookalikes = models.PositiveBigIntegerField(default=0)
 
+    job_name_lookup = "instance__job_name"
+
     class Meta:
         default_permissions = ()
         indexes = (models.Index(fields=["instance", "id"], name="batch_changes_by_instance"),)

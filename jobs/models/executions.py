@@ -66,6 +66,11 @@ class JobInstance(RepositoryModel):
         return f"{self.job_name} instance {self.pk}"
 
 
+class ExecutionKind(models.TextChoices):
+    RUN = "run"
+    REPLAY = "replay"
+
+
 class ExecutionQuerySet(StatusQuerySet["JobExecution"]):
     """A class of its own, since mypy cannot follow a manager that is made from a generic one."""
 
@@ -75,6 +80,7 @@ class JobExecution(RepositoryModel):
 
     instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="executions", db_index=False)
     job_name = models.CharField(max_length=100)
+    kind = models.CharField(max_length=10, choices=ExecutionKind, default=ExecutionKind.RUN, db_default="run")
     series = models.PositiveIntegerField(default=0, help_text="0 for the run itself, n for its nth replay.")
     attempt = models.PositiveIntegerField(default=1)
     is_latest = models.BooleanField(default=True, help_text="It has not been restarted.")
@@ -126,6 +132,10 @@ class JobExecution(RepositoryModel):
                 condition=Q(status__in=LIVE, ended_at=None) | (~Q(status__in=LIVE) & Q(ended_at__isnull=False)),
                 name="batch_execution_ends_once_not_live",
             ),
+            models.CheckConstraint(
+                condition=Q(kind=ExecutionKind.RUN, series=0) | Q(kind=ExecutionKind.REPLAY, series__gt=0),
+                name="batch_only_replays_are_numbered",
+            ),
         )
         indexes = (
             models.Index(fields=["job_name", "-id"], name="batch_executions_by_job"),
@@ -157,7 +167,7 @@ class JobExecution(RepositoryModel):
 
     @property
     def is_replay(self) -> bool:
-        return self.series > 0
+        return self.kind == ExecutionKind.REPLAY
 
     @property
     def duration(self) -> timedelta | None:

@@ -37,6 +37,8 @@ class Failure(RepositoryModel):
     note = AnyTextField(blank=True)
     note_version = models.PositiveIntegerField(db_default=0, help_text="Grows with each new note on its cause.")
 
+    job_name_lookup = "execution__job_name"
+
     class Meta:
         default_permissions = ()
         indexes = (

@@ -33,6 +33,8 @@ class SkipCause(RepositoryModel):
     repaired = models.PositiveBigIntegerField(default=0)
     dismissed = models.PositiveBigIntegerField(default=0)
 
+    job_name_lookup = "instance__job_name"
+
     class Meta:
         default_permissions = ()
         constraints = (models.UniqueConstraint(fields=["instance", "step", "text", "field"], name="batch_one_cause"),)
@@ -140,6 +142,12 @@ class SkippedRecord(RepositoryModel):
         REPAIRED = "repaired"
         DISMISSED = "dismissed"
 
+    class ReplayOutcome(models.TextChoices):
+        WRITTEN = "written"
+        FILTERED = "filtered"
+        REFUSED = "refused"
+        OVERTAKEN = "overtaken", "Held back for a later record with its key"
+
     instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="skips", db_index=False)
     step = models.ForeignKey(StepExecution, models.CASCADE, related_name="skips", db_index=False)
     cause = models.ForeignKey(SkipCause, models.CASCADE, related_name="records", db_index=False)
@@ -165,10 +173,12 @@ class SkippedRecord(RepositoryModel):
         db_index=False,
         help_text="The first attempt of the last replay that it was chosen for.",
     )
+    replay_outcome = models.CharField(max_length=9, choices=ReplayOutcome, blank=True, db_default="")
     closed_at = models.DateTimeField(null=True, blank=True)
     closed_by = models.CharField(max_length=200, blank=True)
     note = AnyTextField(blank=True)
 
+    job_name_lookup = "instance__job_name"
     objects = SkipQuerySet.as_manager()  # type: ignore[misc]
 
     class Meta:

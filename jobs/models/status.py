@@ -1,6 +1,6 @@
 """Statuses, and every legal change between them."""
 
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from django.db import models
 
@@ -57,7 +57,7 @@ M = TypeVar("M", bound=models.Model)
 
 
 class StatusQuerySet(RepositoryQuerySet[M]):
-    def live(self) -> "StatusQuerySet[M]":
+    def live(self) -> Self:
         return self.filter(status__in=LIVE)
 
     def move_to(self, status: Status, **changes: Any) -> int:

@@ -12,6 +12,14 @@ from django.utils import timezone
 from jobs.models.base import RepositoryModel
 from jobs.models.executions import JobExecution, JobInstance
 from jobs.models.status import LIVE, Status, StatusQuerySet
+from jobs.models.step_fields import (
+    CheckpointFields,
+    ClaimFields,
+    CountFields,
+    EffectFields,
+    OrderFields,
+    PartitionFields,
+)
 from jobs.models.text import AnyTextField
 
 COUNTS = ("read", "written", "filtered", "skipped")
@@ -52,76 +60,28 @@ def partition_totals() -> dict[str, models.Aggregate]:
     }
 
 
-class StepExecution(RepositoryModel):
-    """One execution's attempt at a step, or at one of its partitions. Its counts include the earlier attempts'."""
-
-    class Request(models.TextChoices):
-        STOP = "stop"
-        DRAIN = "drain", "Hand over to another worker"
+class StepExecution(
+    RepositoryModel, ClaimFields, CountFields, CheckpointFields, PartitionFields, EffectFields, OrderFields
+):
+    """One execution's attempt at a step, or at one of its partitions."""
 
     execution = models.ForeignKey(JobExecution, models.CASCADE, related_name="steps", db_index=False)
     name = models.CharField(max_length=200)
     kind = models.CharField(max_length=10)
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     exit_code = AnyTextField(blank=True)
-    chosen_exit_code = AnyTextField(blank=True, help_text="What the step has set so far, for when it completes.")
     passed_over = models.BooleanField(default=False, help_text="An earlier attempt's result stands.")
     out_of_date = models.BooleanField(default=False, help_text="An earlier step has written more since it ran.")
     superseded = models.BooleanField(default=False, help_text="What it wrote is to be written again, from the start.")
     starts = models.PositiveIntegerField(default=0, help_text="How many executions have started it.")
 
     parent = models.ForeignKey("self", models.CASCADE, null=True, blank=True, related_name="partitions", db_index=False)
-    partition_number = models.PositiveIntegerField(default=0, help_text="From 1. 0 for the step itself.")
-    partition = models.JSONField(null=True, blank=True, help_text="Its entry in the plan, or a listener's arguments.")
-    partition_label = AnyTextField(blank=True)
-    partition_count = models.PositiveIntegerField(null=True, blank=True, help_text="Set once the plan is stored.")
-    fanned_out = models.BooleanField(default=False, help_text="This attempt has let its partitions run.")
-    partitions_done = models.PositiveIntegerField(default=0)
-    partitions_live = models.IntegerField(default=0, help_text="Kept up as they end, so that none has to count them.")
-    partition_skips = models.BigIntegerField(default=0, help_text="How much of the skip limit its partitions used.")
-
-    queue = models.CharField(max_length=200, blank=True)
-    token = models.UUIDField(null=True, blank=True, help_text="Only its holder may commit.")
-    lease_expires_at = models.DateTimeField(null=True, blank=True)
-    worker = models.CharField(max_length=300, blank=True)
-    request = models.CharField(max_length=5, choices=Request, blank=True, help_text="Heeded at the end of a chunk.")
-    exactly_once = models.BooleanField(default=True, help_text="Cleared before anything is done that may repeat.")
-    appends = models.BooleanField(default=False)
-    write_method = AnyTextField(blank=True, db_default="", help_text="How its writer writes, and why.")
-    updates = models.BooleanField(default=False, help_text="Its writer changes existing rows.")
-    ordered = models.BooleanField(default=False, help_text="It may change existing rows, so runs take it in order.")
-    looks_up = models.BooleanField(default=False, help_text="Its processor has used the database.")
-    has_turn = models.BooleanField(default=False, help_text="No earlier run stands in its way any more.")
-    waits_for = models.BigIntegerField(null=True, blank=True, help_text="The execution that it is waiting for.")
-    takeovers = models.PositiveIntegerField(default=0, help_text="Workers lost since the last committed chunk.")
-
-    read = models.BigIntegerField(default=0)
-    written = models.BigIntegerField(default=0)
-    filtered = models.BigIntegerField(default=0)
-    skipped = models.BigIntegerField(default=0)
-    chunks = models.BigIntegerField(default=0)
-    skipped_chunks = models.BigIntegerField(default=0)
-    rollbacks = models.PositiveIntegerField(default=0)
-    retries = models.PositiveIntegerField(default=0)
-    read_before = models.BigIntegerField(default=0, help_text="What earlier attempts had read.")
-    read_pending = models.BigIntegerField(default=0, help_text="What an atomic step has read and not yet committed.")
-    read_seconds = models.FloatField(default=0)
-    process_seconds = models.FloatField(default=0)
-    write_seconds = models.FloatField(default=0)
-
-    checkpoint = models.JSONField(null=True, blank=True)
-    spec = models.JSONField(null=True, blank=True, help_text="The source and target that the checkpoint belongs to.")
-    context = models.JSONField(default=dict, help_text="The values that this step set.")
-    progress = models.FloatField(null=True, blank=True)
-    source = AnyTextField(blank=True, help_text="The file at the checkpoint.")
-    next_line = models.BigIntegerField(null=True, blank=True)
-    columns = models.JSONField(null=True, blank=True, help_text="Once completed, the fields that all its files filled.")
 
     queued_at = models.DateTimeField(db_default=Now())
-    sent_at = models.DateTimeField(null=True, blank=True)
     started_at = models.DateTimeField(null=True, blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
 
+    job_name_lookup = "execution__job_name"
     objects = StepQuerySet.as_manager()  # type: ignore[misc]
 
     class Meta:
@@ -195,6 +155,8 @@ class ChunkEntry(RepositoryModel):
     cause = AnyTextField(blank=True, help_text="Why it was skipped or rolled back, without record values.")
     seconds = models.FloatField(default=0)
     ended_at = models.DateTimeField(db_default=Now())
+
+    job_name_lookup = "step__execution__job_name"
 
     class Meta:
         default_permissions = ()

@@ -11,7 +11,7 @@ from jobs.definition import registry
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import DefinitionError
 from jobs.models import AuditEntry, JobExecution
-from jobs.models.status import StatusQuerySet
+from jobs.models.executions import ExecutionQuerySet
 from jobs.operations import users
 from jobs.operations.refusals import Forbidden, NotFound, Refusal
 
@@ -73,14 +73,17 @@ class Actor:
         member_of = users.group_names(self.user)
         return frozenset(name for name, groups in limited.items() if member_of.isdisjoint(groups))
 
+    def sees(self, job_name: str) -> bool:
+        return job_name not in self.hidden_jobs
+
     def jobs(self) -> list[Blueprint]:
         self.require(Permission.VIEW_RUNS)
-        return [job for job in registry.all_jobs() if job.name not in self.hidden_jobs]
+        return [job for job in registry.all_jobs() if self.sees(job.name)]
 
     def job(self, name: str) -> Blueprint:
         self.require(Permission.VIEW_RUNS)
         try:
-            job = None if name in self.hidden_jobs else registry.find(name)
+            job = registry.find(name) if self.sees(name) else None
         except DefinitionError as error:
             raise Refusal(str(error), code="bad_definition") from None
         if job is None:
@@ -90,9 +93,9 @@ class Actor:
             raise NotFound(f'There is no job named "{name}". {hint}')
         return job
 
-    def executions(self) -> StatusQuerySet[JobExecution]:
+    def executions(self) -> ExecutionQuerySet:
         self.require(Permission.VIEW_RUNS)
-        return JobExecution.objects.exclude(job_name__in=self.hidden_jobs)
+        return JobExecution.objects.visible_to(self)
 
     def execution(self, number: int) -> JobExecution:
         execution = self.executions().select_related("instance").filter(pk=number).first()
@@ -102,7 +105,7 @@ class Actor:
 
     def require_operator_of(self, execution: JobExecution) -> None:
         self.require(Permission.OPERATE)
-        if execution.job_name in self.hidden_jobs:
+        if not self.sees(execution.job_name):
             raise NotFound(f"There is no execution #{execution.pk}.")
 
     def audit(

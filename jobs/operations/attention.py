@@ -22,14 +22,13 @@ def overdue(actor: Actor) -> dict[int, str]:
     """Why each overdue execution is so, by id. They take some finding, which is spared while no alert tells of one."""
     if not Alert.objects.filter(kind=Alert.Kind.OVERDUE, is_open=True).exists():
         return {}
-    visible = (each for each in lateness.find() if each.execution.job_name not in actor.hidden_jobs)
+    visible = (each for each in lateness.find() if actor.sees(each.execution.job_name))
     return {each.execution.pk: each.sentence for each in visible}
 
 
 def open_causes(actor: Actor) -> QuerySet[SkipCause]:
     actor.require(Permission.VIEW_RUNS)
-    causes = SkipCause.objects.filter(open__gt=0)
-    return causes.exclude(instance__job_name__in=actor.hidden_jobs) if actor.hidden_jobs else causes
+    return SkipCause.objects.visible_to(actor).filter(open__gt=0)
 
 
 def open_skips(actor: Actor) -> int:

@@ -5,7 +5,7 @@ from django.db.models import Q
 from jobs.definition.graph import AFTER_JOB
 from jobs.engine import recovery, replay
 from jobs.engine.advance import advance, brief_transaction, end_steps, lock
-from jobs.models import JobExecution, JobInstance, Status, StepExecution
+from jobs.models import ExecutionKind, JobExecution, JobInstance, Status, StepExecution
 from jobs.models.status import UNFINISHED
 from jobs.operations import identity, starting
 from jobs.operations.access import Actor
@@ -67,7 +67,7 @@ def abandon(actor: Actor, execution: JobExecution, note: str = "") -> None:
 
 def unfinished_replay(instance: JobInstance) -> JobExecution | None:
     """There is at most one, since any other execution of the instance abandons it."""
-    return instance.executions.filter(series__gt=0, is_latest=True, status__in=UNFINISHED).first()
+    return instance.executions.filter(kind=ExecutionKind.REPLAY, is_latest=True, status__in=UNFINISHED).first()
 
 
 def _keep_earlier_writes(instance: JobInstance) -> None:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from jobs.definition.blueprint import Blueprint
+from jobs.definition.errors import CannotBeTried
 from jobs.definition.runtime import Counts, Skipped
 from jobs.definition.steps import Step
 from jobs.engine import arguments
@@ -17,7 +18,6 @@ from jobs.engine.errors import StepError, during, is_lock_timeout
 from jobs.engine.expectations import Tally
 from jobs.engine.failures import failure_of
 from jobs.engine.rehearsal import (
-    NeedsEarlierSteps,
     can_be_rolled_back,
     leaving_no_trace,
     plan_of,
@@ -119,7 +119,7 @@ def dry_run(actor: Actor, job_name: str, values: Mapping[str, Any]) -> DryRun:
         except StepError as problem:
             if isinstance(problem.error, Refusal):
                 raise problem.error from None
-            if isinstance(problem.error, NeedsEarlierSteps):
+            if isinstance(problem.error, CannotBeTried):
                 raise Refusal(str(problem.error), code="no_dry_run") from None
             if is_lock_timeout(problem.error):
                 message = "Other work holds rows that the dry run needs, and it waits for no lock. Try again later."

@@ -10,7 +10,7 @@ from django.db.models.functions import Now
 from django.db.models.lookups import IsNull
 
 from jobs.engine.conflicts import Code
-from jobs.models import Failure, JobExecution, Status
+from jobs.models import ExecutionKind, Failure, JobExecution, Status
 from jobs.models.status import UNFINISHED
 from jobs.operations import bulk
 from jobs.operations.access import Actor, Permission
@@ -22,7 +22,7 @@ LATER_RUNS = JobExecution.objects.filter(
     pk__gt=OuterRef("execution"),
     instance__gt=OuterRef("execution__instance"),
     instance__family=OuterRef("execution__instance__family"),
-    series=0,
+    kind=ExecutionKind.RUN,
     status=Status.COMPLETED,
 )
 POOR_INPUT = (Code.SHORT_INPUT, Code.MISSING_COLUMN, Code.ALL_BAD)
@@ -52,7 +52,7 @@ class Group:
 
 def visible_failures(actor: Actor) -> QuerySet[Failure]:
     actor.require(Permission.VIEW_RUNS)
-    return Failure.objects.exclude(execution__job_name__in=actor.hidden_jobs)
+    return Failure.objects.visible_to(actor)
 
 
 def overtaker_of(execution: JobExecution) -> int | None:

@@ -138,6 +138,6 @@ def health(actor: Actor) -> Health:
         workers=workers,
         schedulers=[each for each in alive if each.kind == Process.Kind.SCHEDULER],
         busy=Counter(worker for worker, _ in steps),
-        busy_in_view=sum(job_name not in actor.hidden_jobs for _, job_name in steps),
+        busy_in_view=sum(actor.sees(job_name) for _, job_name in steps),
         stuck_workers=[worker for worker in workers if worker.is_stuck],
     )

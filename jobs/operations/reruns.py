@@ -8,7 +8,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.engine import order
 from jobs.engine.conflicts import Code
 from jobs.engine.resumption import dismiss_skips
-from jobs.models import Failure, FileCopy, JobExecution, JobInstance, Status, StepExecution
+from jobs.models import ExecutionKind, Failure, FileCopy, JobExecution, JobInstance, Status, StepExecution
 from jobs.operations import identity, starting
 from jobs.operations.access import Actor
 from jobs.operations.admission import staleness, state
@@ -33,7 +33,7 @@ def supersede(job: Blueprint, place: order.Place, steps: Collection[str]) -> lis
 
 def waiting_behind(place: order.Place, superseded: list[JobInstance]) -> list[JobExecution]:
     """The last attempts of those instances, and of later ones that were held for the same reason, in order."""
-    holds = Failure.objects.filter(conflict=Code.STALE, execution__is_latest=True, execution__series=0)
+    holds = Failure.objects.filter(conflict=Code.STALE, execution__is_latest=True, execution__kind=ExecutionKind.RUN)
     held = Q(pk__in=holds.filter(execution__status=Status.FAILED).values("execution__instance"))
     instances = place.later().filter(Q(pk__in=[instance.pk for instance in superseded]) | held)
     return [last for last in map(state.last_run, instances) if last]

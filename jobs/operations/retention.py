@@ -25,6 +25,7 @@ from jobs.models import (
     CellChange,
     Change,
     ChunkEntry,
+    ExecutionKind,
     FileCopy,
     FileReading,
     Firing,
@@ -131,7 +132,7 @@ def _candidates(cutoff: datetime) -> Iterator[set[int]]:
 def _prunable(instances: QuerySet[JobInstance], cutoff: datetime) -> QuerySet[JobInstance]:
     one_shot = registry.one_shot_jobs()
     theirs = JobExecution.objects.filter(instance=OuterRef("pk"))
-    restartable = Q(is_latest=True, status__in=UNFINISHED) & ~Q(series=0, job_name__in=one_shot)
+    restartable = Q(is_latest=True, status__in=UNFINISHED) & ~Q(kind=ExecutionKind.RUN, job_name__in=one_shot)
     # A record that was dismissed yesterday can still be reopened, however old its run is.
     acted_on = AuditEntry.objects.filter(execution_number=OuterRef("pk"), at__gte=cutoff)
     return instances.filter(
@@ -154,7 +155,7 @@ def _last_good_runs(instances: QuerySet[JobInstance]) -> list[int]:
 
 
 def last_good_run(job_name: str) -> JobExecution | None:
-    runs = JobExecution.objects.filter(job_name=job_name, status=Status.COMPLETED, series=0)
+    runs = JobExecution.objects.filter(job_name=job_name, status=Status.COMPLETED, kind=ExecutionKind.RUN)
     return runs.only("job_name", "instance", "started_at", "ended_at").order_by("id").last()
 
 
@@ -199,7 +200,7 @@ def _thin_out(instances: list[int], executions: list[int]) -> bool:
 def _remember(instances: list[int]) -> None:
     """Keep what guards against loading a file twice, and against an old run's bringing back stale values."""
     inputs = StoredFile.objects.filter(
-        executions__instance=OuterRef("pk"), executions__series=0, executions__status=Status.COMPLETED
+        executions__instance=OuterRef("pk"), executions__kind=ExecutionKind.RUN, executions__status=Status.COMPLETED
     )
     steps = StepExecution.objects.filter(HAS_WRITTEN, execution__instance=OuterRef("pk"))
     ours = JobInstance.objects.filter(pk__in=instances)
@@ -210,7 +211,10 @@ def _remember(instances: list[int]) -> None:
     )
     ours.filter(outcome="").update(outcome=Status.ABANDONED)  # It failed, and its job cannot be restarted.
     wrote = StepExecution.objects.filter(
-        execution__instance=OuterRef("instance"), execution__series=0, name=OuterRef("step"), written__gt=0
+        execution__instance=OuterRef("instance"),
+        execution__kind=ExecutionKind.RUN,
+        name=OuterRef("step"),
+        written__gt=0,
     )
     LoadedFile.objects.filter(~Exists(wrote), instance__in=instances).delete()
 

@@ -48,6 +48,15 @@ class Reader(ABC):
     input_files: Sequence[InputFile] = ()
     """The files that it reads. Before `open`, the engine puts their stored copies here."""
 
+    may_open_files = True
+    """False if `read` is known to open none of the job's files, so that a corrected file cannot change its records."""
+
+    consumes = False
+    """True if its source cannot be read twice, as a queue cannot. It is then opened only for a real run."""
+
+    refetches_from = ""
+    """A table, if it gives each of its rows once and `revive` fetches them afresh."""
+
     @property
     def can_revive(self) -> bool:
         return type(self).revive is not Reader.revive
@@ -73,6 +82,12 @@ class Reader(ABC):
         """The next `size` records, or None at the end.
 
         A batch is shorter, but never empty, at the end of a file or where its records are very large.
+        """
+
+    def after_commit(self) -> None:  # noqa: B027
+        """A chunk has committed. For a reader that `consumes`, that is all that it has given so far.
+
+        A crash may come between the commit and this call.
         """
 
     def revive(self, skipped: Sequence[Skipped]) -> list[Any]:

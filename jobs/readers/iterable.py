@@ -4,10 +4,12 @@ import dataclasses
 import typing
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from copy import copy
+from functools import singledispatch
 from itertools import islice
 from typing import Any
 
-from jobs.definition.errors import BadRecord, JobError
+from jobs.definition.errors import BadRecord, DefinitionError, JobError
+from jobs.definition.files import InputFile
 from jobs.definition.runtime import Setting, Skipped
 from jobs.readers.base import Batch, Reader
 from jobs.readers.digest import RunningDigest, name_of
@@ -17,6 +19,19 @@ from jobs.records import fields_of, parse_value
 
 GONE = object()
 RECORDS_CHECKED_AT_ONCE = 2_000
+
+
+@singledispatch
+def as_reader(given: Any) -> Reader:
+    """A connector may register a type of its own, for which it has a better reader."""
+    if isinstance(given, Reader):
+        return given
+    if isinstance(given, str | bytes | InputFile) or not isinstance(given, Iterable):
+        raise DefinitionError(
+            f"A {type(given).__name__} is not a reader. Give a reader, such as CsvReader(file, Record), or an "
+            "iterable of records."
+        )
+    return IterableReader(given)
 
 
 class IterableReader(Reader):

@@ -15,6 +15,7 @@ from django.db.models import F, Manager, QuerySet
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import Setting, Skipped, Update
 from jobs.readers import querysets
+from jobs.readers.iterable import as_reader
 from jobs.readers.query_description import describe_query, with_lists
 from jobs.readers.query_joins import Joins, prefetching_from
 from jobs.readers.query_keys import (
@@ -55,13 +56,12 @@ class QueryReader(PagedReader):
         # Where the routers send writes, unless the queryset names a database. A replica may lag, and locks nothing.
         self.using = using or queryset.select_for_update().db
         self.queryset: Any = queryset.using(self.using)
+        self.refetches_from = self.queryset.model._meta.db_table
 
     def describe(self) -> dict[str, Any]:
         order = Order(self.queryset)
         sql = querysets.sql_of_keys(self.queryset, [term.order.expression for term in order.terms])
-        return describe_query(
-            self, self.using, order.description, with_lists(sql), [self.queryset.model._meta.db_table]
-        )
+        return describe_query(self, self.using, order.description, with_lists(sql), [self.refetches_from])
 
     def open(self, checkpoint: Any, setting: Setting) -> None:
         self._order = order = Order(self.queryset)
@@ -286,3 +286,7 @@ class QueryReader(PagedReader):
             return json.loads(text) if field.get_internal_type() == "JSONField" else field.to_python(text)
         except (ValueError, ValidationError):
             raise bad_value(name, text, "is not valid") from None
+
+
+# Resumed by count, as other iterables are, a queryset would lose rows once the step changed which ones it matches.
+as_reader.register(QuerySet, QueryReader)

@@ -34,6 +34,8 @@ class PagedReader(Reader):
     Only if a page of the largest row would not fit in a batch are pages measured before they are fetched.
     """
 
+    may_open_files = False
+
     using: str
     _sizes: RowSizes
     _locks = False

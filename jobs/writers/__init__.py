@@ -12,6 +12,7 @@ from jobs.writers.per_record import PerRecordWriter
 from jobs.writers.several import CompositeWriter, RoutingWriter
 from jobs.writers.sql import SqlWriter
 from jobs.writers.table import TableWriter
+from jobs.writers.wrapping import WrappingWriter
 from jobs.writers.xml import XmlWriter
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "SqlWriter",
     "Summary",
     "TableWriter",
+    "WrappingWriter",
     "Writer",
     "XmlWriter",
 ]

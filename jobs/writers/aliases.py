@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from weakref import WeakKeyDictionary
 
 from django.db import DEFAULT_DB_ALIAS, Error, connections, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 from jobs.definition.errors import DefinitionError
+
+_held: WeakKeyDictionary[BaseDatabaseWrapper, ExitStack] = WeakKeyDictionary()
 
 
 def check_alias(using: str) -> None:
@@ -17,12 +21,12 @@ def hold(using: str) -> None:
     """Begin the chunk's transaction for a reader, so that the rows it locks stay locked until the writer commits."""
     release(using)
     if using != DEFAULT_DB_ALIAS:
-        held = vars(connections[using])["held_for_chunk"] = ExitStack()
+        held = _held[connections[using]] = ExitStack()
         held.enter_context(transaction.atomic(using))
 
 
 def release(using: str) -> None:
-    if held := vars(connections[using]).pop("held_for_chunk", None):
+    if held := _held.pop(connections[using], None):
         held.close()
 
 
@@ -30,9 +34,9 @@ def release(using: str) -> None:
 def holding_on() -> Iterator[None]:
     """Keep what readers hold until the block ends, so that the first of several writers does not let go of it."""
     with ExitStack() as stack:
-        holding = [each for each in connections.all(initialized_only=True) if "held_for_chunk" in vars(each)]
+        holding = [each for each in connections.all(initialized_only=True) if each in _held]
         for connection in holding:
-            stack.push(vars(connection).pop("held_for_chunk"))
+            stack.push(_held.pop(connection))
         yield
         # Django would roll back in silence, with the records that the other writers have written.
         if spoiled := [connection.alias for connection in holding if connection.needs_rollback]:

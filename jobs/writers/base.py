@@ -2,7 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,8 @@ Refusals = Mapping[int, Exception]
 """The records that were not written, by their index in the chunk, each with its reason."""
 UNLOGGED_SINCE = "unlogged since"
 """In a description: when the server last emptied its unlogged tables, if the target is one."""
+ANY_ROW = "any row"
+"""Among row keys: one that cannot be told."""
 
 
 class Filtered(Exception):
@@ -52,6 +54,22 @@ class Chunk(list[Any]):
         """Some of the records, with their keys."""
         return Chunk(map(self.__getitem__, indexes), lambda index: self._key(indexes[index]), self.meanwhile)
 
+    def map(self, function: Callable[[Any], Any]) -> "Chunk":
+        """The function's result for each record, with that record's key."""
+        self.require_order()
+        return Chunk(map(function, self), self._key, self.meanwhile)
+
+
+def as_chunk(records: Sequence[Any]) -> Chunk:
+    return records if isinstance(records, Chunk) else Chunk(records, _no_key)
+
+
+def _no_key(index: int) -> str:
+    raise DefinitionError(
+        "This writer needs each record's key, and a plain list has none. Give it chunk.map(function) or "
+        "chunk.pick(indexes)."
+    )
+
 
 class Writer(ABC):
     """Writes records a chunk at a time, in the chunk's transaction."""
@@ -71,6 +89,9 @@ class Writer(ABC):
 
     method = ""
     """How it writes, and why, for the step's page. It is read after each chunk."""
+
+    output_names: Sequence[str] = ()
+    """The job's output files that it writes."""
 
     @property
     def may_update(self) -> bool:
@@ -94,6 +115,16 @@ class Writer(ABC):
     @abstractmethod
     def write(self, chunk: Chunk) -> Refusals | None:
         """Write the records, of which there is at least one. Return those that were refused while the rest went in."""
+
+    def row_keys(self, records: Sequence[Any]) -> list[set[Hashable]]:
+        """For each record, the keys of the existing rows that it would change. It is called after `open`.
+
+        A replay holds a record back if a later one has a key in common with it.
+        """
+        return [{ANY_ROW} if self.updates else set() for _ in records]
+
+    def after_commit(self) -> None:  # noqa: B027
+        """All that it has written so far is committed. A crash may come between the commit and this call."""
 
     def finish(self) -> None:  # noqa: B027
         """Complete the output after the last chunk. A restart calls it again if the step did not complete."""

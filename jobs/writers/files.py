@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import OutputFile, Part, Setting
 from jobs.records.text import text_of
-from jobs.writers.base import Chunk, Refusals, Writer
+from jobs.writers.base import Refusals, Writer
 from jobs.writers.faults import Faults, bad_value
 from jobs.writers.shapes import Group, Names, as_names, by_shape, listed
 from jobs.writers.values import EXACT, TEXT_OF, date_texts
@@ -42,6 +42,7 @@ class FileWriter(Writer):
         if not hasattr(output, "publish"):
             raise DefinitionError(f'{type(self).__name__} needs an output of the job, such as self.output("name").')
         self.output = output
+        self.output_names = [output.name]
         self.fields = as_names(fields)
         self.header = header
         self.footer = footer
@@ -58,7 +59,7 @@ class FileWriter(Writer):
         self._time_zone = setting.time_zone
         self._is_replay = setting.is_replay
 
-    def write(self, chunk: Chunk) -> Refusals:
+    def write(self, chunk: Sequence[Any]) -> Refusals:
         groups = by_shape(chunk, self.fields)
         faults: Faults = {}
         amounts = {name: self._amounts(name, groups, faults) for name in self.totals}
@@ -66,7 +67,7 @@ class FileWriter(Writer):
         if faults:
             # Without them the chunk may have fewer columns, and a refused record leaves no trace in the file.
             kept = [index for index in range(len(chunk)) if index not in faults]
-            later = self.write(chunk.pick(kept)) if kept else {}
+            later = self.write([chunk[index] for index in kept]) if kept else {}
             return {**faults, **{kept[index]: fault for index, fault in later.items()}}
         totals = {name: str(reduce(EXACT.add, values, Decimal())) for name, values in amounts.items()}
         note: dict[str, Any] = {

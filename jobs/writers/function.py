@@ -1,10 +1,10 @@
 """Any function of a list of records, as a writer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jobs.definition.errors import DefinitionError, refuse_unrun
-from jobs.writers.base import Chunk, Refusals, Writer
+from jobs.writers.base import Chunk, Refusals, Writer, as_chunk
 
 
 class FunctionWriter(Writer):
@@ -17,8 +17,8 @@ class FunctionWriter(Writer):
     def describe(self) -> dict[str, Any]:
         return {"writer": "a function"}
 
-    def write(self, chunk: Chunk) -> Refusals | None:
-        answer = self._function(chunk)
+    def write(self, chunk: Sequence[Any]) -> Refusals | None:
+        answer = self._function(as_chunk(chunk))
         refuse_unrun(answer, "The writer")
         if isinstance(answer, Mapping) and any(isinstance(error, Exception) for error in answer.values()):
             return answer

@@ -1,9 +1,11 @@
 """Writes records to the execution's log."""
 
 import logging
+from collections.abc import Sequence
+from typing import Any
 
 from jobs.definition.runtime import Setting
-from jobs.writers.base import Chunk, Writer
+from jobs.writers.base import Writer
 
 
 class LogWriter(Writer):
@@ -17,6 +19,6 @@ class LogWriter(Writer):
     def open(self, setting: Setting) -> None:
         self._log = setting.log
 
-    def write(self, chunk: Chunk) -> None:
+    def write(self, chunk: Sequence[Any]) -> None:
         for record in chunk:
             self._log.log(self.level, "%s", record)

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from threading import Event, Lock
@@ -13,7 +13,7 @@ from django.db import connections
 from jobs.definition.errors import BadRecord, DefinitionError, refuse_unrun
 from jobs.definition.policies import Retry, wait_asked_by
 from jobs.definition.runtime import Setting
-from jobs.writers.base import Chunk, Refusals, Writer
+from jobs.writers.base import Refusals, Writer, as_chunk
 from jobs.writers.faults import name_record
 
 
@@ -47,10 +47,10 @@ class PerRecordWriter(Writer):
     def open(self, setting: Setting) -> None:
         self._setting = setting
 
-    def write(self, chunk: Chunk) -> Refusals:
+    def write(self, chunk: Sequence[Any]) -> Refusals:
         if self._setting.dry_run:
             return {}
-        keys, receipts = chunk.record_keys, self._setting.receipts
+        keys, receipts = as_chunk(chunk).record_keys, self._setting.receipts
         known = receipts.lookup(keys) if receipts is not None else {}
         faults: dict[int, Exception] = {index: fault for index, key in enumerate(keys) if (fault := known.get(key))}
         waiting = deque((index, chunk[index], key) for index, key in enumerate(keys) if key not in known)

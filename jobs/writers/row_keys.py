@@ -1,28 +1,18 @@
 """Tells which rows a writer would change for each record, without writing any."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
-from functools import partial
 from typing import Any
 
 from jobs.definition.errors import JobError
-from jobs.writers.base import Writer
+from jobs.writers.base import ANY_ROW
 from jobs.writers.faults import Faults
-from jobs.writers.model import ModelWriter
-from jobs.writers.several import RoutingWriter, WriterOfWriters
 from jobs.writers.shapes import Names, by_shape
-from jobs.writers.sql import SqlWriter
 from jobs.writers.statements import Effect
-from jobs.writers.table import TableWriter, open_target
 from jobs.writers.tables.columns import Column
-from jobs.writers.tables.target import Plan, Target
-
-ANY_ROW = "any row"
-"""Stands for a key that cannot be told."""
-
-KeysOf = Callable[[Sequence[Any]], list[set[Hashable]]]
+from jobs.writers.tables.target import Target
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,52 +39,17 @@ class Key:
 UNKNOWN = Key(("", ""), ())
 
 
-def row_keys(writer: Writer, time_zone: tzinfo) -> KeysOf:
-    """For a writer that is open. Records that share a key give another result if they are written in another order."""
-    if isinstance(writer, RoutingWriter):
-        return partial(_routed, writer, {id(each): row_keys(each, time_zone) for each in writer.writers})
-    if isinstance(writer, WriterOfWriters):
-        parts = [row_keys(each, time_zone) for each in writer.writers]
-        return lambda records: [set().union(*keys) for keys in zip(*(part(records) for part in parts), strict=True)]
-    keys = list(_keys_in(writer))
+def keys_of(records: Sequence[Any], keys: Sequence[Key], time_zone: tzinfo) -> list[set[Hashable]]:
     if not keys:
-        return lambda records: [set() for _ in records]
-    return lambda records: list(map(set, zip(*(key.of(records, time_zone) for key in keys), strict=True)))
+        return [set() for _ in records]
+    return list(map(set, zip(*(key.of(records, time_zone) for key in keys), strict=True)))
 
 
-def _routed(writer: RoutingWriter, parts: Mapping[int, KeysOf], records: Sequence[Any]) -> list[set[Hashable]]:
-    keys: list[set[Hashable]] = [{ANY_ROW} for _ in records]
-    shares: dict[int, list[int]] = {}
-    for index, record in enumerate(records):
-        with suppress(Exception):  # It has no route.
-            shares.setdefault(id(writer.routes[writer.by(record)]), []).append(index)
-    for route, indexes in shares.items():
-        for index, found in zip(indexes, parts[route]([records[index] for index in indexes]), strict=True):
-            keys[index] = found
-    return keys
-
-
-def _keys_in(writer: Writer) -> Iterator[Key]:
-    if isinstance(writer, SqlWriter):
-        for effect in writer.effects:
-            yield from _statement_keys(writer, effect)
-    elif isinstance(writer, TableWriter) and writer.updates:
-        target = _target(writer.using, writer.table)
-        spellings = _spellings(writer.model, target) if isinstance(writer, ModelWriter) else {}
-        columns = {field: column for column, fields in spellings.items() for field in fields}
-        names = [columns.get(field, field) for field in writer.key] or target.primary_key
-        yield _key(writer.using, writer.table, target, {name: spellings.get(name, (name,)) for name in names})
-    elif writer.updates:
-        yield UNKNOWN
-
-
-def _statement_keys(writer: SqlWriter, effect: Effect) -> Iterator[Key]:
-    fields = writer.statement.names
+def statement_keys(effect: Effect, fields: Sequence[str], using: str, target: Target | None) -> Iterator[Key]:
+    """`target` is None if the statement names its table in a way that only the database follows."""
     if effect.verb != "delete" and effect.changed <= effect.added_to:
         return
-    try:
-        target = _target(writer.using, effect.table)
-    except JobError:  # The statement may name it in a way that only the database follows.
+    if target is None:
         yield UNKNOWN
         return
     if effect.verb == "insert":
@@ -104,21 +59,10 @@ def _statement_keys(writer: SqlWriter, effect: Effect) -> Iterator[Key]:
         compared = {target.stored_name(column): (fields[number],) for column, number in effect.compared.items()}
         found = [{column: field for column, field in compared.items() if column in target.columns}]
     for columns in found or [{}]:
-        yield _key(writer.using, effect.table, target, columns)
+        yield key_in(using, effect.table, target, columns)
 
 
-def _spellings(model: Any, target: Target) -> dict[str, Names]:
-    fields = model._meta.concrete_fields
-    return {
-        target.stored_name(field.column): (field.attname, field.name, *["pk"] * field.primary_key) for field in fields
-    }
-
-
-def _target(using: str, table: str) -> Target:
-    return open_target(Plan(using, table, dry_run=True))
-
-
-def _key(using: str, table: str, target: Target, fields: Mapping[str, Names]) -> Key:
+def key_in(using: str, table: str, target: Target, fields: Mapping[str, Names]) -> Key:
     columns = [(target.columns.get(name) or Column(name=name), fields[name]) for name in sorted(fields)]
     return Key((using, table), columns)
 

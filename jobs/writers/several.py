@@ -1,7 +1,7 @@
 """Writers made of other writers: all of them for each record, or one chosen for it."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
@@ -12,9 +12,8 @@ from django.db import transaction
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import Receipts, Setting
 from jobs.writers.aliases import holding_on
-from jobs.writers.base import Chunk, Filtered, Refusals, Writer
+from jobs.writers.base import ANY_ROW, Chunk, Filtered, Refusals, Writer, as_chunk
 from jobs.writers.faults import shown
-from jobs.writers.files import FileWriter
 from jobs.writers.function import as_writer
 
 Refused = dict[int, Exception]
@@ -26,8 +25,8 @@ class WriterOfWriters(Writer):
         self.writers = sorted(writers, key=lambda writer: not writer.transactional)
         if not self.writers:
             raise DefinitionError(f"{type(self).__name__} needs at least one writer.")
-        names = [writer.output.name for writer in self.writers if isinstance(writer, FileWriter)]
-        if len(set(names)) < len(names):
+        self.output_names = [name for writer in self.writers for name in writer.output_names]
+        if len(set(self.output_names)) < len(self.output_names):
             raise DefinitionError("Two writers have the same output. Give each a file of its own.")
         self.transactional = all(writer.transactional for writer in self.writers)
 
@@ -48,6 +47,10 @@ class WriterOfWriters(Writer):
             writer.open(replace(setting, receipts=receipts))
         self.updates = [update for writer in self.writers for update in writer.updates]
         self._gather_facts()
+
+    def after_commit(self) -> None:
+        for writer in self.writers:
+            writer.after_commit()
 
     def finish(self) -> None:
         for writer in self.writers:
@@ -72,11 +75,14 @@ class CompositeWriter(WriterOfWriters):
     def records_held(self) -> int | None:
         return min((count for writer in self.writers if (count := writer.records_held()) is not None), default=None)
 
-    def write(self, chunk: Chunk) -> Refusals:
+    def row_keys(self, records: Sequence[Any]) -> list[set[Hashable]]:
+        return [set().union(*keys) for keys in zip(*(each.row_keys(records) for each in self.writers), strict=True)]
+
+    def write(self, chunk: Sequence[Any]) -> Refusals:
         outcomes: list[dict[int, Exception | None]] = [{} for _ in self.writers]
         self._filtered: list[set[int]] = [set() for _ in self.writers]
         with holding_on():
-            refused = self._write_from(0, chunk, range(len(chunk)), outcomes)
+            refused = self._write_from(0, as_chunk(chunk), range(len(chunk)), outcomes)
         for writer, known in zip(self.writers, outcomes, strict=True):
             for index in refused.keys() & known.keys():
                 if known[index] is None:
@@ -130,7 +136,19 @@ class RoutingWriter(WriterOfWriters):
         counts = [writer.records_held() for writer in self.writers]
         return None if None in counts else sum(filter(None, counts))
 
-    def write(self, chunk: Chunk) -> Refusals:
+    def row_keys(self, records: Sequence[Any]) -> list[set[Hashable]]:
+        keys: dict[int, set[Hashable]] = {}
+        shares: dict[int, list[int]] = {id(writer): [] for writer in self.writers}
+        for index, record in enumerate(records):
+            with suppress(Exception):  # It has no route.
+                shares[id(self._writer_for(record))].append(index)
+        for writer in self.writers:
+            if indexes := shares[id(writer)]:
+                keys.update(zip(indexes, writer.row_keys([records[index] for index in indexes]), strict=True))
+        return [keys.get(index, {ANY_ROW}) for index in range(len(records))]
+
+    def write(self, chunk: Sequence[Any]) -> Refusals:
+        chunk = as_chunk(chunk)
         refused: Refused = {}
         shares: dict[int, list[int]] = {id(writer): [] for writer in self.writers}
         for index, record in enumerate(chunk):

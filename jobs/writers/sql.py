@@ -1,7 +1,7 @@
 """Runs an SQL statement for each record."""
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -15,9 +15,10 @@ from jobs.definition.runtime import Setting, Update
 from jobs.records.text import json_of
 from jobs.writers import statements
 from jobs.writers.aliases import chunk_transaction
-from jobs.writers.base import Chunk, Filtered, Refusals, Writer
+from jobs.writers.base import Filtered, Refusals, Writer
 from jobs.writers.faults import Faults, Outcomes
 from jobs.writers.halving import isolate
+from jobs.writers.row_keys import Key, keys_of, statement_keys
 from jobs.writers.shapes import by_shape
 from jobs.writers.table import open_target
 from jobs.writers.tables.catalog import describe_unlogged
@@ -71,6 +72,7 @@ class SqlWriter(Writer):
         self._setting = setting
         self._columns: dict[int, Column] = {}
         self._targets: list[Target] = []
+        self._keys: list[Key] = []
         if self._dialect == "mysql":
             self._require_rollback()
         repeatable = [self._look_at(effect) for effect in self.effects]
@@ -78,7 +80,7 @@ class SqlWriter(Writer):
         known = [Update(self.using, effect.table, effect.changed) for effect in self.effects if effect.changed]
         self.updates = known if self.effects else [Update(self.using)]
 
-    def write(self, chunk: Chunk) -> Refusals:
+    def write(self, chunk: Sequence[Any]) -> Refusals:
         faults: Faults = {}
         columns = [
             self._columns.get(number, Column(name=name, adapt=self._plain)).clean(
@@ -97,6 +99,9 @@ class SqlWriter(Writer):
                 fault.field = fields.get(fault.field, fault.field)
         return {**faults, **refused}
 
+    def row_keys(self, records: Sequence[Any]) -> list[set[Hashable]]:
+        return keys_of(records, self._keys, self._setting.time_zone)
+
     def _require_rollback(self) -> None:
         """Of the tables that `_look_at` does not find: those in another database, or any that the text may name."""
         if not self.effects:
@@ -107,17 +112,18 @@ class SqlWriter(Writer):
 
     def _look_at(self, effect: statements.Effect) -> bool:
         """Learn the columns that parameters go into. Return whether to run it twice is the same as once."""
-        keyed = False
+        keyed, target = False, None
         with suppress(NoTable):  # The database's own error, at the first write, says whether it is really missing.
             self._targets.append(target := open_target(Plan(self.using, effect.table, dry_run=self._setting.dry_run)))
             named = {number: target.columns.get(target.stored_name(name)) for number, name in effect.stored.items()}
             self._columns |= {number: replace(column, null=True) for number, column in named.items() if column}
             given = {column.name for column in named.values() if column and not column.null}
             keyed = any(given >= set(key) for key in target.unique_keys)
+        self._keys += statement_keys(effect, self.statement.names, self.using, target)
         adds_rows = effect.verb == "merge" or (effect.verb == "insert" and not (keyed or effect.changed))
         return not (adds_rows or effect.accumulates)
 
-    def _values(self, chunk: Chunk) -> list[tuple[str, list[Any]]]:
+    def _values(self, chunk: Sequence[Any]) -> list[tuple[str, list[Any]]]:
         names = tuple(dict.fromkeys(self.statement.names))
         columns: dict[str, list[Any]] = {name: [None] * len(chunk) for name in names}
         for group in by_shape(chunk, names):

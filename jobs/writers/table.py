@@ -1,7 +1,7 @@
 """Writes records to a table, matching their fields to its columns by name."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -12,9 +12,10 @@ from django.db.models.expressions import DatabaseDefault
 from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import Setting, Update
 from jobs.writers.aliases import check_alias, chunk_transaction
-from jobs.writers.base import Chunk, Refusals, Writer
+from jobs.writers.base import Refusals, Writer, as_chunk
 from jobs.writers.changes import changed
 from jobs.writers.faults import Faults, Outcomes, empty
+from jobs.writers.row_keys import key_in, keys_of
 from jobs.writers.shapes import Group, Names, as_names, by_shape, listed, names_of
 from jobs.writers.tables.catalog import describe_unlogged
 from jobs.writers.tables.columns import Column, Fragment
@@ -71,7 +72,7 @@ class TableWriter(Writer):
             written = self._match(self.fields) if self.fields else [column.name for column in self._columns.values()]
             self.updates = [Update(self.using, self.table, frozenset(self._changes(list(written))))]
 
-    def write(self, chunk: Chunk) -> Refusals:
+    def write(self, chunk: Sequence[Any]) -> Refusals:
         faults: Outcomes = {}
         shapes = by_shape(
             chunk, self.fields, self._names_of, each_instance=self.mode is Mode.UPDATE and not self.fields
@@ -83,10 +84,16 @@ class TableWriter(Writer):
         if groups and self.mode is not Mode.UPDATE:
             self.appends = not all(self._holds_unique_key(self._never_null(rows)) for rows in groups)
         with chunk_transaction(self.using, dry_run=self._dry_run):
-            faults |= self._target.write_all(groups, chunk.meanwhile)
+            faults |= self._target.write_all(groups, as_chunk(chunk).meanwhile)
         if groups:
             self.method = self._target.method
         return faults
+
+    def row_keys(self, records: Sequence[Any]) -> list[set[Hashable]]:
+        names = (*self.key, *self._columns)
+        fields = {column: tuple(name for name in names if self._column(name).name == column) for column in self._key}
+        keys = [key_in(self.using, self.table, self._target, fields)] if self.updates else []
+        return keys_of(records, keys, self._time_zone)
 
     def _columns_by_field(self) -> Mapping[str, Column]:
         """The column for each name that a record's field may have."""

@@ -21,7 +21,7 @@ from jobs.models import JobExecution, SkipCause, Status
 # in search of a job that has not run for long.
 LAST_OF_EACH = """
     SELECT id FROM unnest(%s::text[]) job (name), LATERAL (
-        SELECT id FROM batch_jobexecution WHERE job_name BETWEEN job.name AND job.name AND series = 0
+        SELECT id FROM batch_jobexecution WHERE job_name BETWEEN job.name AND job.name AND kind = 'run'
         ORDER BY job_name, id DESC LIMIT %s
     ) last
 """

@@ -20,7 +20,7 @@ CULPRITS_SHOWN = 5
 
 @page(Permission.VIEW_RUNS)
 def chunk(request: Request, actor: Actor, number: int) -> HttpResponse:
-    visible = ChunkEntry.objects.exclude(step__execution__job_name__in=actor.hidden_jobs)
+    visible = ChunkEntry.objects.visible_to(actor)
     entry = get_object_or_404(visible.select_related("step__execution__instance"), pk=number)
     step = entry.step
     attempts = step.attempts().filter(partition_number=step.partition_number).values_list("id", flat=True)

@@ -9,13 +9,14 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from jobs.console.pages import Request, page
-from jobs.console.paging import Page, number, page_beside, paginate
+from jobs.console.paging import number, paginate
 from jobs.console.repair.facets import CHUNK_KINDS, chunks_with_skips, facets_of, total_of
 from jobs.console.repair.filters import address, filters_of, selection_of
 from jobs.console.repair.grid import Grid
 from jobs.definition.steps import StepKind
 from jobs.engine.resumption import last_attempts
-from jobs.models import Change, JobExecution, SkipCause, SkippedRecord, StepExecution
+from jobs.models import Change, ExecutionKind, JobExecution, SkipCause, SkippedRecord, StepExecution
+from jobs.models.paging import Page, page_beside
 from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
 from jobs.operations.repair.selection import Selection, State
@@ -91,7 +92,7 @@ def _page_of(selection: Selection, after: int | None, before: int | None) -> tup
 def standing_of(execution: JobExecution) -> dict[str, Any]:
     """What batch/repair/standing.html takes: the run, what is live, and what the last replay did."""
     executions = JobExecution.objects.filter(instance=execution.instance_id).order_by("-id")
-    run, replay = executions.filter(series=0)[0], executions.exclude(series=0).first()
+    run, replay = executions.filter(kind=ExecutionKind.RUN)[0], executions.filter(kind=ExecutionKind.REPLAY).first()
     standing: dict[str, Any] = {"run": run, "is_live": run.is_live or bool(replay and replay.is_live)}
     if replay:
         steps = [step for step in replay.steps.with_totals() if step.kind == StepKind.REPLAY]
@@ -129,7 +130,9 @@ def _executions_with_skips(request: Request, actor: Actor) -> HttpResponse:
     causes = defaultdict(list)
     for cause in SkipCause.objects.filter(instance__in=ids, open__gt=0).order_by("-open"):
         causes[cause.instance_id].append(cause)
-    runs = JobExecution.objects.filter(instance__in=ids, series=0, is_latest=True).defer("stored_graph", "terms")
+    runs = JobExecution.objects.filter(instance__in=ids, kind=ExecutionKind.RUN, is_latest=True).defer(
+        "stored_graph", "terms"
+    )
     rows = [
         {
             "run": run,

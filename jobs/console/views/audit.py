@@ -12,5 +12,5 @@ from jobs.operations.access import Actor, Permission
 
 @page(Permission.ADMINISTER)
 def audit(request: Request, actor: Actor) -> HttpResponse:
-    search = AuditFilter(request.GET, AuditEntry.objects.exclude(job_name__in=actor.hidden_jobs), actor=actor)
+    search = AuditFilter(request.GET, AuditEntry.objects.visible_to(actor), actor=actor)
     return render(request, "batch/audit.html", {"search": search, "page": paginate(request, search.rows)})

@@ -104,8 +104,8 @@ def _step_in_focus(steps: Sequence[StepExecution]) -> StepExecution | None:
 
 
 def _same_cause(actor: Actor, failure: Failure) -> int:
-    alike = Failure.objects.filter(fingerprint=failure.fingerprint, occurred_at__gt=timezone.now() - timedelta(days=7))
-    return alike.exclude(execution__job_name__in=actor.hidden_jobs).values("execution").distinct().count()
+    alike = Failure.objects.visible_to(actor).filter(fingerprint=failure.fingerprint, occurred_at__gt=timezone.now() - timedelta(days=7))
+    return alike.values("execution").distinct().count()
 
 
 def _parameters(shown: JobExecution) -> Iterator[dict[str, Any]]:

@@ -10,9 +10,10 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from jobs.console.pages import Request, page, render_live
-from jobs.console.paging import in_batches, paginate
+from jobs.console.paging import paginate
 from jobs.console.views.downloads import attachment
 from jobs.models import JobExecution, LogLine
+from jobs.models.paging import in_batches
 from jobs.operations.access import Actor, Permission
 
 TAIL = 100

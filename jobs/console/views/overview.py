@@ -7,7 +7,7 @@ from jobs.console.charts.recent import recent_runs
 from jobs.console.pages import Request, page, render_live
 from jobs.console.runs import BULKY, runs_of
 from jobs.console.unattended import summaries
-from jobs.models import JobExecution, SkipCause, Status
+from jobs.models import ExecutionKind, JobExecution, SkipCause, Status
 from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
 from jobs.operations.health import health, why_stuck
@@ -75,6 +75,8 @@ def _with_open_skips(actor: Actor) -> tuple[dict[JobExecution, SkipCause], int]:
         settled = settled.exclude(instance__in=listed_already.values("instance"))
     commonest = settled.order_by("-instance_id", "-open").distinct("instance_id")[:MOST_ROWS]
     causes = {cause.instance_id: cause for cause in commonest}
-    executions = actor.executions().filter(instance__in=list(causes), series=0, is_latest=True).defer(*BULKY)
+    executions = (
+        actor.executions().filter(instance__in=list(causes), kind=ExecutionKind.RUN, is_latest=True).defer(*BULKY)
+    )
     newest = {execution: causes[execution.instance_id] for execution in executions.order_by("-instance_id")}
     return newest, settled.values("instance").distinct().count()

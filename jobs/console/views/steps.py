@@ -11,6 +11,7 @@ from jobs.console.pages import Request, page, render_live
 from jobs.console.runs import failures_in_brief, reads_records
 from jobs.engine import arguments
 from jobs.models import ChunkEntry, Failure, JobExecution, SkipCause, SkippedRecord, StepExecution
+from jobs.models.paging import Page
 from jobs.models.steps import NOTABLE_CHUNKS
 from jobs.operations.access import Actor, Permission
 from jobs.operations.health import health, is_silent
@@ -67,7 +68,7 @@ def _find(execution: JobExecution, name: str, partition: int) -> StepExecution:
     return found[0]
 
 
-def _chunks(request: Request, shown: StepExecution) -> paging.Page[ChunkEntry] | None:
+def _chunks(request: Request, shown: StepExecution) -> Page[ChunkEntry] | None:
     kind = CHUNK_KINDS.get(request.GET.get("show", ""))
     if shown.partition_count and "show" not in request.GET:
         return None
@@ -80,7 +81,7 @@ def _chunks(request: Request, shown: StepExecution) -> paging.Page[ChunkEntry] |
     after = max(before - 1 - ROWS, 0) if before else paging.number(request, "after") or 0
     rows = entries.filter(number__gt=after, number__lte=after + ROWS).order_by("number", "id")[: 10 * ROWS]
     has_more = entries.filter(number__gt=after + ROWS).exists()
-    return paging.Page(list(rows), after + 1 if after else None, after + ROWS if has_more else None)
+    return Page(list(rows), after + 1 if after else None, after + ROWS if has_more else None)
 
 
 def _contents(execution: JobExecution, shown: StepExecution) -> dict[str, Any]:

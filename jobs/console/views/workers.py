@@ -14,7 +14,7 @@ from jobs.operations.health import health, is_silent, is_worked_on, why_stuck
 @page(Permission.VIEW_RUNS)
 def workers(request: Request, actor: Actor) -> HttpResponse:
     services = health(actor)
-    steps = StepExecution.objects.exclude(execution__job_name__in=actor.hidden_jobs)
+    steps = StepExecution.objects.visible_to(actor)
     held = defaultdict(list)
     running = steps.filter(status=Status.RUNNING).select_related("execution").order_by("id")
     running = running.defer("checkpoint", "context", "partition", "execution__stored_graph")

@@ -13,7 +13,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import BadRecord
 from jobs.engine import arguments, values
 from jobs.engine.conflicts import Action, Code, Conflict, Held, Remedy, waiver
-from jobs.models import JobExecution, JobInstance, LoadedFile, RecordLayout, StepExecution
+from jobs.models import ExecutionKind, JobExecution, JobInstance, LoadedFile, RecordLayout, StepExecution
 from jobs.models.text import storable
 from jobs.readers.base import Batch
 from jobs.records import fields_of
@@ -87,7 +87,7 @@ class Loads:
     def _conflict(self, first: FirstRecords, earlier: LoadedFile) -> Conflict | None:
         if earlier.instance_id == self.instance_id:
             return copy_in_folder(first.name, earlier.name)
-        executions = JobExecution.objects.filter(instance=earlier.instance_id, series=0)
+        executions = JobExecution.objects.filter(instance=earlier.instance_id, kind=ExecutionKind.RUN)
         last = executions.order_by("attempt").last()
         remedies = [WAIVE]
         if (

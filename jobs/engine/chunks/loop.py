@@ -1,9 +1,10 @@
 """The chunk loop: read, process, write, commit."""
 
 import gc
+import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 
 from django.db import connection
@@ -21,7 +22,7 @@ from jobs.engine.chunks.receipts import StoredReceipts
 from jobs.engine.chunks.savepoints import refuse_swallowed_error
 from jobs.engine.chunks.threads import ThreadedProcessing
 from jobs.engine.chunks.writing import Writing
-from jobs.engine.errors import during
+from jobs.engine.errors import StepError, describe, during
 from jobs.engine.replay import ReplayAccounts, ReplayReader, original_checkpoint
 from jobs.engine.retries import Retries
 from jobs.engine.transactions import follow_cursors
@@ -30,6 +31,7 @@ from jobs.models import Phase
 
 def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], None]) -> None:
     claim, step = attempt.claim, attempt.step
+    chunk_transaction: Callable[[], AbstractContextManager[None]] = nullcontext if step.atomic else claim.transaction
     with ExitStack() as stack:
         key_lists = StoredKeyLists(attempt.row)
         pipeline, accounts = _open(attempt, retries, key_lists, stack)
@@ -37,15 +39,14 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
         work = _work(attempt, pipeline, feed, retries, stack)
         stack.enter_context(_quiet_collector())
         if step.atomic:
-            stack.enter_context(during(Phase.FINISH))
-            stack.enter_context(claim.transaction())
+            stack.enter_context(_one_transaction(attempt, pipeline))
 
         while True:
             claim.heed_requests()
             began = time.perf_counter()
             feed.prepare(pace.size)
             # A transaction begins with its first statement, so a slow processor that has none holds none open.
-            with during(Phase.WRITE), nullcontext() if step.atomic else claim.transaction():
+            with during(Phase.WRITE), chunk_transaction():
                 batch = feed.take(pace.size)
                 if batch is None:
                     break
@@ -57,15 +58,29 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
                 refuse_swallowed_error(connection)
                 before_commit()
             retries.chunk = None
+            if not step.atomic:
+                pipeline.after_commit()
             if work.processing:
                 pace.note_subtransactions(len(batch.records), work.processing.subtransactions)
             claim.pause(pace.after_chunk(batch.records, time.perf_counter() - began))
 
-        with during(Phase.FINISH), nullcontext() if step.atomic else claim.transaction():
+        with during(Phase.FINISH), chunk_transaction():
             accounts.check_books()
             pipeline.writer.finish()
             key_lists.clear()
             attempt.complete(**accounts.close_step())
+
+
+@contextmanager
+def _one_transaction(attempt: Attempt, pipeline: OpenPipeline) -> Iterator[None]:
+    with during(Phase.FINISH), attempt.claim.transaction():
+        yield
+    try:
+        pipeline.after_commit()
+    except StepError as problem:
+        said, lead = describe(problem.error), "The step has completed, but after_commit() failed."
+        attempt.log.report(logging.WARNING, in_full=f"{lead} {said.message}", in_brief=lead)
+        attempt.log.save()
 
 
 def _open(

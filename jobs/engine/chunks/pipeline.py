@@ -2,24 +2,21 @@
 
 import inspect
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS
-from django.db.models import QuerySet
 
-from jobs.definition.errors import DefinitionError
-from jobs.definition.files import InputFile
+from jobs.definition.errors import CannotBeTried, DefinitionError
 from jobs.definition.job import Job
 from jobs.definition.runtime import Setting, Update
 from jobs.definition.steps import Pipeline, Step
 from jobs.engine.errors import during, is_unwinding
 from jobs.models import Phase
-from jobs.readers import QueryReader
 from jobs.readers.base import Batch, Reader
-from jobs.readers.iterable import IterableReader
+from jobs.readers.iterable import as_reader
 from jobs.writers.base import Writer
 from jobs.writers.function import as_writer
 
@@ -29,6 +26,12 @@ class OpenPipeline:
     reader: Reader
     processor: Callable[[Any], Any] | None
     writer: Writer
+
+    def after_commit(self) -> None:
+        with during(Phase.READ):
+            self.reader.after_commit()
+        with during(Phase.WRITE):
+            self.writer.after_commit()
 
 
 @contextmanager
@@ -54,6 +57,9 @@ def start(pipeline: OpenPipeline, step: Step, setting: Setting, checkpoint: Any,
         pipeline.writer.open(setting)
     if read:
         with during(Phase.READ):
+            if setting.dry_run and pipeline.reader.consumes:
+                name = type(pipeline.reader).__name__
+                raise CannotBeTried(f"{name} can read each record only once, so its input cannot be tried or counted.")
             pipeline.reader.open(checkpoint, _for_reader(setting, step, pipeline))
 
 
@@ -79,21 +85,7 @@ def _build(job: Job, step: Step) -> OpenPipeline:
     if inspect.iscoroutinefunction(pipeline.processor):
         raise DefinitionError("The processor is async. Wrap it in asgiref's async_to_sync, or use threads= instead.")
     writer = as_writer(pipeline.writer, transactional=step.exactly_once)
-    return OpenPipeline(_as_reader(pipeline.reader), pipeline.processor, writer)
-
-
-def _as_reader(reader: Any) -> Reader:
-    if isinstance(reader, Reader):
-        return reader
-    if isinstance(reader, QuerySet):
-        # Resumed by count, a queryset would lose rows as soon as the step changed which ones it matches.
-        return QueryReader(reader)
-    if isinstance(reader, str | bytes | InputFile) or not isinstance(reader, Iterable):
-        raise DefinitionError(
-            f"A {type(reader).__name__} is not a reader. Give a reader, such as CsvReader(file, Record), or an "
-            "iterable of records."
-        )
-    return IterableReader(reader)
+    return OpenPipeline(as_reader(pipeline.reader), pipeline.processor, writer)
 
 
 class Feed:
@@ -103,7 +95,7 @@ class Feed:
         self.seconds = 0.0
         """Spent on reading since the caller last set this to zero."""
         self._reader = reader
-        self._reads_ahead = read_ahead and reader.reads_ahead
+        self._reads_ahead = read_ahead and reader.reads_ahead and not reader.consumes
         self._size = 0
         self._ahead: list[Batch | BaseException | None] = []
 

@@ -50,7 +50,7 @@ def for_replay(
 ) -> Iterator[Conflict]:
     """`replayed` are the steps that have chosen records, and `steps` all that would run."""
     yield from changes.of_replay(job, original, replayed)
-    yield from staleness.of_overtaken(original, chosen)
+    yield from staleness.of_overtaken(chosen)
     yield from staleness.of_steps(job, order.Place.of(job, original), steps, original, replaying=True)
 
 

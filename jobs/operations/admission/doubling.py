@@ -11,7 +11,7 @@ from jobs.definition.steps import StepKind
 from jobs.engine import arguments, values
 from jobs.engine.chunks.doubles import WAIVE, FirstRecords, Loads, copy_in_folder
 from jobs.engine.conflicts import Action, Code, Conflict, Remedy
-from jobs.models import JobExecution, JobInstance, Status, StepExecution
+from jobs.models import ExecutionKind, JobExecution, JobInstance, Status, StepExecution
 from jobs.models.steps import StepQuerySet
 from jobs.operations import identity, preflight
 
@@ -27,7 +27,7 @@ def with_unfinished(job: Blueprint, stored: Mapping[str, Any]) -> Iterator[Confl
         return
     hashes = values.hashes_of(job, stored)
     if not hashes:
-        last = JobExecution.objects.filter(job_name=job.name, series=0).order_by("-id").first()
+        last = JobExecution.objects.filter(job_name=job.name, kind=ExecutionKind.RUN).order_by("-id").first()
         if last and last.is_unfinished and _steps_of(last).filter(read__gt=0).exists():
             yield _unfinished(last, "with some of its records committed", "If you mean to go on with it")
         return
@@ -119,7 +119,7 @@ def _unfinished(other: JobExecution, how: str, when_same: str) -> Conflict:
 
 
 def _latest_runs(instances: QuerySet[JobInstance]) -> QuerySet[JobExecution]:
-    return JobExecution.objects.filter(instance__in=instances, series=0, is_latest=True)
+    return JobExecution.objects.filter(instance__in=instances, kind=ExecutionKind.RUN, is_latest=True)
 
 
 def _steps_of(execution: JobExecution) -> StepQuerySet:

@@ -11,7 +11,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.engine import order
 from jobs.engine.conflicts import Action, Code, Conflict, Remedy, remedies_of_hold, waiver
 from jobs.engine.replay import OVERTAKEN
-from jobs.models import JobExecution, JobInstance, SkipCause, Status, StepExecution
+from jobs.models import JobExecution, JobInstance, SkippedRecord, Status, StepExecution
 from jobs.models.schedules import database_time
 from jobs.models.skips import SkipQuerySet
 from jobs.operations.admission import state
@@ -116,10 +116,9 @@ def _not_repeatable(job: Blueprint) -> Q:
     return Q(may_add | builds_on_rows, written__gt=0) | Q(name__in=with_effects, started_at__isnull=False)
 
 
-def of_overtaken(original: JobExecution, chosen: SkipQuerySet) -> Iterator[Conflict]:
+def of_overtaken(chosen: SkipQuerySet) -> Iterator[Conflict]:
     """For the records that an earlier replay held back."""
-    causes = SkipCause.objects.filter(instance=original.instance_id, text=OVERTAKEN)
-    if count := chosen.filter(cause__in=causes).count():
+    if count := chosen.filter(replay_outcome=SkippedRecord.ReplayOutcome.OVERTAKEN).count():
         message = (
             f"{records(count)} would overwrite the values of a later record with the same key. Dismiss or leave out "
             f'those with the cause "{OVERTAKEN}".'

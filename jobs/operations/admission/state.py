@@ -12,7 +12,7 @@ from jobs.definition.steps import StepKind
 from jobs.engine import arguments
 from jobs.engine.conflicts import Action, Code, Conflict, Remedy
 from jobs.engine.resumption import is_passed_over, last_attempts, starts_used
-from jobs.models import JobExecution, JobInstance, Status
+from jobs.models import ExecutionKind, JobExecution, JobInstance, Status
 from jobs.operations import identity
 from jobs.operations.inputs.parameters import is_blank
 from jobs.operations.refusals import Conflicting
@@ -27,7 +27,7 @@ def refuse(conflicts: Iterator[Conflict]) -> None:
 
 def last_run(instance: JobInstance) -> JobExecution | None:
     """None once its history is pruned."""
-    return instance.executions.filter(series=0).order_by("-attempt").first()
+    return instance.executions.filter(kind=ExecutionKind.RUN).order_by("-attempt").first()
 
 
 def of_closed(status: str, last: JobExecution | None) -> Iterator[Conflict]:

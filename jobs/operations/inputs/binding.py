@@ -10,7 +10,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Kind, Parameter
 from jobs.engine import arguments
 from jobs.engine.conflicts import Action, Code, Conflict, Remedy
-from jobs.models import JobExecution, Status, StoredFile
+from jobs.models import ExecutionKind, JobExecution, Status, StoredFile
 from jobs.operations import identity
 from jobs.operations.inputs.files import BadValue, Incoming, Staging
 from jobs.operations.inputs.parameters import READ_OPTIONS, bind_option, bind_value, is_blank, unknown_names
@@ -137,7 +137,7 @@ class Binding:
 
     def _completed(self) -> QuerySet[JobExecution]:
         alike = identity.alike(self._job, self._stored)
-        return JobExecution.objects.filter(instance__in=alike, series=0, status=Status.COMPLETED)
+        return JobExecution.objects.filter(instance__in=alike, kind=ExecutionKind.RUN, status=Status.COMPLETED)
 
     def _encode(self, file: Incoming | StoredFile) -> dict[str, Any]:
         return arguments.encode_file(self._staging.store(file))

@@ -9,7 +9,7 @@ from django.db.models import Count, Max
 from jobs.definition.runtime import Skipped
 from jobs.engine.merging import Merge, content_of
 from jobs.engine.replay import chosen_by
-from jobs.models import Change, JobExecution, Phase, SkippedRecord
+from jobs.models import Change, ExecutionKind, JobExecution, Phase, SkippedRecord
 from jobs.models.skips import RECORDS_AT_ONCE, SkipQuerySet, in_id_pages
 from jobs.operations import identity
 from jobs.operations.access import Actor, Permission
@@ -25,7 +25,7 @@ COLLISIONS_LISTED = 100
 
 def skipped_record(actor: Actor, number: int) -> SkippedRecord:
     actor.require(Permission.VIEW_RECORDS)
-    visible = SkippedRecord.objects.exclude(step__execution__job_name__in=actor.hidden_jobs)
+    visible = SkippedRecord.objects.visible_to(actor)
     record = visible.select_related("step__execution__instance", "cause").filter(pk=number).first()
     if record is None:
         raise NotFound(f"There is no skipped record {number}. It may have been pruned.")
@@ -170,4 +170,4 @@ def refuse_if_being_replayed(execution: JobExecution, matching: SkipQuerySet) ->
 
 
 def _live_replay(execution: JobExecution) -> JobExecution | None:
-    return JobExecution.objects.live().filter(instance=execution.instance_id, series__gt=0).first()
+    return JobExecution.objects.live().filter(instance=execution.instance_id, kind=ExecutionKind.REPLAY).first()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db.models import Q, QuerySet
 
 from jobs.engine.merging import Content, Merge, Outcome, content_of
-from jobs.models import CellChange, Change, JobExecution, SkippedRecord
+from jobs.models import CellChange, Change, ExecutionKind, JobExecution, SkippedRecord
 from jobs.models.skips import RECORDS_AT_ONCE
 from jobs.operations.access import Actor, Permission
 from jobs.operations.collisions import Collision
@@ -33,14 +33,14 @@ class CellNow:
 
 def change(actor: Actor, number: int) -> Change:
     actor.require(Permission.VIEW_RECORDS)
-    found = Change.objects.exclude(instance__job_name__in=actor.hidden_jobs).filter(pk=number).first()
+    found = Change.objects.visible_to(actor).filter(pk=number).first()
     if found is None:
         raise NotFound(f"There is no change {number}. It may have been pruned.")
     return found
 
 
 def run_of(change: Change) -> JobExecution:
-    return JobExecution.objects.filter(instance=change.instance_id, series=0).latest("attempt")
+    return JobExecution.objects.filter(instance=change.instance_id, kind=ExecutionKind.RUN).latest("attempt")
 
 
 def as_of_now(cells: Sequence[CellChange]) -> list[CellNow]:

@@ -12,7 +12,7 @@ from jobs.definition.steps import StepKind
 from jobs.engine.conflicts import Conflict
 from jobs.engine.replay import unpublished_records
 from jobs.engine.resumption import last_attempts
-from jobs.models import JobExecution, JobInstance, SkipCause, SkippedRecord, Status, StepExecution
+from jobs.models import ExecutionKind, JobExecution, JobInstance, SkipCause, SkippedRecord, Status, StepExecution
 from jobs.models.skips import SkipQuerySet
 from jobs.operations import admission, control, starting
 from jobs.operations.access import Actor
@@ -53,6 +53,7 @@ def replay(
             actor,
             instance,
             files,
+            kind=ExecutionKind.REPLAY,
             series=instance.executions.aggregate(last=Max("series"))["last"] + 1,
             original=plan.original,
             parameters=plan.original.parameters,
@@ -101,7 +102,7 @@ def _take_over(actor: Actor, instance: JobInstance, chosen: SkipQuerySet) -> Ski
 
 
 def _plan(job: Blueprint, execution: JobExecution, chosen: SkipQuerySet) -> ReplayPlan:
-    original = JobExecution.objects.filter(instance=execution.instance_id, series=0).latest("attempt")
+    original = JobExecution.objects.filter(instance=execution.instance_id, kind=ExecutionKind.RUN).latest("attempt")
     ran = last_attempts(original)
     replayed = _steps_with(execution, chosen)
     later = {vertex.name for name in replayed & original.graph.vertices.keys() for vertex in original.graph.after(name)}

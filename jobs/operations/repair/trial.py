@@ -14,7 +14,7 @@ from jobs.engine.merging import edits_for
 from jobs.engine.rehearsal import NeedsEarlierSteps, can_be_rolled_back, rehearse, work_through
 from jobs.engine.replay import revive
 from jobs.engine.resumption import last_attempts
-from jobs.models import JobExecution, Phase, SkippedRecord, StepExecution
+from jobs.models import ExecutionKind, JobExecution, Phase, SkippedRecord, StepExecution
 from jobs.operations.access import Actor, Permission
 from jobs.readers.base import Batch
 
@@ -38,7 +38,7 @@ def try_record(actor: Actor, record: SkippedRecord, changes: Mapping[str, str]) 
     actor.require(Permission.VIEW_RECORDS)
     actor.require(Permission.OPERATE)
     row = record.step
-    run = JobExecution.objects.filter(instance=record.instance_id, series=0).latest("attempt")
+    run = JobExecution.objects.filter(instance=record.instance_id, kind=ExecutionKind.RUN).latest("attempt")
     job = actor.job(run.job_name)
     if (step := job.steps.get(row.name)) is None:
         return Trial(Result.UNKNOWN)

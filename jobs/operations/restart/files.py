@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, BinaryIO
 
 from jobs.definition.blueprint import Blueprint
-from jobs.definition.errors import BadFile, JobError
+from jobs.definition.errors import BadFile, CannotBeTried, JobError
 from jobs.definition.files import InputFile, InputFolder
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments, correction, storage
@@ -17,7 +17,6 @@ from jobs.engine.spec import Spec
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.operations import preflight
 from jobs.operations.refusals import BadParameters
-from jobs.readers import QueryReader, SqlReader
 
 
 def keeping_same_files(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
@@ -109,8 +108,7 @@ class StepFiles:
         watched = {name: self._watch(value, after[name]) for name, value in before.items()}
         with self._until_a_changed_file(), self._rehearse(watched) as pipeline:
             # One record more than was read, which opens the file that comes next.
-            reads_database = isinstance(pipeline.reader, QueryReader | SqlReader)
-            for _ in correction.batches(pipeline.reader, 0 if reads_database else self._step.read + 1):
+            for _ in correction.batches(pipeline.reader, self._step.read + 1 if pipeline.reader.may_open_files else 0):
                 if self._opened_changed_file:
                     break
         if not self._opened_changed_file:
@@ -138,7 +136,7 @@ class StepFiles:
         try:
             yield
         except StepError as problem:
-            if not isinstance(problem.error, BadFile) and not self._opened_changed_file:
+            if not isinstance(problem.error, BadFile | CannotBeTried) and not self._opened_changed_file:
                 raise
 
     def _rehearse(self, values: Mapping[str, Any]) -> AbstractContextManager[OpenPipeline]:

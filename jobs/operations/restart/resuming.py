@@ -98,6 +98,7 @@ def restart_with(
             actor,
             last.instance,
             files,
+            kind=last.kind,
             series=last.series,
             attempt=last.attempt + 1,
             original_id=last.original_id,

@@ -44,12 +44,12 @@ def review() -> None:
 
 def visible_alerts(actor: Actor) -> QuerySet[Alert]:
     actor.require(Permission.VIEW_RUNS)
-    return Alert.objects.exclude(job_name__in=actor.hidden_jobs)
+    return Alert.objects.visible_to(actor)
 
 
 def visible_messages(actor: Actor) -> QuerySet[AlertMessage]:
     actor.require(Permission.VIEW_RUNS)
-    messages = AlertMessage.objects.exclude(alert__job_name__in=actor.hidden_jobs).select_related("alert")
+    messages = AlertMessage.objects.visible_to(actor).select_related("alert")
     return messages.prefetch_related(Prefetch("deliveries", Delivery.objects.order_by("receiver_label")))
 
 

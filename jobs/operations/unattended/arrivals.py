@@ -14,7 +14,7 @@ from jobs import conf
 from jobs.definition.blueprint import Blueprint
 from jobs.engine import arguments, storage
 from jobs.engine.conflicts import Code
-from jobs.models import Firing, JobExecution, Status, StoredFile, StoredTrigger, WatchedFile
+from jobs.models import ExecutionKind, Firing, JobExecution, Status, StoredFile, StoredTrigger, WatchedFile
 from jobs.models.schedules import database_time
 from jobs.models.status import StatusQuerySet
 from jobs.operations import identity
@@ -63,7 +63,7 @@ class Arrival:
         if not os.access(self._path, os.R_OK):
             raise Refusal("The scheduler may not read the file. Change its owner or its mode.")
         sha256 = Incoming(self._path.name, partial(self._path.open, "rb")).sha256()
-        last = runs.filter(series=0).order_by("-instance", "-id").first()
+        last = runs.filter(kind=ExecutionKind.RUN).order_by("-instance", "-id").first()
         if sha256 == self._file.sha256:
             self._file.state = WatchedFile.State.TAKEN
         elif self._is_loaded(sha256, last):

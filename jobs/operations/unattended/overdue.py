@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef
 from django.db.models.functions import Now
 
 from jobs.definition import registry
-from jobs.models import JobExecution, Status, StepExecution
+from jobs.models import ExecutionKind, JobExecution, Status, StepExecution
 
 QUEUED, SLOW = "queued", "slow"
 LONGEST_WAIT = timedelta(minutes=15)
@@ -46,10 +46,10 @@ def _usual_limit(job_name: str) -> timedelta:
     runs = JobExecution.objects.filter(job_name=job_name).order_by("-id")[: 5 * RUNS_CONSIDERED]
     lengths = [
         ended - created
-        for status, attempt, series, created, ended in runs.values_list(
-            "status", "attempt", "series", "created_at", "ended_at"
+        for status, attempt, kind, created, ended in runs.values_list(
+            "status", "attempt", "kind", "created_at", "ended_at"
         )
-        if ended and (status, attempt, series) == (Status.COMPLETED, 1, 0)
+        if ended and (status, attempt, kind) == (Status.COMPLETED, 1, ExecutionKind.RUN)
     ]
     return max(LEAST_ALLOWED, 2 * max(lengths[:RUNS_CONSIDERED])) if lengths else ALLOWED_AT_FIRST
 

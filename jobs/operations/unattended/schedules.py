@@ -9,7 +9,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 
 from jobs.definition.blueprint import Blueprint
 from jobs.engine import arguments, secrets
-from jobs.models import Firing, JobExecution, StoredSchedule, StoredTrigger, WatchedFile
+from jobs.models import ExecutionKind, Firing, JobExecution, StoredSchedule, StoredTrigger, WatchedFile
 from jobs.models.schedules import Launcher, database_time
 from jobs.operations.access import Actor, Permission
 from jobs.operations.collisions import Colliding
@@ -22,22 +22,24 @@ DELETED = "(deleted)"
 
 
 def visible_schedules(actor: Actor) -> QuerySet[StoredSchedule]:
-    return _visible(actor, StoredSchedule.objects.all())
+    return _visible(actor, StoredSchedule)
 
 
 def visible_triggers(actor: Actor) -> QuerySet[StoredTrigger]:
-    return _visible(actor, StoredTrigger.objects.all())
+    return _visible(actor, StoredTrigger)
 
 
 def visible_firings(actor: Actor) -> QuerySet[Firing]:
     actor.require(Permission.VIEW_RUNS)
-    firings = Firing.objects.exclude(job_name__in=actor.hidden_jobs)
+    firings = Firing.objects.visible_to(actor)
     return firings.filter(schedule__retired_at=None, trigger__retired_at=None).order_by("-id")
 
 
 def with_latest_runs(firings: QuerySet[Firing]) -> QuerySet[Firing]:
     """A firing fares as its run does, which may have been restarted since."""
-    latest = JobExecution.objects.filter(instance=OuterRef("execution__instance"), series=0).order_by("-attempt")
+    latest = JobExecution.objects.filter(instance=OuterRef("execution__instance"), kind=ExecutionKind.RUN).order_by(
+        "-attempt"
+    )
     return firings.annotate(
         latest_execution_id=Subquery(latest.values("id")[:1]), latest_status=Subquery(latest.values("status")[:1])
     )
@@ -217,9 +219,9 @@ def document(schedule: StoredSchedule) -> dict[str, Any]:
     }
 
 
-def _visible(actor: Actor, launchers: QuerySet[L]) -> QuerySet[L]:
+def _visible(actor: Actor, model: type[L]) -> QuerySet[L]:
     actor.require(Permission.VIEW_RUNS)
-    return launchers.filter(retired_at=None).exclude(job_name__in=actor.hidden_jobs).order_by("job_name", "name", "id")
+    return model.objects.visible_to(actor).filter(retired_at=None).order_by("job_name", "name", "id")
 
 
 def _one(launchers: QuerySet[L], number: int) -> L:
@@ -230,9 +232,7 @@ def _one(launchers: QuerySet[L], number: int) -> L:
 
 def _locked(actor: Actor, launcher: L) -> L:
     actor.require(Permission.OPERATE)
-    rows: QuerySet[Any] = type(launcher).objects.select_for_update(no_key=True)
-    locked: L = _one(_visible(actor, rows), launcher.pk)
-    return locked
+    return _one(_visible(actor, type(launcher)).select_for_update(no_key=True), launcher.pk)
 
 
 def _tidied(job: Blueprint, settings: Mapping[str, Any]) -> dict[str, Any]:
