@@ -4,8 +4,8 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from keyword import iskeyword
+from functools import cache
+from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
@@ -35,28 +35,20 @@ class Group:
             name = _attribute_names(record._meta.model).get(name, name)
         if not hasattr(record, name):
             raise DefinitionError(f"{type(record).__name__} has no field {name}. It has {listed(names_of(record))}.")
-        if not name.isidentifier() or iskeyword(name):
-            return [getattr(each, name) for each in self.records]
-        return _comprehension(f"each.{name}")(self.records)
+        return list(map(getattr, self.records, repeat(name)))
 
     def column_or_nulls(self, name: str) -> list[Any]:
         return self.column(name) if name in self.names else [None] * len(self.records)
 
 
 def as_dicts(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
-    """A dict of each row's first values."""
-    pairs = ", ".join(f"{str(name)!r}: each[{place}]" for place, name in enumerate(names))
-    return _comprehension(f"{{{pairs}}}")(rows)
-
-
-@lru_cache(maxsize=4096)
-def _comprehension(expression: str) -> Callable[[Sequence[Any]], list[Any]]:
-    """Written out, an attribute access or a dict takes a third of the time of `attrgetter` or `dict(zip(…))`.
-
-    Only identifiers and string literals go into the expression.
-    """
-    function: Callable[[Sequence[Any]], list[Any]] = eval(f"lambda records: [{expression} for each in records]")  # noqa: S307
-    return function
+    """A dict of each row's first values. Filling copies by column is quicker than `dict(zip(…))` for each row."""
+    blank = dict.fromkeys(map(str, names))
+    dicts = [blank.copy() for _ in rows]
+    for place, name in enumerate(map(str, names)):
+        for values, row in zip(dicts, rows, strict=True):
+            values[name] = row[place]
+    return dicts
 
 
 def by_shape(
