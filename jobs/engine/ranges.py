@@ -1,4 +1,7 @@
-"""Reads an S3 object a range at a time. django-storages downloads all of it at every opening, even for one line."""
+"""Reads an S3 object a range at a time. django-storages downloads all of it at every opening, even for one line.
+
+fsspec's files have one size of range, which either makes a preview fetch megabytes or a load send many more requests.
+"""
 
 import io
 from contextlib import suppress

@@ -1,4 +1,7 @@
-"""Steps through a JSON document that may be larger than memory."""
+"""Steps through a JSON document that may be larger than memory.
+
+The json module parses each value. ijson would give no record's line or text, and msgspec needs the whole document.
+"""
 
 import json
 import re

@@ -1,16 +1,17 @@
 """XML, in which each element of one name is a record."""
 
+from collections.abc import Iterator
+from itertools import dropwhile, islice
 from typing import Any, Unpack
 from xml.etree.ElementTree import Element, tostring
 
 from jobs.definition.errors import BadFile, BadRecord
-from jobs.readers import limits
 from jobs.readers.cursor import Cursor, Row
 from jobs.readers.files import FileReader, Files, Options, fixed_options
 from jobs.readers.objects import CURE, split_object
-from jobs.readers.source import BLOCK, Source
-from jobs.readers.xml_bytes import bytes_for_parser
-from jobs.readers.xml_parser import RecordParser
+from jobs.readers.source import Source
+from jobs.readers.xml_bytes import blocks_for_parser
+from jobs.readers.xml_parser import Found, RecordParser
 from jobs.readers.xml_values import nested_among, values_of
 from jobs.records.fields import key_of
 from jobs.records.schema import Schema
@@ -32,7 +33,7 @@ class XmlReader(FileReader):
 
 
 class XmlCursor(Cursor[Element]):
-    """Resumes by parsing what precedes the first record, and then jumping to the last one that it gave."""
+    """Its position is the number of records passed. It resumes by parsing the file from its start."""
 
     mixed = names_its_columns = True
     cure = CURE
@@ -45,28 +46,17 @@ class XmlCursor(Cursor[Element]):
         self.tag = tag
         self.nested = nested_among(schema.fields) if schema else {}
         self.keys = {field.key for field in schema.fields} if schema else set()
-        self.bytes, encoding = bytes_for_parser(source)
+        blocks, encoding = blocks_for_parser(source)
         self.parser = RecordParser(self.name, tag, encoding)
-        self.anchor: list[int] = []
-        """The first record's offset, and the offset and line of the latest one that has the same parent."""
-        self.since_anchor = 0
-        self.offset = 0
+        self.records: Iterator[tuple[int, Found]] = enumerate(self.parser.records(blocks), 1)
+        self.records_passed = self.bytes_passed = 0
 
     def frame(self) -> tuple[int, Element, int] | None:
-        while not self.parser.found and not self.parser.ended:
-            # The parser scans an unfinished tag afresh each time, so a long one gets larger helpings.
-            self.parser.feed(self.bytes.read(limits.MB if self.parser.pending > BLOCK else BLOCK))
-        if not self.parser.found:
+        if (numbered := next(self.records, None)) is None:
             self._check_tag()
             return None
-        found = self.parser.found.popleft()
-        if found.beside_first:
-            self.anchor, self.since_anchor = (
-                [self.anchor[0] if self.anchor else found.offset, found.offset, found.line],
-                0,
-            )
-        self.since_anchor += 1
-        self.offset = found.offset + found.size
+        self.records_passed, found = numbered
+        self.bytes_passed = found.offset + found.size
         return found.line, found.element, found.size
 
     def split(self, raw: Element) -> Row:
@@ -76,35 +66,34 @@ class XmlCursor(Cursor[Element]):
         return tostring(raw, encoding="unicode")
 
     def split_text(self, text: str) -> Row:
-        parser = RecordParser("", None, "utf-8")
+        document = f"<records>{text}</records>".encode(errors="surrogatepass")
         try:
-            parser.feed(f"<records>{text}</records>".encode(errors="surrogatepass"))
-            parser.feed(b"")
+            found = list(RecordParser("", None, "utf-8").records(iter([document])))
         except BadFile:
-            parser.found.clear()
-        if len(parser.found) != 1:
+            found = []
+        if len(found) != 1:
             raise BadRecord("The record is not one well-formed XML element.", cause="Not valid XML")
-        return self.split(parser.found[0].element)
+        return self.split(found[0].element)
 
     def position(self) -> Any:
-        return [*self.anchor, self.since_anchor]
+        return self.records_passed
 
     def seek(self, position: Any) -> None:
-        first, offset, line, count = position
-        while (left := first - self.bytes.tell()) and (data := self.bytes.read(min(left, BLOCK))):
-            self.parser.feed(data)
-        self.bytes.seek(offset)
-        self.parser.jump(offset - first, line)
-        self.anchor = [first, offset, line]
-        for _ in range(count):
-            self.frame()
+        """Nothing is parsed until a record is wanted, since a replay opens the file here and wants none."""
+        if isinstance(position, list):  # Version 1 counted from the record at a byte offset.
+            _, offset, _, position = position
+            self.records = dropwhile(lambda numbered: numbered[1].offset < offset, self.records)
+        self.records = islice(self.records, position, None)
+        self.records_passed = position
 
     def progress(self) -> float:
-        return self.source.progress() * self.offset / self.bytes.tell()
+        return self.source.progress() * self.bytes_passed / self.parser.bytes_fed
 
     def _check_tag(self) -> None:
         """A document may have no records, but not records under another name."""
+        if self.records_passed:
+            return
         others = self.parser.others
-        if not self.anchor and any(count > 1 or key_of(name) in {"html", *self.keys} for name, count in others.items()):
-            problem = f"It has no element <{self.tag}>, only {listing(self.parser.others)}. {CURE}"
+        if any(count > 1 or key_of(name) in {"html", *self.keys} for name, count in others.items()):
+            problem = f"It has no element <{self.tag}>, only {listing(others)}. {CURE}"
             raise BadFile(self.name, problem, cause="Wrong file format")

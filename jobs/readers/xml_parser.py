@@ -1,8 +1,13 @@
-"""Cuts an XML document into its records as the bytes come, expanding no entity and fetching nothing."""
+"""Cuts an XML document into its records as the bytes come, expanding no entity and fetching nothing.
+
+The parser is expat, since lxml gives wrong lines: past line 65,535, for a tag of several lines, and where lines end
+in CR. lxml also refuses a namespace prefix that is not declared, as in the text of a skipped record.
+"""
 
 import re
-from collections import Counter, deque
-from itertools import chain
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import NamedTuple, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -10,6 +15,10 @@ from xml.parsers import expat
 from jobs.definition.errors import BadFile
 from jobs.readers import limits
 from jobs.records.nested import MAX_DEPTH, MAX_VALUES
+
+LONG_TAG = 64 * 1024
+BLOCKS_FOR_LONG_TAG = 16
+"""expat scans an unfinished tag from its start each time that it is fed, so a long one gets more at once."""
 
 _KNOWN = rb"&(?:#|(?:amp|lt|gt|quot|apos);)"
 PLAIN_TAG = re.compile(rb"""<(?:[^>"']|"(?:[^"&]|%s)*+"|'(?:[^'&]|%s)*+')*+>""" % (_KNOWN, _KNOWN))
@@ -35,8 +44,6 @@ class Found(NamedTuple):
     line: int
     offset: int
     size: int
-    beside_first: bool
-    """Whether it has the same parent as the first record."""
 
 
 class RecordParser:
@@ -45,44 +52,38 @@ class RecordParser:
     def __init__(self, file: str, tag: str | None, encoding: str | None) -> None:
         self.file = file
         self.tag = local_name(tag) if tag else None
-        self.found: deque[Found] = deque()
         self.others: Counter[str] = Counter()
         """The first few names of elements and attributes outside the records."""
-        self.ended = False
-        self.pending = 0
-        """How many bytes of an unfinished record or tag have come."""
-        self._fault: BadFile | None = None
+        self.bytes_fed = 0
+        self._found: list[Found] = []
         self._parser = parser = expat.ParserCreate(encoding, intern=None)
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start_outside, self._end_outside
         parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity
         parser.NotStandaloneHandler = self._note_outside_dtd
         self._outside_dtd = False
-        self._parents: list[object] = []
-        self._first_parent: object = None
+        self._depth_outside = 0
         self._record: Element | None = None
-        self._fed = self._bytes_jumped = self._lines_jumped = 0
-        self._landing: int | None = None
 
-    def feed(self, data: bytes) -> None:
-        """Parse some more. No bytes mean the end. A fault is raised once the records before it have been taken."""
-        try:
-            if not self._fault:
-                self._parse(data)
-        except BadFile as error:
-            self._fault = error
-        if self._fault and not self.found:
-            raise self._fault
+    def records(self, blocks: Iterator[bytes]) -> Iterator[Found]:
+        """A fault is raised only after the records that come before it."""
+        unfinished = 0
+        while True:
+            data = b"".join(islice(blocks, BLOCKS_FOR_LONG_TAG if unfinished > LONG_TAG else 1))
+            try:
+                self._feed(data)
+                unfinished = self._check_unfinished() if data else 0
+            except BadFile:
+                yield from self._found
+                raise
+            yield from self._found
+            self._found.clear()
+            if not data:
+                return
 
-    def jump(self, length: int, line: int) -> None:
-        """The next bytes start a record on `line`, and come after `length` bytes that the parser never sees."""
-        self._bytes_jumped, self._landing = length, line
-
-    @property
-    def _line(self) -> int:
-        return self._parser.CurrentLineNumber + self._lines_jumped
-
-    def _parse(self, data: bytes) -> None:
+    def _feed(self, data: bytes) -> None:
+        """No bytes mean the end."""
+        self.bytes_fed += len(data)
         try:
             self._parser.Parse(data, not data)
         except expat.ExpatError as error:
@@ -90,35 +91,37 @@ class RecordParser:
         except (LookupError, ValueError):
             problem = "XML cannot be read in this encoding. Save it as UTF-8, or set the file's encoding option."
             raise BadFile(self.file, problem, cause="Wrong encoding") from None
-        self.ended = not data
-        self._fed += len(data)
-        # Outside a record, what the parser holds is a comment or a tag that has yet to end.
-        line, start = (self._line, self._parser.CurrentByteIndex) if self._record is None else self._record_start
-        self.pending = self._fed - start
-        if data and self.pending > limits.RECORD_SIZE:
+
+    def _check_unfinished(self) -> int:
+        """Return how many bytes have come of a record, a comment or a tag that has yet to end."""
+        line, start = self._place() if self._record is None else self._record_start
+        size = self.bytes_fed - start
+        if size > limits.RECORD_SIZE:
             raise limits.record_too_large(self.file, line)
         if self._record is not None:
-            self._check_limits(self._record, self.pending)
+            self._check_limits(self._record, size)
+        return size
+
+    def _place(self) -> tuple[int, int]:
+        return self._parser.CurrentLineNumber, self._parser.CurrentByteIndex
 
     def _start_outside(self, name: str, attributes: dict[str, str]) -> None:
         local = local_name(name)
-        if local == self.tag or (self.tag is None and self._parents):
+        if local == self.tag or (self.tag is None and self._depth_outside):
             self._start_record(name, attributes)
             return
-        self._parents.append(object())
-        if len(self._parents) > MAX_DEPTH:
+        self._depth_outside += 1
+        if self._depth_outside > MAX_DEPTH:
             self._refuse_depth()
         if len(self.others) < 100:
             self.others.update([local, *attributes])
 
     def _end_outside(self, name: str) -> None:
-        self._parents.pop()
+        self._depth_outside -= 1
 
     def _start_record(self, name: str, attributes: dict[str, str]) -> None:
         parser, self._builder = self._parser, TreeBuilder()
-        if self._landing is not None:
-            self._lines_jumped, self._landing = self._landing - parser.CurrentLineNumber, None
-        self._record_start = (self._line, parser.CurrentByteIndex)
+        self._record_start = self._place()
         parser.StartElementHandler = start = self._start_warily if self._outside_dtd else self._builder.start
         parser.EndElementHandler, parser.CharacterDataHandler = self._end, self._builder.data
         self._record = start(name, attributes)
@@ -137,9 +140,7 @@ class RecordParser:
         parser, (line, start) = self._parser, self._record_start
         size = parser.CurrentByteIndex - start
         self._check_limits(record, size)
-        parent = self._parents[-1] if self._parents else self
-        self._first_parent = self._first_parent or parent
-        self.found.append(Found(record, line, start + self._bytes_jumped, size, parent is self._first_parent))
+        self._found.append(Found(record, line, start, size))
         parser.StartElementHandler, parser.EndElementHandler = self._start_outside, self._end_outside
         parser.CharacterDataHandler = self._record = None
 
@@ -157,19 +158,18 @@ class RecordParser:
 
     def _refuse_entity(self, *details: object) -> NoReturn:
         problem = "It declares or uses entities, which are never expanded. Export it with their text written out."
-        raise BadFile(self.file, problem, line=self._line, cause="XML entities")
+        raise BadFile(self.file, problem, line=self._parser.CurrentLineNumber, cause="XML entities")
 
     def _refuse_depth(self) -> NoReturn:
         problem = f"Its elements are nested deeper than the limit of {MAX_DEPTH}. Correct the file."
-        raise BadFile(self.file, problem, line=self._line, cause="Nested too deeply")
+        raise BadFile(self.file, problem, line=self._parser.CurrentLineNumber, cause="Nested too deeply")
 
     def _broken(self, error: expat.ExpatError) -> BadFile:
-        line = error.lineno + self._lines_jumped
         if error.code in CUT_SHORT:
             problem = "The XML stops before it is complete. The file is cut short: get a complete copy of it."
-            return BadFile(self.file, problem, line=line, cause="Truncated or damaged file")
+            return BadFile(self.file, problem, line=error.lineno, cause="Truncated or damaged file")
         problem = (
             f"This is not valid XML: {expat.ErrorString(error.code)}. "
             "Correct the file or, if the line looks right, set the file's encoding option."
         )
-        return BadFile(self.file, problem, line=line, cause="Not valid XML")
+        return BadFile(self.file, problem, line=error.lineno, cause="Not valid XML")

@@ -25,7 +25,7 @@ from jobs.readers import (
     XmlReader,
     json_scanner,
     lines,
-    xml,
+    xml_bytes,
 )
 from tests.readers.support import comparable, entries, entries_of, file_of, restarting, revived, workbook_of
 
@@ -86,7 +86,7 @@ FORMATS = {
 @pytest.fixture
 def small_blocks(monkeypatch):
     """So that block edges fall within records, characters and line ends."""
-    for module in (lines, json_scanner, xml):
+    for module in (lines, json_scanner, xml_bytes):
         monkeypatch.setattr(module, "BLOCK", 53)
 
 
