@@ -3,6 +3,7 @@ import io
 import os
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass, make_dataclass, replace
 from datetime import date
 
@@ -10,6 +11,7 @@ import pytest
 
 from jobs import BadFile, InputFile, InputFolder
 from jobs.definition.errors import DefinitionError
+from jobs.definition.runtime import Setting, Skipped
 from jobs.readers import CsvReader, JsonLinesReader, JsonReader, XmlReader
 from tests.readers.support import ANN, BO, CY, Person, batches, entries, file_of, records, refusal, revived
 
@@ -72,17 +74,8 @@ def test_the_name_and_the_locale_make_no_difference(tmp_path):
 OBJECT = '{"first_name": "Ann", "age": 31, "email": "a@x.org"}'
 
 
-@pytest.mark.parametrize(
-    ("kind", "content"),
-    [
-        (CsvReader, HEADER + "Ann,31,a@x.org\n" * 200_000),
-        (JsonLinesReader, f"{OBJECT}\n" * 30_000),
-        (JsonReader, f"[{','.join([OBJECT] * 30_000)}]"),
-        (XmlReader, "<all>" + '<p first_name="Ann" age="31" email="a@x.org"/>' * 30_000 + "</all>"),
-    ],
-    ids=["csv", "json lines", "json", "xml"],
-)
-def test_resuming_near_the_end_reads_little_of_the_file(kind, content):
+def metered(content):
+    """A file, and the size of each read of it."""
     sizes = []
 
     class Metered(io.BytesIO):
@@ -92,11 +85,35 @@ def test_resuming_near_the_end_reads_little_of_the_file(kind, content):
 
         read1 = read
 
-    file = file_of(content)
+    return replace(file_of(content), open=lambda: Metered(content.encode())), sizes
+
+
+@pytest.mark.parametrize(
+    ("kind", "content"),
+    [
+        (CsvReader, HEADER + "Ann,31,a@x.org\n" * 200_000),
+        (JsonLinesReader, f"{OBJECT}\n" * 30_000),
+        (JsonReader, f"[{','.join([OBJECT] * 30_000)}]"),
+    ],
+    ids=["csv", "json lines", "json"],
+)
+def test_resuming_near_the_end_reads_little_of_the_file(kind, content):
+    file, sizes = metered(content)
     *_, before_last, last = batches(kind(file, Person), 999)
-    renamed = replace(file, name="corrected", open=lambda: Metered(content.encode()))
+    renamed = replace(file, name="corrected")
+    sizes.clear()
     [resumed] = batches(kind(renamed, Person), 999, before_last.checkpoint)
     assert (resumed.records, list(resumed.lines)) == (last.records, list(last.lines))
+    assert sum(sizes) < file.size / 5
+
+
+def test_a_replay_reads_little_of_an_xml_file():
+    file, sizes = metered("<all>" + '<p first_name="Ann" age="31" email="a@x.org"/>' * 30_000 + "</all>")
+    *_, last = batches(XmlReader(file, Person))
+    sizes.clear()
+    with closing(XmlReader(file, Person)) as reader:
+        reader.open(last.checkpoint, Setting())
+        assert reader.revive([Skipped(file.name, 1, last.fields(0))]) == last.records[:1]
     assert sum(sizes) < file.size / 5
 
 

@@ -11,6 +11,7 @@ from tests.readers.support import (
     CY,
     Bad,
     Person,
+    batches,
     entries,
     file_of,
     numbered,
@@ -180,3 +181,33 @@ def test_an_encoding_with_several_bytes_to_a_character_is_read_and_resumed(encod
     content = f"{start}<all>\n{(A.replace('Ann', '山田') + chr(10)) * 1500}</all>".encode(encoding)
     found = restarting(lambda: people(content, encoding=None if declared else encoding), 700)
     assert [(each.line, each.record.first_name) for each in found] == [(line, "山田") for line in range(2, 1502)]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_record_is_on_the_line_where_its_tag_starts_however_far_down(end):
+    spread = '<person\nfirst_name="Bo"\nage="42" email="b@x.org"/>'
+    content = "<all>" + "\n" * 70_000 + A.replace("><", ">\n<") + f"\n{spread}\n{C}</all>"
+    assert numbered(people(content.replace("\n", end))) == [(70_001, ANN), (70_006, BO), (70_009, CY)]
+
+
+def test_a_record_with_a_namespace_prefix_can_be_corrected_as_text():
+    reader = people(f'<all xmlns:p="urn:p">{A}<p:person/></all>')
+    bad = entries(reader)[1]
+    assert revived(reader, [bad], {WHOLE_TEXT: B.replace("person", "p:person")}) == [BO]
+
+
+@pytest.mark.parametrize(
+    ("position", "rest"),
+    [
+        ([8, 8, 1, 1], [BO, CY, ANN]),
+        ([8, 8 + len(A), 1, 1], [CY, ANN]),
+        ([8, 8 + len(A), 1, 2], [ANN]),
+        ([8, 8 + len(A), 1, 3], []),
+    ],
+)
+def test_a_checkpoint_of_version_1_resumes_at_the_next_record(position, rest):
+    content = f"<all><a>{A}{B}</a><b>{C}{A}</b></all>"
+    resumed = list(batches(people(content), 1, {"file": 0, "position": position}))
+    assert [batch.records[0] for batch in resumed] == rest
+    for done, batch in enumerate(resumed, 1):
+        assert [each.records[0] for each in batches(people(content), 1, batch.checkpoint)] == rest[done:]
