@@ -11,27 +11,32 @@ class BadFile(JobError):
     """A fault of a whole file, such as a missing column. It is never skipped.
 
     `problem` is a sentence or two that end with the cure. `cause` names the fault without quoting the file.
+    `read_option` is the read option that may cure it, if there is one.
     """
 
-    def __init__(self, file: str, problem: str, *, line: int | None = None, cause: str = "Unreadable file") -> None:
+    def __init__(
+        self, file: str, problem: str, *, line: int | None = None, cause: str = "Unreadable file", read_option: str = ""
+    ) -> None:
         super().__init__(f"{place(file, line)}: {problem}")
         self.file = file
         self.problem = problem
         self.line = line
         self.cause = cause
+        self.read_option = read_option
 
 
 class BadRecord(Exception):
     """One record cannot be used. A step with `Skip` sets it aside; any other step fails.
 
     `message` may quote the record's values. `cause` must not: it groups like errors, and is shown to people who
-    may not see records.
+    may not see records. `read_option` is the read option that may cure it, if there is one.
     """
 
-    def __init__(self, message: str, *, field: str = "", cause: str = "") -> None:
+    def __init__(self, message: str, *, field: str = "", cause: str = "", read_option: str = "") -> None:
         super().__init__(message)
         self.field = field
         self.cause = cause
+        self.read_option = read_option
 
 
 class DefinitionError(JobError):

@@ -4,6 +4,7 @@ from jobs.readers.base import Batch, Reader
 from jobs.readers.controls import Control
 from jobs.readers.delimited import CsvReader
 from jobs.readers.excel import ExcelReader
+from jobs.readers.format import FormatReader
 from jobs.readers.json import JsonLinesReader, JsonReader
 from jobs.readers.layouts import Delimited, FixedWidth, Regex
 from jobs.readers.line_records import FixedWidthReader, LineReader, RegexReader
@@ -23,6 +24,7 @@ __all__ = [
     "FileReport",
     "FixedWidth",
     "FixedWidthReader",
+    "FormatReader",
     "JsonLinesReader",
     "JsonReader",
     "LineReader",

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from typing import Literal, Unpack
 
 from jobs.definition.errors import BadRecord, DefinitionError
-from jobs.readers import limits
 from jobs.readers.controls import Control, ControlledReader
 from jobs.readers.cursor import Row, Rows, Unsplit
 from jobs.readers.files import Files, QuotingOptions, fixed_options
 from jobs.readers.groups import Group
 from jobs.readers.layouts import FixedWidth, Layout, Regex, Widths
-from jobs.readers.lines import BYTE_ORDER_MARK, split_lines
+from jobs.readers.lines import split_lines
 from jobs.readers.source import Source
 from jobs.readers.text import LineCursor
 from jobs.records.conversion import Cells
@@ -114,21 +113,6 @@ class LayoutCursor(LineCursor):
     def continues(self, line: str) -> bool:
         return not (self.starts and self.starts.match(line))
 
-    def rest_of(self, first: str) -> str:
-        if not self.joins_lines:
-            return ""
-        rest, room = [], limits.RECORD_SIZE - len(first)
-        for line in self.lines.ahead():
-            if self.is_record(line) and not self.continues(line.removeprefix(BYTE_ORDER_MARK)):
-                break
-            if (room := room - len(line)) < 0:
-                raise limits.record_too_large(self.name, self.lines.number - 1)
-            rest.append(line)
-        while rest and not self.is_record(rest[-1]):
-            rest.pop()
-        self.lines.skip(len(rest))
-        return "".join(rest)
-
     def layout_of(self, line: str) -> Layout | None:
         for prefix, layout in self.layouts.items():
             if line.startswith(prefix):
@@ -142,9 +126,7 @@ class LayoutCursor(LineCursor):
         return layout.schema, layout.split(line, self.options)
 
     def split(self, raw: str) -> Row:
-        if self.joins_lines:
-            raw = "\n".join(line.rstrip("\r\n") for line in split_lines(raw) if line.isspace() or self.is_record(line))
-        return self.split_line(raw)
+        return self.split_line(self.joined(raw) if self.joins_lines else raw)
 
     def split_plain(self, lines: list[str]) -> list[Cells] | None:
         return None if self.joins_lines or "" not in self.layouts else self.layouts[""].split_plain(lines)
@@ -185,7 +167,8 @@ class GroupCursor(LayoutCursor):
                 if self.is_record(line):
                     parts.append(self.split_line(line.rstrip("\r\n")))
             except BadRecord as error:
-                faults.append(Unsplit({}, BadRecord(f"In line {number:,} of the record: {error}", cause=error.cause)))
+                message = f"In line {number:,} of the record: {error}"
+                faults.append(Unsplit({}, BadRecord(message, cause=error.cause, read_option=error.read_option)))
         self.taken += [*parts, *faults]
         if faults:
             raise faults[0].error

@@ -5,8 +5,9 @@ from dataclasses import replace
 from itertools import chain, filterfalse
 from typing import Any
 
+from jobs.readers import limits
 from jobs.readers.cursor import Cursor, Rows, Table, Unsplit
-from jobs.readers.lines import BYTE_ORDER_MARK, Lines
+from jobs.readers.lines import BYTE_ORDER_MARK, Lines, split_lines
 from jobs.readers.source import Source, Text
 from jobs.records.conversion import Cells
 from jobs.records.schema import Schema
@@ -22,6 +23,7 @@ class LineCursor(Cursor[str]):
 
     wanted: str
     """The format's name, for messages."""
+    joins_lines = False
 
     def __init__(self, source: Source, schema: Schema | None, *, comment: str = "", trailer: bool = False) -> None:
         super().__init__(source, schema)
@@ -54,9 +56,29 @@ class LineCursor(Cursor[str]):
         held = self.lines.held
         self.account.close(self.lines.number - 1 + held, trailer=min(held, 1), blank=max(held - 1, 0))
 
+    def continues(self, line: str) -> bool:
+        """Whether this line is more of the record before it. It is asked only if `joins_lines`."""
+        return False
+
     def rest_of(self, first: str) -> str:
         """Pass the further lines of the record that starts with this one, and give them."""
-        return ""
+        if not self.joins_lines:
+            return ""
+        rest, room = [], limits.RECORD_SIZE - len(first)
+        for line in self.lines.ahead():
+            if self.is_record(line) and not self.continues(line.removeprefix(BYTE_ORDER_MARK)):
+                break
+            if (room := room - len(line)) < 0:
+                raise limits.record_too_large(self.name, self.lines.number - 1)
+            rest.append(line)
+        while rest and not self.is_record(rest[-1]):
+            rest.pop()
+        self.lines.skip(len(rest))
+        return "".join(rest)
+
+    def joined(self, raw: str) -> str:
+        """A record of several lines, with LF between them and without its comments."""
+        return "\n".join(line.rstrip("\r\n") for line in split_lines(raw) if line.isspace() or self.is_record(line))
 
     def split_plain(self, lines: list[str]) -> list[Cells] | None:
         """The columns of many lines at once, if each is a whole record that needs no special care."""

@@ -5,6 +5,7 @@ from jobs.writers.delimited import CsvWriter
 from jobs.writers.excel import ExcelWriter
 from jobs.writers.files import Summary
 from jobs.writers.fixed_width import FixedWidthWriter
+from jobs.writers.format import FormatWriter
 from jobs.writers.json import JsonLinesWriter, JsonWriter
 from jobs.writers.log import LogWriter
 from jobs.writers.model import ModelWriter
@@ -21,6 +22,7 @@ __all__ = [
     "ExcelWriter",
     "Filtered",
     "FixedWidthWriter",
+    "FormatWriter",
     "JsonLinesWriter",
     "JsonWriter",
     "LogWriter",

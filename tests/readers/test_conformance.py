@@ -18,6 +18,7 @@ from jobs.readers import (
     Delimited,
     ExcelReader,
     FixedWidthReader,
+    FormatReader,
     JsonLinesReader,
     JsonReader,
     LineReader,
@@ -41,6 +42,14 @@ class Sale:
 @dataclass
 class Basket:
     sale: Sale
+
+
+class StanzaReader(FormatReader):
+    def starts_record(self, line):
+        return line.startswith("id=")
+
+    def parse(self, text):
+        return dict(line.split("=") for line in text.split("\n"))
 
 
 NAMES = ["id", "name", "day", "price"]
@@ -76,6 +85,10 @@ FORMATS = {
         "\n".join(";".join(["S", *row] if n % 2 else ["T", *row[::-1]]) for n, row in enumerate(ROWS)),
     ),
     "groups": (partial(LineReader, layout={"S": PREFIXED["S"]}, group=Basket), "\n".join(f"S;{x}" for x in LINES)),
+    "a format of one's own": (
+        partial(StanzaReader, record=Sale),
+        "\r\n".join(f"{name}={value}" for row in ROWS for name, value in zip(NAMES, row, strict=True)),
+    ),
     "json lines": (partial(JsonLinesReader, record=Sale), "\n".join(OBJECTS)),
     "json": (partial(JsonReader, record=Sale, path="a"), '\ufeff{"a": [\r\n' + ",\r\n".join(OBJECTS) + '], "b": 1}'),
     "xml": (partial(XmlReader, record=Sale), "<all>\r\n" + "\r\n".join(ELEMENTS) + "</all>"),

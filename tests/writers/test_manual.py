@@ -121,6 +121,9 @@ def test_the_writers_samples():
     assert (small, large) == ([(4, 999)], [(5, 1000)])
     sent = page.write(*(SimpleNamespace(email=email, balance=Decimal(1)) for email in ("a@example.com", "none")))
     assert (requests.post.call_count, [(skip.line, skip.field) for skip in sent.skips]) == (2, [(2, "email")])
+    cards = page.write({"name": "Ann", "born": DAY}, {"name": "B\no"}, {"name": "Cy", "born": None})
+    assert cards.output("contacts.txt") == b"CARD\nname: Ann\nborn: 2026-01-31\nCARD\nname: Cy\n# 2 cards\n"
+    assert [(skip.line, skip.field) for skip in cards.skips] == [(2, "name")]
     page.statements.append(ast.parse("SearchIndexWriter()").body[0])
     assert [(skip.line, skip.message) for skip in page.write("a", "").skips] == [(2, "Empty.")]
     assert page.statements == []
