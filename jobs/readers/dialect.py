@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Protocol
 
@@ -15,6 +15,8 @@ from jobs.readers import limits
 csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_SIZE + limits.MB))
 
 OTHER_QUOTING = "If the file quotes in another way, set its quote option or its escape option."
+STAND_IN = "\udcfe"
+"""For a separator of several characters, which the csv module does not take. No valid text holds it."""
 
 
 class ParsedRows(Protocol):
@@ -59,6 +61,9 @@ class Dialect:
         if self.is_plain(text) and "\n" not in text and "\r" not in text:
             cells = text.split(self.delimiter, 2 * limits.COLUMNS)
             return [cell.lstrip(" ") for cell in cells] if self.spaced else cells
+        if len(self.delimiter) > 1:
+            cells = self._with_stand_in.split(text.replace(self.delimiter, STAND_IN))
+            return [cell.replace(STAND_IN, self.delimiter) for cell in cells]
         if self.quote and self.delimiter != " " and (f" {self.quote}" in text or f"{self.quote} " in text):
             text = self._quoted_value.sub(r"\1", text)
         try:
@@ -66,12 +71,12 @@ class Dialect:
         except csv.Error as error:
             if "end of data" in str(error):
                 raise BadRecord(
-                    f"A quote is opened and never closed. {OTHER_QUOTING}", cause="Unclosed quote"
+                    f"A quote is opened and never closed. {OTHER_QUOTING}", cause="Unclosed quote", read_option="quote"
                 ) from None
             if "new-line" in str(error):
                 raise BadRecord("It has a line break outside quotes.", cause="Stray line break") from None
             message = f"Text follows a closing quote. Within quotes, write a quote twice. {OTHER_QUOTING}"
-            raise BadRecord(message, cause="Misplaced quote") from None
+            raise BadRecord(message, cause="Misplaced quote", read_option="quote") from None
 
     def is_blank(self, line: str, width: int) -> bool:
         """A spreadsheet saves an empty row as its separators. In a file of one column, "" is a value."""
@@ -81,6 +86,10 @@ class Dialect:
         """The csv module would read C:\\new as C:new, and the \\N of a missing value as N."""
         special = (self.escape, self.quote, self.delimiter)
         return self._escaped.sub(lambda found: found[0] if found[1] in special else self.escape + found[0], line)
+
+    @cached_property
+    def _with_stand_in(self) -> "Dialect":
+        return replace(self, delimiter=STAND_IN)
 
     @cached_property
     def _escaped(self) -> re.Pattern[str]:

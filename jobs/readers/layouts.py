@@ -60,6 +60,8 @@ class Delimited(Layout):
     """The columns are the record's fields in order, unless `columns` names them."""
 
     def __init__(self, record: type, delimiter: str = ",", *, columns: Sequence[str] | None = None) -> None:
+        if not delimiter:
+            raise DefinitionError('A delimiter is one character or several, such as ";" or "||". It cannot be empty.')
         names = list(columns or (field.name for field in schema_of(record).fields))
         super().__init__(record, names)
         self.delimiter = delimiter

@@ -139,3 +139,22 @@ def test_a_group_of_lines_is_one_record_and_stands_or_falls_whole():
     found = entries(reader)
     assert str(found[2].record) == 'items[0].price is "free", which is not a number.'
     assert revived(reader, [found[3]], {WHOLE_TEXT: "O003\r\nONx"}) == [Order(Head(3), [], Note("x"))]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("Oslo||01", Town("Oslo", "01")),
+        ('"Os||lo"||"0|1"', Town("Os||lo", "0|1")),
+        ('"A ""B""" || "01"', Town('A "B"', "01")),
+        ('"Oslo"|||01', Town("Oslo", "|01")),
+        ('"Oslo"|01', Bad("Misplaced quote")),
+    ],
+)
+def test_a_delimiter_may_have_several_characters(line, expected):
+    assert records(LineReader(file_of(line), Delimited(Town, "||"))) == [expected]
+
+
+def test_a_delimiter_cannot_be_empty():
+    with pytest.raises(DefinitionError, match="cannot be empty"):
+        Delimited(Town, "")
