@@ -45,6 +45,7 @@ class ParameterForm(forms.Form):
         super().__init__({self.add_prefix(name): text for name, text in texts.items()}, use_required_attribute=False)
         self.parameters = [job.parameters[name] for name in names]
         self._job, self._texts, self._choosers = job, texts, choosers
+        self._needing_options: set[str] = set()
         for parameter in self.parameters:
             self.fields[parameter.name] = self._field(parameter, texts.get(parameter.name, ""))
             for option in READ_OPTIONS if parameter.takes_files else ():
@@ -57,7 +58,9 @@ class ParameterForm(forms.Form):
         texts = {name: text for name, text in texts.items() if text or not name.endswith(".encoding")}
         return texts | {name: chooser.value for name, chooser in self._choosers.items()}
 
-    def blame(self, errors: Mapping[str, str]) -> None:
+    def blame(self, errors: Mapping[str, str], needing_options: Iterable[str] = ()) -> None:
+        """`needing_options` are the parameters whose files a read option may help."""
+        self._needing_options.update(needing_options)
         for name, message in errors.items():
             self.add_error(name if name in self.fields else None, message)
 
@@ -70,7 +73,7 @@ class ParameterForm(forms.Form):
                 "field": field,
                 "chooser": self._choosers.get(parameter.name),
                 "options": options,
-                "shows_options": in_use or is_about_an_option(" ".join(map(str, field.errors))),
+                "shows_options": in_use or parameter.name in self._needing_options,
             }
 
     def hint(self, parameter: Parameter) -> str:
@@ -107,10 +110,6 @@ class ParameterForm(forms.Form):
         label = f"{parameter.name} (optional)" if parameter.default is None else parameter.name
         help_text = escape(f"{parameter.help} {self.hint(parameter)}".strip())  # Crispy writes it as HTML.
         return forms.Field(label=label, widget=widget, required=False, help_text=help_text)
-
-
-def is_about_an_option(message: str) -> bool:
-    return any(f"{option} option" in message or f".{option} " in message for option in READ_OPTIONS)
 
 
 def default_texts(job: Blueprint) -> dict[str, str]:

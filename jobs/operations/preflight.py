@@ -67,7 +67,8 @@ def blaming_files(stored: Mapping[str, Any]) -> Iterator[None]:
         if isinstance(error, BadFile):
             for name, value in stored.items():
                 if any(file["name"] == error.file for file in arguments.files_in(value)):
-                    raise BadParameters({name: str(error)}, code="bad_file") from None
+                    options = {name: error.read_option} if error.read_option else {}
+                    raise BadParameters({name: str(error)}, code="bad_file", read_options=options) from None
         raise
 
 

@@ -34,13 +34,22 @@ class Conflicting(Refusal):
 
 
 class BadParameters(Refusal):
-    """`errors` holds a message for each parameter at fault. A read option is named like `source.encoding`."""
+    """`errors` holds a message for each parameter at fault. A read option is named like `source.encoding`.
+
+    `read_options` holds, for a parameter whose file cannot be read, the read option that may help.
+    """
 
     def __init__(
-        self, errors: Mapping[str, str], *, code: str = "bad_parameters", execution: JobExecution | None = None
+        self,
+        errors: Mapping[str, str],
+        *,
+        code: str = "bad_parameters",
+        execution: JobExecution | None = None,
+        read_options: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__("\n".join(errors.values()), code=code, execution=execution)
         self.errors = dict(errors)
+        self.read_options = dict(read_options or {})
 
     def document(self) -> dict[str, Any]:
         return {**super().document(), "parameters": self.errors}

@@ -101,6 +101,8 @@ class Cursor(ABC, Generic[Raw]):
     """True if each record does, as in JSON and XML."""
     cure = ""
     """What to do if no record splits. Empty if a header has already shown that the file is the right one."""
+    cure_option = ""
+    """The read option that `cure` names, if any."""
 
     def __init__(self, source: Source, schema: Schema | None) -> None:
         self.source = source

@@ -80,6 +80,7 @@ class CsvCursor(LineCursor):
             self._read_header(reader.schema, delimiter, top)
         if reader.layout or not reader.schema:
             self.cure = "Check that it is the right file, or set the file's delimiter option."
+            self.cure_option = "delimiter"
         self.account.report.options["delimiter"] = self.dialect.delimiter
 
     def is_record(self, line: str) -> bool:
@@ -196,7 +197,7 @@ class CsvCursor(LineCursor):
                 "The separator must be one character other than the quote and the escape. "
                 "Set the file's delimiter option to one."
             )
-            raise BadFile(self.name, problem, cause="Wrong separator")
+            raise BadFile(self.name, problem, cause="Wrong separator", read_option="delimiter")
         return delimiter
 
     def _use(self, delimiter: str, first: str) -> None:
@@ -215,7 +216,7 @@ class CsvCursor(LineCursor):
             delimiter = find_delimiter(self.name, schema, tables, stated)
         if not (rows := list(self._top_rows(top, dialect_of(delimiter, self.options)))):
             raise self.source.empty(wanted_header(schema))
-        self.header = header = find_header(self.name, schema, rows, stated, _cure)
+        self.header = header = find_header(self.name, schema, rows, stated, _option_for)
         header.describe(self.account.report)
         self.schema, self.places, self.width = header.schema, header.places, len(header.row.cells)
         start, end = header.row.line - first, header.row.line - first + header.row.height
@@ -266,5 +267,5 @@ class CsvCursor(LineCursor):
             self.width = widths.pop()
 
 
-def _cure(row: TopRow) -> str:
-    return ", or set the file's delimiter option" if len(row.filled) == 1 else ""
+def _option_for(row: TopRow) -> str:
+    return "delimiter" if len(row.filled) == 1 else ""

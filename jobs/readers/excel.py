@@ -146,8 +146,10 @@ class ExcelCursor(Cursor[list[Any]]):
         self.height = self.workbook.height(name)
         if not (top := self._top_rows(name)):
             return
-        cure = ", or set the file's sheet option" if len(self.workbook.sheet_names) > 1 else ""
-        self.header: Header = find_header(self.name, self.schema, top, self.source.options.header_line, lambda _: cure)
+        option = "sheet" if len(self.workbook.sheet_names) > 1 else ""
+        self.header: Header = find_header(
+            self.name, self.schema, top, self.source.options.header_line, lambda _: option
+        )
         self.header.describe(self.account.report)
         self.has_header = True
         self._skip_to(self.header.row.line)
@@ -188,7 +190,7 @@ class ExcelCursor(Cursor[list[Any]]):
                 problem = (
                     f"It has no sheet {quoted(name)}. Set the file's sheet option to one of {listing(names.values())}."
                 )
-                raise BadFile(self.name, problem, cause="Missing sheet")
+                raise BadFile(self.name, problem, cause="Missing sheet", read_option="sheet")
         return [names[name.strip().casefold()] for name in chosen]
 
     def _the_only_one(self) -> str:
@@ -205,7 +207,7 @@ class ExcelCursor(Cursor[list[Any]]):
                 f"The sheets {listing(fitting)} all have the columns. "
                 f"Set the file's sheet option to one of them, or to {ALL} to read every sheet."
             )
-            raise BadFile(self.name, problem, cause="Several sheets fit")
+            raise BadFile(self.name, problem, cause="Several sheets fit", read_option="sheet")
         return max(fits, key=fits.__getitem__)
 
 

@@ -43,9 +43,11 @@ def fit(schema: Schema, cells: Sequence[str]) -> tuple[bool, int]:
 
 
 class Header:
-    """`below` are the rows that follow it at the top. `cure` is one more way to mend a column that is missing."""
+    """`below` are the rows that follow it at the top. `read_option` may help if a column is missing."""
 
-    def __init__(self, file: str, schema: Schema | None, row: TopRow, below: Sequence[TopRow], cure: str) -> None:
+    def __init__(
+        self, file: str, schema: Schema | None, row: TopRow, below: Sequence[TopRow], read_option: str
+    ) -> None:
         self.file, self.row, self._is_typed = file, row, schema is not None
         if len(row.cells) > limits.COLUMNS:
             problem = f"It has more than the limit of {limits.COLUMNS:,} columns. Export only those that the job needs."
@@ -58,7 +60,7 @@ class Header:
         }
         """The columns by position. One with no heading counts if it has values."""
         self.schema = schema or schema_of_names(tuple(self.names.values()))
-        self.places = self._match(cure)
+        self.places = self._match(read_option)
         self.vacant = [] if schema else [place for place in range(len(row.cells)) if place not in self.names]
         """The columns in which a value would be lost."""
         used = [(field, at) for field, at in zip(self.schema.fields, self.places, strict=True) if at is not None]
@@ -114,16 +116,17 @@ class Header:
                 f"This is a second header, with other columns than the one on line {self.row.line:,}. Split the file "
                 "here. If all that stands above it is titles, set the file's header_line option to this line."
             )
-            raise BadFile(self.file, problem, line=line, cause="Two headers")
+            raise BadFile(self.file, problem, line=line, cause="Two headers", read_option="header_line")
 
-    def _match(self, cure: str) -> list[int | None]:
+    def _match(self, read_option: str) -> list[int | None]:
         fields, places, names = self.schema.fields, list(self.names), list(self.names.values())
         found = list(zip(fields, positions(fields, names), strict=True))
         missing = [field.column for field, at in found if not at and not field.default]
         if missing := missing or ([] if any(at for _, at in found) else [fields[0].column]):
             which = f"The column {listing(missing)} is" if len(missing) == 1 else f"The columns {listing(missing)} are"
+            cure = f", or set the file's {read_option} option" if read_option else ""
             problem = f"{which} missing. The file has {listing(self.row.filled)}. Add or rename what is missing{cure}."
-            raise BadFile(self.file, problem, line=self.row.line, cause="Missing column")
+            raise BadFile(self.file, problem, line=self.row.line, cause="Missing column", read_option=read_option)
         for field, at in found:
             if len(at) > 1:
                 problem = (

@@ -16,26 +16,34 @@ CURE = "Set the file's header_line option to the number of the header's line."
 
 
 def find_header(
-    file: str, schema: Schema | None, rows: Sequence[TopRow], stated: int | str | None, cure: Callable[[TopRow], str]
+    file: str,
+    schema: Schema | None,
+    rows: Sequence[TopRow],
+    stated: int | str | None,
+    option_for: Callable[[TopRow], str],
 ) -> Header:
-    """`rows` are those that are not blank, and there is at least one. `stated` is the header_line option."""
+    """`rows` are those that are not blank, and there is at least one. `stated` is the header_line option.
+
+    `option_for` gives the read option that may help, if a row that is taken for the header lacks a column.
+    """
     if stated:
         index = next((index for index, row in enumerate(rows) if row.line == int(stated)), None)
         if index is None:
-            raise BadFile(file, f"No row starts on this line. {CURE}", line=int(stated), cause="Unclear header")
+            problem = f"No row starts on this line. {CURE}"
+            raise BadFile(file, problem, line=int(stated), cause="Unclear header", read_option="header_line")
     else:
         index = best_fitting(schema, rows) if schema else _plain_header(rows)
     if index is None or not (stated or schema or _names_all_of(rows[index], rows[index + 1 : index + 2])):
         problem = f"This may be the header or a title. {CURE}"
-        raise BadFile(file, problem, line=rows[index or 0].line, cause="Unclear header")
-    header = Header(file, schema, rows[index], rows[index + 1 :], cure(rows[index]))
+        raise BadFile(file, problem, line=rows[index or 0].line, cause="Unclear header", read_option="header_line")
+    header = Header(file, schema, rows[index], rows[index + 1 :], option_for(rows[index]))
     for row in () if stated else rows[:index]:
         if _is_record(header, row):
             problem = (
                 f"This looks like a record, and stands above the header on line {header.row.line}. Move the header "
                 f"up or, if this is a title, set the file's header_line option to {header.row.line}."
             )
-            raise BadFile(file, problem, line=row.line, cause="Unclear header")
+            raise BadFile(file, problem, line=row.line, cause="Unclear header", read_option="header_line")
     return header
 
 
@@ -68,7 +76,7 @@ def find_delimiter(
     first_line = min((split[mark][0].line for mark in marks), default=0)
     if len(marks := [mark for mark in marks if split[mark][0].line == first_line]) > 1:
         problem = f"Any of {listing(marks)} may be the separator. Set the file's delimiter option to the right one."
-        raise BadFile(file, problem, line=first_line, cause="Unclear separator")
+        raise BadFile(file, problem, line=first_line, cause="Unclear separator", read_option="delimiter")
     return [*marks, *(mark for mark, at in starts.items() if at is None), *rows_under][0]
 
 

@@ -62,7 +62,9 @@ class Reading:
         records = self.convert(rows)
         if UnclearRecord in map(type, records):
             index, error = next((at, each) for at, each in enumerate(records) if type(each) is UnclearRecord)
-            raise BadFile(self.cursor.name, error.remedy, line=rows.lines[index], cause=error.cause)
+            raise BadFile(
+                self.cursor.name, error.remedy, line=rows.lines[index], cause=error.cause, read_option=error.read_option
+            )
         all_bad = self.at_start and all(map(_is_bad, records)) and self._has_no_good_record(records[0], rows.lines[0])
         self.at_start = False
         self.progress = 1.0 if self.cursor.finished else max(self.progress, self.cursor.progress())
@@ -159,7 +161,8 @@ class Reading:
         if count >= 3 or error.field:
             which = "The only record cannot" if count == 1 else f"None of the first {count} records can"
             problem = f"{which} be read. {error} {cursor.cure}"
-            raise BadFile(cursor.name, problem, line=rows.lines[0], cause=error.cause)
+            option = error.read_option or cursor.cure_option
+            raise BadFile(cursor.name, problem, line=rows.lines[0], cause=error.cause, read_option=option)
 
     def _has_no_good_record(self, first: BadRecord, line: int) -> bool:
         """Raises if many records all fail in one column, since a style such as two-digit years is the file's fault."""
@@ -177,7 +180,7 @@ class Reading:
                 f"{first} So it is with {'all' if cursor.finished else 'the first'} {count:,} records. "
                 f"If no read option helps, save the file again with {first.field} in a form that the job reads."
             )
-            raise BadFile(cursor.name, problem, line=line, cause=first.cause)
+            raise BadFile(cursor.name, problem, line=line, cause=first.cause, read_option=first.read_option)
         return True
 
 

@@ -131,7 +131,7 @@ class Text:
                 f"This is UTF-16 text or not text at all, and the job reads {wanted} in {self.encoding.upper()}. "
                 "Set the file's encoding option to utf-16, or choose another file."
             )
-            raise BadFile(source.name, problem, cause="Wrong encoding")
+            raise BadFile(source.name, problem, cause="Wrong encoding", read_option="encoding")
         self.stream = io.TextIOWrapper(source.bytes, self.encoding, "batchadmin.mark", newline="")
 
     def tell(self) -> str:
@@ -166,7 +166,7 @@ class Text:
             f"This is not {self.encoding.upper()} text. "
             f"Set the file's encoding option to the one that it was saved in, such as {example}."
         )
-        return BadFile(self.source.name, problem, line=line, cause="Wrong encoding")
+        return BadFile(self.source.name, problem, line=line, cause="Wrong encoding", read_option="encoding")
 
 
 def encoding_of(source: Source) -> str:
@@ -175,5 +175,5 @@ def encoding_of(source: Source) -> str:
         "".encode(name)
     except (LookupError, ValueError) as error:
         problem = f'There is no encoding "{name}". Set the file\'s encoding option to one such as utf-8 or cp1252.'
-        raise BadFile(source.name, problem, cause="Unknown encoding") from error
+        raise BadFile(source.name, problem, cause="Unknown encoding", read_option="encoding") from error
     return codecs.lookup(name).name.removesuffix("-sig")

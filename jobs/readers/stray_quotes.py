@@ -26,7 +26,7 @@ def refuse_swallowed_rows(cells: Sequence[str], delimiter: str, *, spaced: bool)
                 "quotes from the file. If they are one record, give its fields one by one in a correction, or set "
                 "the file's quote option to \", by which every quote is trusted."
             )
-            raise BadRecord(message, cause="Stray quotes join records")
+            raise BadRecord(message, cause="Stray quotes join records", read_option="quote")
 
 
 def _are_alike(first: Sequence[str], last: Sequence[str], quoted_place: int) -> bool:

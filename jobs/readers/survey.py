@@ -126,4 +126,9 @@ def _disagreement(question: str, proofs: Mapping[str, Proof]) -> Unclear:
     )
     sides = f"Line {first}, and line {second}."
     cure = f"{sides} {CURES.get(question, '')} Values that are written the other way are then bad records."
-    return Unclear("is in a column that is written in two ways", sides, cure=cure)
+    return Unclear(
+        "is in a column that is written in two ways",
+        sides,
+        cure=cure,
+        read_option=question if question in CURES else "",
+    )

@@ -90,7 +90,7 @@ class RecordParser:
             raise self._broken(error) from None
         except (LookupError, ValueError):
             problem = "XML cannot be read in this encoding. Save it as UTF-8, or set the file's encoding option."
-            raise BadFile(self.file, problem, cause="Wrong encoding") from None
+            raise BadFile(self.file, problem, cause="Wrong encoding", read_option="encoding") from None
 
     def _check_unfinished(self) -> int:
         """Return how many bytes have come of a record, a comment or a tag that has yet to end."""
@@ -172,4 +172,4 @@ class RecordParser:
             f"This is not valid XML: {expat.ErrorString(error.code)}. "
             "Correct the file or, if the line looks right, set the file's encoding option."
         )
-        return BadFile(self.file, problem, line=error.lineno, cause="Not valid XML")
+        return BadFile(self.file, problem, line=error.lineno, cause="Not valid XML", read_option="encoding")

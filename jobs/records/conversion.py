@@ -21,7 +21,7 @@ class UnclearRecord(BadRecord):
 
     def __init__(self, error: Unclear, field: str, text: str | None) -> None:
         plain = error.of(field, text)
-        super().__init__(str(plain), field=field, cause=plain.cause)
+        super().__init__(str(plain), field=field, cause=plain.cause, read_option=plain.read_option)
         self.remedy = f"{error.describe(field, text)} {error.cure}"
 
 

@@ -170,7 +170,8 @@ class Dated(Kind):
         elif given.century:
             if not given.date_order and MAY_START_WITH_YEAR.fullmatch(day):
                 cure = "Set the file's date_order option to DMY, MDY or YMD (year first)."
-                raise Unclear("may have the year first or last", "Write the year with four digits.", cure=cure)
+                hint = "Write the year with four digits."
+                raise Unclear("may have the year first or last", hint, cure=cure, read_option="date_order")
             day = _with_century(day, int(given.century), year_first=given.date_order == "YMD")
         return day, clock
 
@@ -185,6 +186,7 @@ class Dated(Kind):
                 "may have the day or the month first",
                 f"Write {day_first} or {month_first}.",
                 cure=f"{NOT_SHOWN} {CURES['date_order']}",
+                read_option="date_order",
             )
         if not (only := day_first or month_first):
             raise self._not_a_day(text)
@@ -220,9 +222,11 @@ class Dated(Kind):
                 "Or set the file's century option to the first year that two digits may mean, such as 2000 or 1950. "
                 "If the year comes first, set its date_order option to YMD too."
             )
-            return BadValue(self.problem, "Write the year with four digits.", cure=cure)
-        cure = "If it is a spreadsheet's count of days, set the file's date_serials option to 1900."
-        return BadValue(self.problem, cure=cure if SERIAL.fullmatch(text) else "")
+            return BadValue(self.problem, "Write the year with four digits.", cure=cure, read_option="century")
+        if SERIAL.fullmatch(text):
+            cure = "If it is a spreadsheet's count of days, set the file's date_serials option to 1900."
+            return BadValue(self.problem, cure=cure, read_option="date_serials")
+        return BadValue(self.problem)
 
 
 class Date(Dated):

@@ -52,6 +52,7 @@ class Field:
             except BadValue as error:
                 if not self.required and text.strip().lower() in USUAL_MARKERS:
                     error.cure = f"If it stands for no value, set the file's empty_values option to {text.strip()}."
+                    error.read_option = "empty_values"
                 raise
         if self.optional and (text is not None or not self.default):
             return None

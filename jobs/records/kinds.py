@@ -20,21 +20,21 @@ from jobs.records.text import quoted, text_of
 class BadValue(Exception):
     """`problem` goes on from "which", as in "is not a date", and never quotes the value.
 
-    `hint` says how else to write the value. `cure` names a read option, for a value that stands in a file.
+    `hint` says how else to write the value. `cure` says how to set `read_option`, for a value in a file.
     """
 
-    def __init__(self, problem: str, hint: str = "", *, cure: str = "") -> None:
+    def __init__(self, problem: str, hint: str = "", *, cure: str = "", read_option: str = "") -> None:
         self.problem = problem
         self.hint = hint
         self.cure = cure
+        self.read_option = read_option
         self.path = ""
         """Where in a nested value the fault is. `text` is what stands there."""
         self.text: str | None = None
 
     def of(self, name: str, text: str | None) -> BadRecord:
-        return BadRecord(
-            f"{self.describe(name, text)} {self.hint}".rstrip(), field=name, cause=f"{name} {self.problem}"
-        )
+        message = f"{self.describe(name, text)} {self.hint}".rstrip()
+        return BadRecord(message, field=name, cause=f"{name} {self.problem}", read_option=self.read_option)
 
     def describe(self, name: str, text: str | None) -> str:
         shown = self.text if self.path else text

@@ -140,6 +140,7 @@ class Number(Kind):
             "may have a decimal mark or a thousands separator",
             f"Write {whole} or {min(values.values(), key=abs)}0.",
             cure=f"{NOT_SHOWN} {CURES['decimal_mark']}",
+            read_option="decimal_mark",
         )
 
     def _price(self, text: str, notation: Notation) -> dict[str, Decimal]:

@@ -110,6 +110,17 @@ def test_a_file_with_the_wrong_columns_is_refused_at_its_field(as_operator):
     assert not JobExecution.objects.exists()
 
 
+@pytest.mark.parametrize(
+    ("content", "unfolded"),
+    [("number,text\n1,é\n".encode("cp1252"), ["How to read it"]), (b"the encoding option ,text\n1,x\n", [])],
+)
+def test_the_read_options_are_unfolded_if_one_may_help(as_operator, content, unfolded):
+    define_loader()
+    response = as_operator.post(LAUNCH, {"source:upload": SimpleUploadedFile("rows.csv", content)})
+    assert errors(response)
+    assert document(response).xpath("//details[@open]/summary/text()") == unfolded
+
+
 def test_a_double_click_launches_once_but_the_same_form_with_other_values_launches_again(as_operator):
     url = "/jobs/uppercase_words/launch/"
     values = form_values(as_operator.get(url)) | {"_choice": "new"}

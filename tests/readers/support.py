@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from contextlib import closing
 from dataclasses import dataclass, make_dataclass
 from typing import Any, NamedTuple
@@ -104,7 +105,10 @@ def numbered(reader):
 def refusal(reader, size=1000):
     with pytest.raises(BadFile) as raised:
         entries(reader, size)
-    return str(raised.value)
+    error = raised.value
+    named = re.findall(r"(?:the file's|set its) (\w+) option", error.problem)
+    assert error.read_option in (named or [""]), "The form would not offer the option that the message names."
+    return str(error)
 
 
 def reports(reader, size=1000):

@@ -11,7 +11,7 @@ from django_htmx.http import trigger_client_event
 
 from jobs.console import remedies
 from jobs.console.choosers import Chooser, posted_text
-from jobs.console.forms import ParameterForm, default_texts, is_about_an_option, text_of
+from jobs.console.forms import ParameterForm, default_texts, text_of
 from jobs.console.pages import Request, go, page, wording
 from jobs.console.paging import number
 from jobs.console.previews import opening_table, skipped_table
@@ -113,11 +113,11 @@ def _dry_run(actor: Actor, job: Blueprint, form: ParameterForm) -> dict[str, Any
 
 def _mistakes(request: Request, form: ParameterForm, refusal: BadParameters) -> dict[str, Any]:
     """While the operator is still filling the form in, an empty field is no mistake."""
-    form.blame({name: wording(message) for name, message in refusal.errors.items()})
+    form.blame({name: wording(message) for name, message in refusal.errors.items()}, refusal.read_options)
     values = form.values()
     missing = [name for name in refusal.errors if request.htmx and name in values and not values[name]]
     errors = {name: message for name, message in refusal.errors.items() if name not in missing}
-    unclear = [name.partition(".")[0] for name, message in errors.items() if is_about_an_option(message)]
+    unclear = [name.partition(".")[0] for name in errors if "." in name or name in refusal.read_options]
     return {"missing": missing, "mistakes": errors, "unclear": unclear}
 
 

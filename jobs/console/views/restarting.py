@@ -9,14 +9,15 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from jobs.console import remedies
-from jobs.console.forms import ParameterForm, default_texts, is_about_an_option
+from jobs.console.forms import ParameterForm, default_texts
 from jobs.console.pages import Request, go, page, wording
 from jobs.console.previews import opening_table
 from jobs.console.views.launching import parameter_form, texts_of
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments
-from jobs.models import JobExecution, Status
+from jobs.engine.conflicts import Code
+from jobs.models import Failure, JobExecution, Phase, Status
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import BadParameters, Forbidden, Refusal
 from jobs.operations.reports import report
@@ -47,7 +48,7 @@ def restart(request: Request, actor: Actor, number: int) -> HttpResponse:
             "form": form,
             "limit": limit,
             "failure": failure,
-            "unclear": failure is not None and is_about_an_option(failure.message),
+            "unclear": failure is not None and _is_about_reading_a_file(failure),
             "encodings": _encodings(execution),
         }
         if request.method == "POST" and not is_check and (restarted := _restart(request, execution, form, limit)):
@@ -76,6 +77,12 @@ def _preview(request: Request, execution: JobExecution, form: ParameterForm) -> 
     if preview.openings and request.actor.may(Permission.VIEW_RECORDS):
         context["preview"] = opening_table(preview.openings[0])
     return context
+
+
+def _is_about_reading_a_file(failure: Failure) -> bool:
+    """A stored failure does not say which read option may help. So they are offered unless one value was at fault."""
+    was_reading = bool(failure.source) and failure.phase in (Phase.START, Phase.READ)
+    return failure.conflict == Code.ALL_BAD or (was_reading and not failure.field)
 
 
 def _encodings(execution: JobExecution) -> dict[str, str]:
@@ -133,5 +140,5 @@ def _restart(
         errors = {name: wording(message) for name, message in refusal.errors.items()}
         if limit and "skip_limit" in errors and "skip_limit" not in form.fields:
             limit.add_error("skip_limit", errors.pop("skip_limit"))
-        form.blame(errors)
+        form.blame(errors, refusal.read_options)
         return None
