@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
@@ -35,7 +34,7 @@ class Group:
             name = _attribute_names(record._meta.model).get(name, name)
         if not hasattr(record, name):
             raise DefinitionError(f"{type(record).__name__} has no field {name}. It has {listed(names_of(record))}.")
-        return list(map(getattr, self.records, repeat(name)))
+        return [getattr(each, name) for each in self.records]
 
     def column_or_nulls(self, name: str) -> list[Any]:
         return self.column(name) if name in self.names else [None] * len(self.records)
