@@ -1,5 +1,7 @@
 from django.db import migrations, models
 
+import jobs.models.text
+
 FROM_EARLIER_COLUMNS = """
     SET CONSTRAINTS ALL IMMEDIATE;
     UPDATE batch_jobexecution SET kind = 'replay' WHERE series > 0;
@@ -40,6 +42,11 @@ class Migration(migrations.Migration):
                 db_default="",
                 max_length=9,
             ),
+        ),
+        migrations.AddField(
+            model_name="failure",
+            name="read_option",
+            field=jobs.models.text.AnyTextField(blank=True, db_default="", help_text="One that may cure it."),
         ),
         migrations.RunSQL([FROM_EARLIER_COLUMNS], migrations.RunSQL.noop),
         migrations.AddConstraint(

@@ -30,6 +30,7 @@ class Failure(RepositoryModel):
     source = AnyTextField(blank=True)
     line = models.BigIntegerField(null=True, blank=True)
     field = AnyTextField(blank=True)
+    read_option = AnyTextField(blank=True, db_default="", help_text="One that may cure it.")
     fields = RecordField(null=True, blank=True)
     occurred_at = models.DateTimeField(db_default=Now())
     acknowledged_at = models.DateTimeField(null=True, blank=True)

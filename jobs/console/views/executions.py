@@ -104,7 +104,9 @@ def _step_in_focus(steps: Sequence[StepExecution]) -> StepExecution | None:
 
 
 def _same_cause(actor: Actor, failure: Failure) -> int:
-    alike = Failure.objects.visible_to(actor).filter(fingerprint=failure.fingerprint, occurred_at__gt=timezone.now() - timedelta(days=7))
+    alike = Failure.objects.visible_to(actor).filter(
+        fingerprint=failure.fingerprint, occurred_at__gt=timezone.now() - timedelta(days=7)
+    )
     return alike.values("execution").distinct().count()
 
 

@@ -9,13 +9,14 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from jobs.console import remedies
-from jobs.console.forms import ParameterForm, default_texts, is_about_an_option
+from jobs.console.forms import ParameterForm, default_texts
 from jobs.console.pages import Request, go, page
 from jobs.console.previews import opening_table
 from jobs.console.views.launching import parameter_form, texts_of
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments
+from jobs.engine.conflicts import Code
 from jobs.models import JobExecution, Status
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import BadParameters, Forbidden, Refusal
@@ -47,7 +48,7 @@ def restart(request: Request, actor: Actor, number: int) -> HttpResponse:
             "form": form,
             "limit": limit,
             "failure": failure,
-            "unclear": failure is not None and is_about_an_option(failure.message),
+            "unclear": failure is not None and (bool(failure.read_option) or failure.conflict == Code.ALL_BAD),
             "encodings": _encodings(execution),
         }
         if request.method == "POST" and not is_check and (restarted := _restart(request, execution, form, limit)):
@@ -133,5 +134,5 @@ def _restart(
         errors = dict(refusal.errors)
         if limit and "skip_limit" in errors and "skip_limit" not in form.fields:
             limit.add_error("skip_limit", errors.pop("skip_limit"))
-        form.blame(errors)
+        form.blame(errors, refusal.read_options)
         return None
