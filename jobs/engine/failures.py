@@ -3,7 +3,7 @@
 import hashlib
 import traceback
 
-from jobs.definition.errors import BadFile
+from jobs.definition.errors import BadFile, BadRecord
 from jobs.engine.conflicts import Held
 from jobs.engine.errors import StepError, describe
 from jobs.engine.secrets import Redactor
@@ -36,6 +36,7 @@ def failure_of(problem: StepError, redact: Redactor, job_name: str, step_name: s
         source=source,
         line=line,
         field=description.field,
+        read_option=error.read_option if isinstance(error, BadFile | BadRecord) else "",
         fields=None if problem.fields is None else redact.fields(problem.fields),
     )
 

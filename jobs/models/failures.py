@@ -30,12 +30,15 @@ class Failure(RepositoryModel):
     source = AnyTextField(blank=True)
     line = models.BigIntegerField(null=True, blank=True)
     field = AnyTextField(blank=True)
+    read_option = AnyTextField(blank=True, db_default="", help_text="One that may cure it.")
     fields = RecordField(null=True, blank=True)
     occurred_at = models.DateTimeField(db_default=Now())
     acknowledged_at = models.DateTimeField(null=True, blank=True)
     acknowledged_by = models.CharField(max_length=200, blank=True)
     note = AnyTextField(blank=True)
     note_version = models.PositiveIntegerField(db_default=0, help_text="Grows with each new note on its cause.")
+
+    job_name_lookup = "execution__job_name"
 
     class Meta:
         default_permissions = ()
