@@ -1,4 +1,4 @@
-"""Runs the samples in docs/readers.md."""
+"""Runs the samples in docs/reference/readers.md."""
 
 import re
 from dataclasses import astuple
@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 
 from jobs.readers import CsvReader
-from jobs.testing import check_resumes
-from tests.readers.support import Bad, file_of, records
+from tests.readers.support import file_of, records
 
-PAGE = (Path(__file__).parents[2] / "docs/readers.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/readers.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.django_db
@@ -31,8 +30,4 @@ def test_the_samples_read_what_they_say():
     assert list(map(astuple, records(run(f"000001  {'Ann':20}2024-01-31")))) == [(1, "Ann", date(2024, 1, 31))]
     assert [each["message"] for each in records(run("2024-01-31 ERROR a\n  b\n"))] == ["a\n  b"]
     assert list(map(astuple, records(run("ORD,1\nITM,a,2.50\nEND,1,2.50\n")))) == [((1,), [("a", Decimal("2.50"))])]
-    cards = "# Contacts\nCARD\nName: Ann\nBorn: 1990-01-31\n\nCARD\nBo\nCARD\nName: Cy\n"
-    ann, bad, cy = records(run(cards))
-    assert (astuple(ann), bad, astuple(cy)) == (("Ann", date(1990, 1, 31)), Bad("Not a card"), ("Cy", None))
-    check_resumes(type(run()))
     assert next(samples, None) is None

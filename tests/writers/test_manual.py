@@ -1,11 +1,9 @@
-"""Runs the samples in docs/writers.md and docs/databases.md, each in a job."""
+"""Runs the samples in docs/reference/writers.md and docs/reference/databases.md, each in a job."""
 
 import ast
 from collections import namedtuple
 from datetime import date
 from decimal import Decimal
-from types import SimpleNamespace
-from unittest.mock import Mock
 
 import pytest
 from django.db import connection, models
@@ -71,18 +69,13 @@ def _tables():
 
 
 class Page:
-    """Goes through a page's samples in order. Each bare expression is a reader, a writer or a pipeline to run."""
+    """Goes through a page's samples in order. Each statement is a reader or a writer to run."""
 
     def __init__(self, path, **names):
         self.statements = [statement for sample in samples(path) for statement in ast.parse(sample).body]
         self.names = vars(readers) | vars(writers) | globals() | {"Count": models.Count} | names
 
-    def define(self):
-        while self.statements and not isinstance(self.statements[0], ast.Expr):
-            exec(ast.unparse(self.statements.pop(0)), self.names)
-
     def run(self, arrange):
-        self.define()
         expression, names = ast.unparse(self.statements.pop(0)), self.names
 
         class Sample(Job, name=f"sample_{len(self.statements)}"):
@@ -107,10 +100,7 @@ class Page:
 
 def test_the_writers_samples():
     large, small = [], []
-    requests = Mock(post=Mock(side_effect=lambda url, json, **_: Mock(status_code=200 if "@" in json["to"] else 422)))
-    index = Mock(put=lambda pairs: [(place, "Empty.") for place, (_, text) in enumerate(pairs) if not text])
-    outside = {"requests": requests, "URL": "", "connect": lambda: index}
-    page = Page("docs/writers.md", Invoice=Refund, large=large.extend, small=small.extend, **outside)
+    page = Page("docs/reference/writers.md", Invoice=Refund, large=large.extend, small=small.extend)
 
     payments = page.write(*({"id": n, "payee": "P", "amount": Decimal("1.25")} for n in (1, 2)))
     assert payments.output("payments.csv").split() == [b"id,payee,amount", b"1,P,1.25", b"2,P,1.25", b"Total,2,2.50"]
@@ -119,22 +109,11 @@ def test_the_writers_samples():
     assert (Order.objects.get().total, sorted(Refund.objects.values_list("total", flat=True))) == (20, [10, 30])
     page.write(OrderRow(4, 999), OrderRow(5, 1000))
     assert (small, large) == ([(4, 999)], [(5, 1000)])
-    sent = page.write(*(SimpleNamespace(email=email, balance=Decimal(1)) for email in ("a@example.com", "none")))
-    assert (requests.post.call_count, [(skip.line, skip.field) for skip in sent.skips]) == (2, [(2, "email")])
-    cards = page.write({"name": "Ann", "born": DAY}, {"name": "B\no"}, {"name": "Cy", "born": None})
-    assert cards.output("contacts.txt") == b"CARD\nname: Ann\nborn: 2026-01-31\nCARD\nname: Cy\n# 2 cards\n"
-    assert [(skip.line, skip.field) for skip in cards.skips] == [(2, "name")]
-    page.statements.append(ast.parse("SearchIndexWriter()").body[0])
-    assert [(skip.line, skip.message) for skip in page.write("a", "").skips] == [(2, "Empty.")]
     assert page.statements == []
 
 
 def test_the_databases_samples():
-    def add_tax(order):
-        order.total += 2
-        return order
-
-    page, supplier = Page("docs/databases.md", add_tax=add_tax), Party.objects.create(code="S")
+    page, supplier = Page("docs/reference/databases.md"), Party.objects.create(code="S")
 
     page.write({"id": 1, "code": "A", "price": 1})
     page.write({"code": "A", "price": 2}, {"code": "B", "price": 3})
@@ -147,6 +126,5 @@ def test_the_databases_samples():
     page.write({"number": 7, "state": "new", "total": 10})
     assert [(order.state, order.customer) for order in page.read()] == [("NEW", None)]
     assert page.read() == [{"country": "KE", "orders": 1}]
-    page.run(lambda pipeline: pipeline)
-    assert page.read() == [OrderRow(1, 12)]
+    assert page.read() == [OrderRow(1, 10)]
     assert page.statements == []
