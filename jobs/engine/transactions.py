@@ -54,8 +54,8 @@ class Transaction:
             return
         if self.session.info.transaction_status == TransactionStatus.INTRANS:
             raise DefinitionError(
-                "The job's code began a transaction on psycopg's own connection, which would commit apart from its "
-                "chunk. Use Django's transaction.atomic() and Django's cursors."
+                "The job's code began the chunk with psycopg's own transaction() or cursor class, which the engine "
+                "cannot follow. Use Django's transaction.atomic() and Django's cursors."
             )
         self.has_begun = True
         for sql in self._opening if self.session.info.pipeline_status else ["; ".join(self._opening)]:
@@ -127,6 +127,14 @@ class FollowedCursor(Cursor):
 @cache
 def _followed(cursor_class: type) -> type:
     return type(cursor_class.__name__, (FollowedCursor, cursor_class), {"__slots__": ()})
+
+
+class ClientCursor(FollowedCursor, psycopg.ClientCursor[Any]):
+    """Use it in place of psycopg's, whose statement could begin a chunk's transaction unseen."""
+
+
+class RawCursor(FollowedCursor, psycopg.RawCursor[Any]):
+    """Likewise."""
 
 
 def _before_djangos_statement(execute: Callable[..., Any], *arguments: Any) -> Any:

@@ -10,6 +10,7 @@ import psycopg
 from django.db import connections
 from psycopg.rows import namedtuple_row
 
+from jobs.engine.transactions import ClientCursor
 from jobs.writers.aliases import check_alias
 from jobs.writers.base import UNLOGGED_SINCE
 from jobs.writers.shapes import Names
@@ -142,7 +143,7 @@ class Catalog:
 
 def look_up(connection: psycopg.Connection[Any], table: str) -> Catalog | None:
     """Find a table by its exact name, or by `schema.name`."""
-    with psycopg.ClientCursor(connection, row_factory=namedtuple_row) as cursor:
+    with ClientCursor(connection, row_factory=namedtuple_row) as cursor:
         found: Any = cursor.execute(TABLE, _spellings(table)).fetchone()
         if found is None:
             return None

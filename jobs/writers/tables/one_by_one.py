@@ -7,8 +7,8 @@ from operator import itemgetter
 from typing import Any
 
 from django.db import connections
-from psycopg import ClientCursor
 
+from jobs.engine.transactions import ClientCursor
 from jobs.writers.base import Filtered
 from jobs.writers.faults import Outcomes
 from jobs.writers.shapes import Names

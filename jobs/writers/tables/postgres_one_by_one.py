@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 
 from django.db import connections
-from psycopg import ClientCursor
 
+from jobs.engine.transactions import ClientCursor
 from jobs.writers.base import Filtered
 from jobs.writers.faults import Outcomes
 from jobs.writers.tables import wire

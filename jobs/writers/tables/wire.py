@@ -9,6 +9,7 @@ import psycopg
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.sql import Literal
 
+from jobs.engine.transactions import RawCursor
 from jobs.writers.values import TEXT_OF, date_texts
 
 Connection = psycopg.Connection[Any]
@@ -59,14 +60,14 @@ def insert(connection: Connection, statement: str, blocks: Iterable[Block], mean
 
 def _run(
     connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]
-) -> list[psycopg.RawCursor[Any]]:
+) -> list[RawCursor]:
     """In a pipeline, `execute` does not wait. So the server works on one block while the next is being made."""
     cursors = []
     made = (list(map(_array, block)) for block in blocks)
     arrays = next(made, None)
     while arrays:
         with connection.pipeline():
-            cursors.append(psycopg.RawCursor(connection).execute(statement, arrays, prepare=False))
+            cursors.append(RawCursor(connection).execute(statement, arrays, prepare=False))
             if not (arrays := next(made, None)):
                 meanwhile()
     return cursors
