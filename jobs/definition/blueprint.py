@@ -57,7 +57,7 @@ def read_job(job_class: type[Job]) -> Blueprint:
         raise DefinitionError(mistake)
     description = job_class.__doc__ or ""
     if issubclass(job_class, CommandJob):
-        description, declared = job_class._adopted.describe()
+        description, declared = job_class.command.describe()
     for mistake in unattended.mistakes(job_class.schedules, job_class.triggers, declared):
         raise DefinitionError(mistake)
     return Blueprint(

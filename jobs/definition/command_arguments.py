@@ -1,10 +1,13 @@
-"""A management command's argparse arguments as a job's parameters, and the parameters' values as its options."""
+"""A management command's argparse arguments as a job's parameters, and the parameters' values as its options.
+
+argparse has no public way to list a parser's arguments, or to tell a `FileType`'s mode. Only this file looks inside it.
+"""
 
 import argparse
 import datetime
 import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -52,7 +55,7 @@ class Argument:
     @property
     def repeats(self) -> bool:
         """It is given once for each value."""
-        return isinstance(self.action, argparse._AppendAction) and not isinstance(self.action, argparse._ExtendAction)
+        return _is_action(self.action, "append") and not _is_action(self.action, "extend")
 
     @property
     def takes_several(self) -> bool:
@@ -109,7 +112,7 @@ class Argument:
     def _type(self) -> Any:
         action = self.action
         if action.nargs == 0:
-            return int if isinstance(action, argparse._CountAction) else bool
+            return int if _is_action(action, "count") else bool
         if action.choices and action.type in (None, str, int) and not isinstance(action.choices, range):
             return Literal[tuple(action.choices)]
         return TYPES.get(action.type, str)
@@ -163,6 +166,20 @@ class Argument:
         return None
 
 
+def actions_of(parser: argparse.ArgumentParser) -> list[argparse.Action]:
+    return parser._actions
+
+
+def leave_out(parser: argparse.ArgumentParser, dests: Collection[str]) -> None:
+    """Have the parser do without these arguments, whose values come from elsewhere."""
+    for action in [action for action in actions_of(parser) if action.dest in dests]:
+        action.required = False
+        if not action.option_strings:
+            actions_of(parser).remove(action)
+    if dests:
+        parser.missing_args_message = None  # type: ignore[attr-defined]
+
+
 def parse(parser: argparse.ArgumentParser, arguments: list[Argument], values: Mapping[str, Any]) -> dict[str, Any]:
     """The options that the command's own parser makes of these values.
 
@@ -189,6 +206,11 @@ def parse(parser: argparse.ArgumentParser, arguments: list[Argument], values: Ma
             words += argument.words(value, partial(stand_in, argument))
         argument.action.type = partial(convert, argument, argument.action.type)
     return vars(parser.parse_args(words))
+
+
+def _is_action(action: argparse.Action, kind: str) -> bool:
+    """Whether it is what `add_argument(action=kind)` makes."""
+    return isinstance(action, type(argparse.ArgumentParser(add_help=False).add_argument("--any", action=kind)))
 
 
 def _convert(kind: Any, text: str) -> Any:

@@ -5,7 +5,8 @@ import shutil
 import sys
 import tempfile
 import types
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -15,8 +16,8 @@ from typing import Any, ClassVar
 from django.core.management import get_commands, load_command_class
 from django.core.management.base import BaseCommand, CommandError
 
-from jobs.definition.command_arguments import Argument, parse
-from jobs.definition.command_output import output_to
+from jobs.definition.command_arguments import Argument, actions_of, leave_out, parse
+from jobs.definition.command_output import printing_to
 from jobs.definition.errors import DefinitionError, JobError
 from jobs.definition.files import InputFile, InputFolder
 from jobs.definition.job import Job
@@ -46,11 +47,11 @@ def command_job(
     """
 
     def run(job: CommandJob) -> None:
-        job.call_command()
+        job.run_here()
 
     body = {
         "__module__": sys._getframe(1).f_globals["__name__"],
-        "_adopted": Adopted(command, fixed or {}, files, secrets),
+        "command": WrappedCommand(command, fixed or {}, files, secrets),
         "schedules": schedules,
         "overdue_after": overdue_after,
         "run": tasklet(timeout=timeout, queue=queue)(run),
@@ -66,7 +67,7 @@ class CommandFailed(JobError):
 
 
 @dataclass(frozen=True)
-class Adopted:
+class WrappedCommand:
     """A command, and what its `command_job` line says of it."""
 
     name: str
@@ -86,23 +87,23 @@ class Adopted:
 
     def arguments(self, parser: argparse.ArgumentParser) -> list[Argument]:
         """Those that the form asks for."""
-        djangos = {action.dest for action in BaseCommand().create_parser("", self.name)._actions}
+        djangos = {action.dest for action in actions_of(BaseCommand().create_parser("", self.name))}
         return [
             Argument(action)
-            for action in parser._actions
+            for action in actions_of(parser)
             if action.dest not in {*djangos, *self.settled(parser)}
             if action.help != argparse.SUPPRESS or action.required
         ]
 
     def settled(self, parser: argparse.ArgumentParser) -> dict[str, Any]:
         """The options that no operator gives. As under cron, nobody is there to answer a question."""
-        asks = any(action.dest == "interactive" for action in parser._actions)
+        asks = any(action.dest == "interactive" for action in actions_of(parser))
         return {**({"interactive": False} if asks else {}), **self.fixed}
 
     def describe(self) -> tuple[str, dict[str, Parameter]]:
         command, parser = self.load()
         arguments = self.arguments(parser)
-        self._refuse_unknown(self.fixed, {action.dest for action in parser._actions})
+        self._refuse_unknown(self.fixed, {action.dest for action in actions_of(parser)})
         self._refuse_unknown([*self.files, *self.secrets], {argument.name for argument in arguments})
         declared: dict[str, Parameter] = {}
         for argument in arguments:
@@ -115,6 +116,24 @@ class Adopted:
             )
         return str(command.help or f"Runs the command {self.name}."), declared
 
+    def execute(self, values: Mapping[str, Any]) -> None:
+        """Run it in this process. Any exit code but 0 raises `CommandFailed`."""
+        try:
+            command, parser = self.load()
+            arguments, settled = self.arguments(parser), self.settled(parser)
+            leave_out(parser, settled)
+            options = {**parse(parser, arguments, values), "skip_checks": True, "no_color": True, **settled}
+            command.execute(*options.pop("args", ()), stdout=sys.stdout, stderr=sys.stderr, **options)
+        except CommandError as error:
+            if error.returncode:
+                raise CommandFailed(self.name, error.returncode, str(error).removeprefix("Error: ")) from error
+            Job.log.info("%s", error)
+        except SystemExit as ending:
+            if isinstance(ending.code, int) and ending.code:
+                raise CommandFailed(self.name, ending.code) from ending
+            if not isinstance(ending.code, int | None):
+                raise CommandFailed(self.name, 1, str(ending.code)) from ending
+
     def _default_of(self, dest: str) -> Any:
         return self.load()[1].get_default(dest)
 
@@ -124,43 +143,27 @@ class Adopted:
 
 
 class CommandJob(Job):
-    _adopted: ClassVar[Adopted]
+    """The engine runs its one step in a subprocess. Where it cannot, as in a test, it calls `run_here`."""
+
+    command: ClassVar[WrappedCommand]
 
     def __init__(self, runtime: Runtime, parameters: Mapping[str, Any]) -> None:
         # They do not become attributes, since a command may well have an --output or a --log.
         super().__init__(runtime, {})
         self._values = parameters
 
-    def call_command(self) -> None:
-        name = self._adopted.name
-        try:
-            with tempfile.TemporaryDirectory() as folder, output_to(self.log):
-                self._execute({key: _on_disk(value, Path(folder, key)) for key, value in self._values.items()})
-        except CommandError as error:
-            if error.returncode:
-                raise CommandFailed(name, error.returncode, str(error).removeprefix("Error: ")) from error
-            self.log.info("%s", error)
-        except SystemExit as ending:
-            if isinstance(ending.code, int) and ending.code:
-                raise CommandFailed(name, ending.code) from ending
-            if not isinstance(ending.code, int | None):
-                raise CommandFailed(name, 1, str(ending.code)) from ending
+    @contextmanager
+    def values_with_paths(self) -> Iterator[dict[str, Any]]:
+        """A command takes paths, and the worker may have its files in a bucket."""
+        with tempfile.TemporaryDirectory() as folder:
+            yield {name: _on_disk(value, Path(folder, name)) for name, value in self._values.items()}
 
-    def _execute(self, values: Mapping[str, Any]) -> None:
-        command, parser = self._adopted.load()
-        arguments, settled = self._adopted.arguments(parser), self._adopted.settled(parser)
-        for action in [action for action in parser._actions if action.dest in settled]:
-            action.required = False
-            if not action.option_strings:
-                parser._actions.remove(action)
-        if settled:
-            parser.missing_args_message = None  # type: ignore[attr-defined]
-        options = {**parse(parser, arguments, values), "skip_checks": True, "no_color": True, **settled}
-        command.execute(*options.pop("args", ()), stdout=sys.stdout, stderr=sys.stderr, **options)
+    def run_here(self) -> None:
+        with self.values_with_paths() as values, printing_to(self.log):
+            self.command.execute(values)
 
 
 def _on_disk(value: Any, folder: Path) -> Any:
-    """A command takes paths, and the worker may have its files in a bucket."""
     if isinstance(value, InputFolder):
         return [_on_disk(file, folder / str(number)) for number, file in enumerate(value)]
     if not isinstance(value, InputFile):

@@ -72,12 +72,16 @@ def decode(blueprint: Blueprint, stored: Mapping[str, Any], *, verify: bool = Fa
 
 
 def redactor(stored: Mapping[str, Any], job: Blueprint | None = None) -> secrets.Redactor:
+    return secrets.Redactor(secrets_in(stored, job))
+
+
+def secrets_in(stored: Mapping[str, Any], job: Blueprint | None) -> list[str]:
     known = [each.own_secret for each in job.parameters.values()] if job else []
     for name, value in stored.items():
         if secrets.is_sealed(value):
             with suppress(JobError):  # What cannot be decrypted cannot leak. `decode` reports it.
                 known.append(secrets.unseal(name, value))
-    return secrets.Redactor(known)
+    return known
 
 
 def as_text(stored: Any) -> str:

@@ -13,9 +13,18 @@ from jobs.models.failures import OVER_LIMIT
 LONGEST_MESSAGE = 4_000
 
 
+class FailedInSubprocess(Exception):
+    """The process that met the error has already put it into words."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
 def failure_of(problem: StepError, redact: Redactor, job_name: str, step_name: str = "") -> Failure:
     """Put an error into words. The row is not saved."""
     error = problem.error
+    if isinstance(error, FailedInSubprocess):
+        return error.failure
     description = describe(error)
     source, line = (error.file, error.line) if isinstance(error, BadFile) else (problem.source, problem.line)
     error_class, cause = type(error).__name__, redact(description.cause)

@@ -23,11 +23,11 @@ logger = logging.getLogger(__name__)
 class Keeper:
     def __init__(self, claim: Claim, log: StepLog) -> None:
         self.timeout: float | None = None
+        self.claim_lost = threading.Event()
         self._claim = claim
         self._log = log
         self._began = self._renewed_at = time.monotonic()
         self._done = threading.Event()
-        self._lost = False
         self._reserved = sessions.reserved()
         self._can_interrupt = threading.current_thread() is threading.main_thread()
 
@@ -88,11 +88,13 @@ class Keeper:
                 connection.close()
 
     def _give_up(self) -> None:
-        if self._can_interrupt and not self._claim.releasing:
-            self._lost = True
+        if self._claim.releasing:
+            return
+        self.claim_lost.set()
+        if self._can_interrupt:
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
 
     def _interrupt(self, *_: object) -> None:
         """Free the worker from code that is stuck, or that would go on having effects, in a step that it has lost."""
-        if self._lost and not self._done.is_set():
+        if self.claim_lost.is_set() and not self._done.is_set():
             raise LostClaim

@@ -124,7 +124,7 @@ class Runner:
             elif row.fanned_out:
                 partitions.join(attempt)
             elif row.kind not in (StepKind.CHUNKED, StepKind.REPLAY):
-                run_tasklet(attempt)
+                run_tasklet(attempt, self._keeper.claim_lost)
             elif row.execution.graph.vertices[row.name].partitioned and not row.partition_number:
                 partitions.fan_out(attempt)
             else:

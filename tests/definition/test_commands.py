@@ -1,3 +1,5 @@
+"""In a test, a command runs in the test's own process. tests/commands has it in a subprocess."""
+
 import argparse
 import datetime
 import itertools
@@ -30,7 +32,7 @@ def _forget_the_jobs():
 
 
 @pytest.fixture
-def adopt(monkeypatch):
+def wrap(monkeypatch):
     """Make the job `chore` of a command with these arguments. Return the list of the options of its calls."""
 
     def make(arguments=lambda add: None, handle=lambda command, **_: None, **keywords):
@@ -71,8 +73,8 @@ def every_kind(add):
     add("--noinput", action="store_false", dest="interactive")
 
 
-def test_the_form_comes_from_the_commands_own_arguments(adopt):
-    adopt(every_kind)
+def test_the_form_comes_from_the_commands_own_arguments(wrap):
+    wrap(every_kind)
 
     job = registry.find("chore")
 
@@ -111,8 +113,8 @@ def test_the_form_comes_from_the_commands_own_arguments(adopt):
         ({"region": "north", "tag": "a, b", "between": [1, 2.5]}, "north --tag a --tag b --between 1 2.5"),
     ],
 )
-def test_the_command_gets_what_it_would_from_the_command_line(adopt, values, words):
-    calls = adopt(every_kind)
+def test_the_command_gets_what_it_would_from_the_command_line(wrap, values, words):
+    calls = wrap(every_kind)
     parser = argparse.ArgumentParser()
     every_kind(parser.add_argument)
     expected = vars(parser.parse_args([*words.split(), "--noinput"]))
@@ -122,14 +124,14 @@ def test_the_command_gets_what_it_would_from_the_command_line(adopt, values, wor
     assert {name: calls[0][name] for name in expected} == expected
 
 
-def test_values_stay_values(adopt):
+def test_values_stay_values(wrap):
     def arguments(add):
         add("args", metavar="labels", nargs="+")
         add("--one")
         add("--some", nargs="+")
         add("--wipe", action="store_true")
 
-    calls = adopt(arguments)
+    calls = wrap(arguments)
     texts = st.sampled_from(["--wipe", "--", "-", "-h", "--settings=x", "--one=1", "@file", "a b", "-1", "$(id)"])
 
     @given(st.lists(texts, min_size=1, max_size=3), texts, st.lists(texts, min_size=1, max_size=3))
@@ -143,15 +145,15 @@ def test_values_stay_values(adopt):
     check()
 
 
-def test_a_value_never_slides_into_an_earlier_positional(adopt):
-    calls = adopt(lambda add: (add("first", nargs="?"), add("second", nargs="?")))
+def test_a_value_never_slides_into_an_earlier_positional(wrap):
+    calls = wrap(lambda add: (add("first", nargs="?"), add("second", nargs="?")))
 
     assert "second would be taken for first" in run_job("chore", {"second": "x"}).error
     assert calls == []
 
 
-def test_what_the_parser_would_refuse_is_refused_at_launch(adopt):
-    adopt(every_kind)
+def test_what_the_parser_would_refuse_is_refused_at_launch(wrap):
+    wrap(every_kind)
 
     with pytest.raises(BadParameters) as refusal:
         run_job("chore", {"region": "west", "month": "soon", "between": "1", "loud": 10**9})
@@ -159,9 +161,9 @@ def test_what_the_parser_would_refuse_is_refused_at_launch(adopt):
     assert refusal.value.errors.keys() == {"region", "month", "between", "loud"}
 
 
-def test_a_default_is_worked_out_at_each_launch_and_each_launch_is_a_new_instance(adopt):
+def test_a_default_is_worked_out_at_each_launch_and_each_launch_is_a_new_instance(wrap):
     days = itertools.count()
-    calls = adopt(lambda add: add("--day", type=int, default=next(days)))
+    calls = wrap(lambda add: add("--day", type=int, default=next(days)))
 
     first, second = run_job("chore"), run_job("chore")
 
@@ -169,14 +171,14 @@ def test_a_default_is_worked_out_at_each_launch_and_each_launch_is_a_new_instanc
     assert first.execution.instance_id != second.execution.instance_id
 
 
-def test_its_output_goes_to_the_log_without_its_secrets(adopt):
+def test_its_output_goes_to_the_log_without_its_secrets(wrap):
     def handle(command, password, **_):
         command.stdout.write(command.style.SUCCESS("one\ntwo"))
         print("10%\r100%")  # noqa: T201
         command.stderr.write(f"using {password}")
         sys.stdout.buffer.write("unended é".encode())
 
-    adopt(lambda add: add("--password"), handle)
+    wrap(lambda add: add("--password"), handle)
 
     run = run_job("chore", {"password": "hunter22"})
 
@@ -197,24 +199,18 @@ def test_its_output_goes_to_the_log_without_its_secrets(adopt):
         (KeyError("bug"), "FAILED", "KeyError: 'bug'."),
     ],
 )
-def test_its_exit_code_is_the_status(adopt, error, status, message):
+def test_its_exit_code_is_the_status(wrap, error, status, message):
     def handle(*_, **__):
         raise error
 
-    adopt(handle=handle)
+    wrap(handle=handle)
 
     run = run_job("chore")
 
     assert (run.status, run.error[: len(message) or None]) == (status, message)
 
 
-def test_a_question_fails_the_run_instead_of_hanging_it(adopt):
-    adopt(handle=lambda *_, **__: input("Sure? "))
-
-    assert "EOFError" in run_job("chore").error
-
-
-def test_a_file_argument_takes_an_upload_and_fixed_ones_are_not_asked_for(adopt, csv_file):
+def test_a_file_argument_takes_an_upload_and_fixed_ones_are_not_asked_for(wrap, csv_file):
     def arguments(add):
         add("target", type=Path)
         add("path", type=Path)
@@ -224,7 +220,7 @@ def test_a_file_argument_takes_an_upload_and_fixed_ones_are_not_asked_for(adopt,
         with also:
             return f"{path.name} {len(path.read_text())} {len(also.read())} {target} {verbosity}"
 
-    adopt(arguments, handle, files=["path"], fixed={"target": "there", "verbosity": 2})
+    wrap(arguments, handle, files=["path"], fixed={"target": "there", "verbosity": 2})
 
     run = run_job("chore", {"path": csv_file([1], "a.csv"), "also": csv_file([1, 2], "b.csv")})
 
@@ -241,8 +237,8 @@ def test_a_file_argument_takes_an_upload_and_fixed_ones_are_not_asked_for(adopt,
         ({"type": Path}, "files="),
     ],
 )
-def test_what_cannot_be_put_in_a_form_is_named_with_its_cure(adopt, keywords, cure):
-    adopt(lambda add: add("--odd", **keywords))
+def test_what_cannot_be_put_in_a_form_is_named_with_its_cure(wrap, keywords, cure):
+    wrap(lambda add: add("--odd", **keywords))
 
     with pytest.raises(DefinitionError, match=f"The job chore .*--odd cannot be put in a form.*{cure}"):
         registry.find("chore")
@@ -268,15 +264,14 @@ def logged(run):
     return list(run.execution.log_lines.order_by("id").values_list("level", "message"))
 
 
-@pytest.mark.parametrize("hands_over_its_streams", [False, True])
-def test_a_subprocess_prints_to_the_log_without_secrets(adopt, hands_over_its_streams):
+def test_a_child_that_is_given_the_streams_prints_to_the_log_without_secrets(wrap):
     def handle(command, password, **_):
-        streams = {"stdout": command.stdout, "stderr": sys.stderr} if hands_over_its_streams else {}
+        streams = {"stdout": command.stdout, "stderr": sys.stderr}
         command.stdout.write("before")
-        subprocess.run(["/bin/sh", "-c", 'cat; echo during; printf "no $0" >&2', password], check=True, **streams)
+        subprocess.run(["/bin/sh", "-c", 'echo during; printf "no $0" >&2', password], check=True, **streams)
         command.stdout.write(f"after {subprocess.check_output(['/bin/echo', 'captured'], text=True)}")
 
-    adopt(lambda add: add("--password"), handle)
+    wrap(lambda add: add("--password"), handle)
 
     assert logged(run_job("chore", {"password": "hunter22"})) == [
         (logging.INFO, "before"),
@@ -286,25 +281,7 @@ def test_a_subprocess_prints_to_the_log_without_secrets(adopt, hands_over_its_st
     ]
 
 
-def test_a_subprocess_may_print_more_than_a_pipe_holds(adopt):
-    script = "for n in range(300): print(n, 'x' * 1000)"
-    adopt(handle=lambda *_, **__: subprocess.check_call([sys.executable, "-c", script]))
-
-    assert [int(text.split()[0]) for _, text in logged(run_job("chore"))] == list(range(300))
-
-
-def test_a_subprocess_may_outlive_its_command(adopt, tmp_path):
-    script = "until [ -e go ]; do sleep 0.05; done; echo late"
-    children = []
-    adopt(handle=lambda *_, **__: children.append(subprocess.Popen(["/bin/sh", "-c", script], cwd=tmp_path)))
-
-    run = run_job("chore")
-    (tmp_path / "go").touch()
-
-    assert (run.status, children[0].wait(20)) == ("COMPLETED", 0)
-
-
-def test_a_command_may_send_its_logging_to_its_own_output(adopt):
+def test_a_command_may_send_its_logging_to_its_own_output(wrap):
     def handle(command, **_):
         logging.getLogger().addHandler(handler := logging.StreamHandler(command.stdout))
         try:
@@ -312,41 +289,41 @@ def test_a_command_may_send_its_logging_to_its_own_output(adopt):
         finally:
             logging.getLogger().removeHandler(handler)
 
-    adopt(handle=handle)
+    wrap(handle=handle)
 
     assert logged(run_job("chore")) == [(logging.INFO, "once")]
 
 
-def test_info_lines_are_kept_in_a_project_that_logs_only_warnings(adopt, caplog):
+def test_info_lines_are_kept_in_a_project_that_logs_only_warnings(wrap, caplog):
     caplog.set_level(logging.WARNING)
-    adopt(handle=lambda *_, **__: logging.getLogger("shop").info("3 carts expired"))
+    wrap(handle=lambda *_, **__: logging.getLogger("shop").info("3 carts expired"))
 
     assert logged(run_job("chore")) == [(logging.INFO, "3 carts expired")]
     assert logging.getLogger().level == logging.WARNING
 
 
-def test_a_command_takes_its_cron_line_along(adopt):
+def test_a_command_takes_its_cron_line_along(wrap):
     nightly = Schedule("30 2 * * *", values={"region": "north", "day": "{yesterday}"})
-    adopt(every_kind, schedules=[nightly], overdue_after=datetime.timedelta(minutes=5))
+    wrap(every_kind, schedules=[nightly], overdue_after=datetime.timedelta(minutes=5))
 
     job = registry.find("chore").job_class
 
     assert (job.schedules, job.overdue_after) == ([nightly], datetime.timedelta(minutes=5))
 
 
-def test_a_commands_schedule_is_checked_against_its_arguments(adopt):
-    adopt(every_kind, schedules=[Schedule("30 2 * * *")])
+def test_a_commands_schedule_is_checked_against_its_arguments(wrap):
+    wrap(every_kind, schedules=[Schedule("30 2 * * *")])
 
     with pytest.raises(DefinitionError, match="region is required"):
         registry.find("chore")
 
 
-def test_a_secret_that_the_command_has_by_default_is_blanked_out_too(adopt):
+def test_a_secret_that_the_command_has_by_default_is_blanked_out_too(wrap):
     def handle(command, api_key, **_):
         command.stdout.write(f"using {api_key}")
         raise CommandError(f"{api_key} was refused")
 
-    adopt(lambda add: add("--api-key", default="hunter22"), handle)
+    wrap(lambda add: add("--api-key", default="hunter22"), handle)
 
     run = run_job("chore")
 

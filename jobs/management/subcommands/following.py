@@ -161,7 +161,7 @@ def _paint(execution_id: int, done: threading.Event) -> None:
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), "{task.fields[counts]}", TimeRemainingColumn())
     bars: dict[int, TaskID] = {}
     steps = JobExecution(pk=execution_id).steps.exclude(kind=StepKind.HOOK)
-    console = Console(file=sys.__stderr__)  # A command that runs as a job takes sys.stderr for its log.
+    console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, auto_refresh=False, redirect_stdout=False) as progress:
         while not done.wait(2 * POLL_SECONDS):
             try:
