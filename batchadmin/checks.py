@@ -2,19 +2,19 @@ from typing import Any
 
 from django.conf import settings
 from django.core import checks
-from django.core.checks.security.base import check_secret_key
 from django.core.exceptions import ImproperlyConfigured
 from django.core.files.storage import storages
 
 from batchadmin import environment
 
+WEAK_SECRET_KEY = "security.W009"  # noqa: S105 - the id of Django's check
+
 
 def require_safe_settings() -> None:
     """Every process holds the key, and reads or stores secrets with it, so each refuses what the console would."""
-    if settings.SECURE_SSL_REDIRECT:
-        found = checks.run_checks(tags=[checks.Tags.security], include_deployment_checks=True)
-    else:
-        found = [*check_secret_key(None)]  # A console for this machine alone needs no HTTPS.
+    found = checks.run_checks(tags=[checks.Tags.security], include_deployment_checks=True)
+    if not settings.SECURE_SSL_REDIRECT:  # A console for this machine alone needs no HTTPS.
+        found = [fault for fault in found if fault.id == WEAK_SECRET_KEY]
     if faults := [fault for fault in found if fault.is_serious(checks.WARNING) and not fault.is_silenced()]:
         raise ImproperlyConfigured("These settings are unsafe:\n" + "\n".join(f"- {fault.msg}" for fault in faults))
 

@@ -12,11 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from billiard import current_process, util
 from celery import Task, shared_task, signals
 from django.db import Error
 
-from jobs import conf
+from jobs import celery_internals, conf
 from jobs.engine import dispatch, runner, sessions
 from jobs.engine.errors import StepError, is_transient
 from jobs.engine.presence import WorkerPresence
@@ -73,7 +72,7 @@ def _connected(drain: threading.Event) -> Iterator[None]:
 @contextmanager
 def _draining_on_sigterm() -> Iterator[threading.Event]:
     """A service manager may signal every process of a worker, and a pool child would then die in mid-chunk."""
-    if current_process().name == "MainProcess" or threading.current_thread() is not threading.main_thread():
+    if not celery_internals.is_pool_child() or threading.current_thread() is not threading.main_thread():
         yield _shutting_down
         return
     drain = threading.Event()
@@ -97,20 +96,18 @@ def _die_with_the_worker_and_no_sooner(**_: Any) -> None:
             time.sleep(0.1)
         os.kill(os.getpid(), signal.SIGKILL)
 
-    if sys.platform == "linux" and current_process().name != "MainProcess":
+    if sys.platform == "linux" and celery_internals.is_pool_child():
         threading.Thread(target=watch, name="batchadmin lifeline", daemon=True).start()
-        util.set_pdeathsig(0)  # type: ignore[attr-defined]
+        celery_internals.cancel_parent_death_signal()
 
 
 @signals.worker_ready.connect
 def arrive(sender: Any, **_: Any) -> None:
-    from celery.worker.state import active_requests
-
     def other_tasks() -> int:
-        return sum(request.name != dispatch.TASK for request in tuple(active_requests))
+        return sum(name != dispatch.TASK for name in celery_internals.running_task_names())
 
-    queues = dispatch.as_stored(list(sender.app.amqp.queues.consume_from))
-    _presences.append(WorkerPresence(sender.hostname, sender.controller.concurrency, queues, other_tasks))
+    queues = dispatch.as_stored(celery_internals.queues_of(sender))
+    _presences.append(WorkerPresence(sender.hostname, celery_internals.concurrency_of(sender), queues, other_tasks))
     _presences[-1].start()
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import jobs
 
 LAYERS = [
-    {"definition", "conf", "backlog", "isolation", "unpooled"},
+    {"definition", "conf", "celery_internals", "backlog", "isolation", "unpooled"},
     {"records"},
     {"models", "readers", "writers", "migrations"},
     {"engine"},

@@ -1,4 +1,7 @@
-"""Celery's queue in the private PostgreSQL: kombu's pgmq transport, which here also sets itself up and heals."""
+"""Celery's queue in the private PostgreSQL: kombu's pgmq transport, which here also sets itself up and heals.
+
+Only this file uses kombu's private methods. tests/test_celery_internals.py notices if they change.
+"""
 
 import warnings
 from typing import Any
@@ -28,7 +31,7 @@ class Channel(pgmq.Channel):  # type: ignore[misc]
         # kombu would have each sender replace the queue's trigger and listen too.
         self.pgmq.create_queue(self._queue_name(queue))
 
-    def _get_message_estimate(self, *args: Any) -> int:
+    def _get_message_estimate(self, max_if_unlimited: int = 1) -> int:
         return 1
 
     def _maybe_enable_notify(self, queue: str, queue_name: str | None = None) -> None:

@@ -11,7 +11,6 @@ from contextlib import closing, suppress
 from typing import Any
 
 from celery import Task, signals
-from celery.apps.worker import install_worker_term_handler  # type: ignore[attr-defined]
 from celery.exceptions import SecurityWarning
 from django.db import Error, connection
 
@@ -19,7 +18,7 @@ from batchadmin.celery import app
 from batchadmin.local import lifeline
 from batchadmin.worker.idle import IdleConnections
 from batchadmin.worker.reports import FREE, OTHER_TASK
-from jobs import tasks
+from jobs import celery_internals, tasks
 from jobs.engine import dispatch
 
 
@@ -33,7 +32,7 @@ def run_slot(worker: str, queues: list[str], *, is_replacement: bool) -> int:
 
     @signals.worker_ready.connect
     def on_ready(sender: Any, **_: Any) -> None:
-        _heed_only_sigterm(sender.controller)
+        _heed_only_sigterm(sender)
         if is_replacement:
             threading.Thread(target=_resend, args=[dispatch.as_stored(queues)], daemon=True).start()
         lifeline.report(FREE)
@@ -62,9 +61,9 @@ def run_slot(worker: str, queues: list[str], *, is_replacement: bool) -> int:
     return celery.exitcode or 0
 
 
-def _heed_only_sigterm(celery: object) -> None:
+def _heed_only_sigterm(consumer: object) -> None:
     """Ctrl-C is for the main process, which then tells its slots."""
-    install_worker_term_handler(celery, verbose=False)
+    celery_internals.shut_down_quietly(consumer)
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
 

@@ -2,8 +2,8 @@
 
 from django.conf import settings
 from django.http import HttpRequest
+from ninja.errors import HttpError
 from ninja.security import APIKeyCookie, HttpBearer
-from ninja.utils import check_csrf
 
 from jobs.operations import tokens
 from jobs.operations.access import Actor, Permission
@@ -34,11 +34,15 @@ class Session(APIKeyCookie):
     def __call__(self, request: HttpRequest) -> Actor | None:
         # A bad token must fail, even from a browser that is signed in.
         has_token = request.headers.get("Authorization", "").lower().startswith("bearer")
-        return None if has_token or not request.user.is_authenticated else self.authenticate(request, None)
+        if has_token or not request.user.is_authenticated:
+            return None
+        try:
+            return super().__call__(request)
+        except HttpError:  # That is how django-ninja's CSRF check fails.
+            message = "A change made with a session needs the X-CSRFToken header. A script should use a token."
+            raise Forbidden(message) from None
 
     def authenticate(self, request: HttpRequest, key: str | None) -> Actor:
-        if check_csrf(request):
-            raise Forbidden("A change made with a session needs the X-CSRFToken header. A script should use a token.")
         return _holding(Actor.of(request.user), self._permissions)
 
 

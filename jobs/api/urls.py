@@ -18,10 +18,13 @@ def _on_its_own(view: Callable[..., Any]) -> Any:
     return login_not_required(non_atomic_requests(never_cache(read_committed()(view))))
 
 
-endpoints, app_name_of_api, namespace = api.urls
-for endpoint in cast("list[URLPattern]", endpoints):
-    is_root = endpoint.name == "api-root"
-    endpoint.callback = _on_its_own(RedirectView.as_view(url="docs") if is_root else endpoint.callback)
+def _wrapped(endpoint: URLPattern) -> URLPattern:
+    view = RedirectView.as_view(url="docs") if endpoint.name == "api-root" else endpoint.callback
+    return path(str(endpoint.pattern), _on_its_own(view), endpoint.default_args, name=endpoint.name or "")
+
+
+ninjas_endpoints, app_name_of_api, namespace = api.urls
+endpoints = [_wrapped(endpoint) for endpoint in cast("list[URLPattern]", ninjas_endpoints)]
 
 urlpatterns = [
     path("api/v1/", (endpoints, app_name_of_api, namespace)),

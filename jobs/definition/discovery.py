@@ -2,11 +2,11 @@
 
 import pkgutil
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
 from django.apps import apps
-from django.utils.module_loading import module_has_submodule
 
 from jobs.definition.job import declared
 
@@ -15,7 +15,7 @@ NOT_IMPORTED = ("_", "tests", "test_", "conftest")
 
 def import_jobs() -> None:
     for app in apps.get_app_configs():
-        if app.module and module_has_submodule(app.module, "batch"):
+        if hasattr(app.module, "__path__") and find_spec(f"{app.name}.batch"):
             package = import_module(f"{app.name}.batch")
             if not _has_jobs(package) and _uses_this_app(package):
                 _import_submodules(package)

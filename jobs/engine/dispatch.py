@@ -75,7 +75,8 @@ def load_sender() -> None:
     from celery import current_app
 
     with suppress(Exception):  # Sending meets the same error, and reports it.
-        current_app.amqp.producer_pool.connections.connection.get_transport_cls()
+        _ = current_app.producer_pool
+        current_app.connection_for_write().get_transport_cls()
 
 
 def _send(steps: list[tuple[int, str]]) -> None:
