@@ -5,6 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import django
 from django.core.exceptions import ImproperlyConfigured
 
 from batchadmin import environment as env
@@ -36,8 +37,9 @@ INSTALLED_APPS = [
     "crispy_forms",
     "django_htmx",
     "ninja",
-    "template_partials",
 ]
+if django.VERSION >= (6,):  # Only there is it required, and it changes how SQL reads hstore columns.
+    INSTALLED_APPS.append("django.contrib.postgres")
 
 TIME_ZONE = env.time_zone("TIME_ZONE")
 USE_I18N = False

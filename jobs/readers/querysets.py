@@ -133,9 +133,10 @@ def sql_of_keys(queryset: Any, keys: Sequence[Any]) -> Sql:
     compiler = query.get_compiler(queryset.db)
     selected = _joined(", ", [_compiled(compiler, key.resolve_expression(query)) for key in keys])
     where = _compiled(compiler, query.where)
+    quote = getattr(compiler, "quote_name", None) or compiler.quote_name_unless_alias  # before Django 6.1
     tables: list[Sql] = []
     for alias, table in reversed(query.alias_map.items()):
-        name = f"{compiler.quote_name_unless_alias(alias)}."
+        name = f"{quote(alias)}."
         is_used = any(name in text for text, _ in (selected, where, *tables))
         repeats = table.parent_alias and table.join_field.one_to_many and not is_grouped(queryset)
         if not table.parent_alias or (query.alias_refcount[alias] and (is_used or repeats)):
