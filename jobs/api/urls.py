@@ -20,7 +20,8 @@ def _on_its_own(view: Callable[..., Any]) -> Any:
 
 def _wrapped(endpoint: URLPattern) -> URLPattern:
     view = RedirectView.as_view(url="docs") if endpoint.name == "api-root" else endpoint.callback
-    return path(str(endpoint.pattern), _on_its_own(view), endpoint.default_args, name=endpoint.name or "")
+    wrapped: Callable[..., Any] = _on_its_own(view)
+    return path(str(endpoint.pattern), wrapped, endpoint.default_args, name=endpoint.name or "")
 
 
 ninjas_endpoints, app_name_of_api, namespace = api.urls

@@ -59,7 +59,7 @@ def _text_stream(lines: LineLogger) -> Iterator[IO[str]]:
     with tempfile.TemporaryFile() as file:
         stream = _LogStream(lines, file.fileno())
         try:
-            yield io.TextIOWrapper(stream, "utf-8", "backslashreplace", write_through=True)
+            yield io.TextIOWrapper(stream, "utf-8", "backslashreplace", write_through=True)  # type: ignore[type-var]
         finally:
             stream.write(b"\n")
 

@@ -97,7 +97,7 @@ def _set_up_django(request: Request, sender: _Sender) -> None:
     settings.DATABASES[DEFAULT_DB_ALIAS].setdefault("OPTIONS", {})["application_name"] = request.session_name
 
     settings.LOGGING_CONFIG = None  # The project's handlers get the records in the worker.
-    loggers = settings.LOGGING.get("loggers", {}) if isinstance(settings.LOGGING, dict) else {}
+    loggers: Any = settings.LOGGING.get("loggers", {}) if isinstance(settings.LOGGING, dict) else {}
     for name, options in loggers.items():
         logging.getLogger(name).setLevel(options.get("level") or logging.NOTSET)
     django.setup()

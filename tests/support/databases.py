@@ -1,6 +1,5 @@
 """MariaDB and MySQL for tests. Debian has no MySQL, so `python -m tests.support.databases` fetches conda-forge's."""
 
-import asyncio
 import getpass
 import secrets
 import shutil
@@ -106,13 +105,7 @@ def create_tables(using, *models):
                 editor.create_model(model)
 
 
-async def _fetch_mysql():
-    import rattler
-
-    machine = rattler.VirtualPackage.detect()
-    packages = await rattler.solve(["conda-forge"], ["mysql-server"], virtual_packages=machine)
-    await rattler.install(packages, MYSQL, show_progress=False)
-
-
 if __name__ == "__main__" and not MYSQLD.exists():
-    asyncio.run(_fetch_mysql())
+    from tests.support.conda import install_and_exit
+
+    install_and_exit(MYSQL, "mysql-server")
