@@ -127,7 +127,7 @@ def test_exporting_a_table(run_samples):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_calling_an_api_sends_each_record_once_despite_a_crash(run_samples, monkeypatch):
+def test_calling_an_api_repeats_only_the_refused_call_after_a_crash(run_samples, monkeypatch):
     post = Mock(side_effect=lambda url, json, **_: Mock(status_code=422 if json["email"].startswith("2") else 200))
     monkeypatch.setattr("requests.post", post)
     run_samples("docs/how-to/call-an-api.md")
@@ -135,7 +135,7 @@ def test_calling_an_api_sends_each_record_once_despite_a_crash(run_samples, monk
 
     run = run_job("subscribe", {"token": "open sesame"}, crash_after=0).restart()
 
-    assert sorted(call.kwargs["json"]["email"][0] for call in post.call_args_list) == ["1", "2", "3"], post.call_args_list
+    assert sorted(call.kwargs["json"]["email"][0] for call in post.call_args_list) == ["1", "2", "2", "3"]
     assert (run.status, [skip.field for skip in run.skips]) == ("COMPLETED", ["email"])
     assert post.call_args.kwargs["headers"]["Authorization"] == "Bearer open sesame"
 
@@ -237,6 +237,14 @@ def test_a_file_format_of_ones_own(run_samples, file):
 
     assert run.output("cards.txt") == b"CARD\nname: Ann\nborn: 1990-01-31\nCARD\nname: Cy\n"
     assert [skip.line for skip in run.skips] == [5]
+
+
+def test_parameters(run_samples):
+    run_samples("docs/reference/jobs.md")
+
+    assert run_job("remind", {"due": "31 Jan 2026"}).log == ["Up to 100 reminders for 2026-01-31"]
+    with pytest.raises(Refusal, match="already"):
+        run_job("remind", {"due": "2026-01-31", "most": 5})
 
 
 def test_flows_and_partitions(run_samples):
