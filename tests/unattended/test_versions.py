@@ -122,7 +122,7 @@ def test_the_api_merges_refuses_a_collision_and_serves_a_client_without_versions
     status, refusal = api("patch", at, {"version": 1, "cron": "@daily", "name": "lost"})
     (collision,) = refusal["collisions"]
     assert (status, refusal["error"], bool(collision.pop("at"))) == (409, "collision", True)
-    assert collision == {"field": "cron", "yours": "@daily", "theirs": "@hourly", "by": "other"}
+    assert collision == {"field": "cron", "yours": "@daily", "theirs": "@hourly", "by": "other", "record": None}
 
     _, merged = api("patch", at, {"version": 1, "cron": "0 8 * * *", "values": VALUES | {"server": "away"}})
     assert (merged["name"], merged["cron"], merged["version"]) == ("", "@hourly", 3)
