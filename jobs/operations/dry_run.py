@@ -1,7 +1,6 @@
 """Takes a job's first records through read, process and write, and rolls it all back."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -31,7 +30,8 @@ from jobs.operations.access import Actor, Permission
 from jobs.operations.inputs.binding import Binding
 from jobs.operations.inputs.files import staging
 from jobs.operations.launch import plan_launch
-from jobs.operations.refusals import BadParameters, Refusal
+from jobs.operations.refusals import Refusal
+from jobs.operations.reports import records
 from jobs.readers.base import Batch
 
 RECORDS = 1_000
@@ -52,6 +52,10 @@ class DryRun:
     restarts: JobExecution | None = None
     skips: int = 0
     """What would count against the limit: records, or chunks where they are skipped whole."""
+    likely_skips: float = 0
+    """The same for the whole input, if the rest of each file is like its start."""
+    sound_in_bad_chunks: int = 0
+    """Where chunks are skipped whole, the records that would be skipped only for being in one."""
     parts: int = 0
     """How many files or partitions were begun."""
     is_whole: bool = True
@@ -68,20 +72,27 @@ class DryRun:
 
     def verdicts(self) -> Iterator[str]:
         """What a launch would come to. The failure and the conflicts say the rest themselves."""
-        skip = self.step.skip
         if self.refusals:
             yield "A launch would be refused."
-        elif self.holds:
-            yield "A launch would be held."
-        elif self.would_stop:
-            yield "A launch would fail."
-        if self.skips and skip:
-            what = f"{self.skips:,} {'chunk' if skip.whole_chunk else 'record'}{'s' * (self.skips != 1)}"
-            yield f"It would skip {what}, and may skip {skip.limit:,}."
-        elif self.skips:
+        elif self.restarts:
+            yield f"A launch would restart {self.restarts}{', and may not get through' * self.would_stop}."
+            yield "The dry run began at the start, so records that are already loaded may count as bad."
+        else:
+            if self.would_stop:
+                yield "A launch would be held." if self.holds else "A launch would fail."
+            if self.skips:
+                yield from self._about_skips()
+
+    def _about_skips(self) -> Iterator[str]:
+        if (skip := self.step.skip) is None:
             yield "The step allows no skips."
-        if self.restarts:
-            yield f"A launch would restart {self.restarts} from its checkpoint. The dry run began at the start."
+            return
+        what = f"{self.skips:,} {'chunk' if skip.whole_chunk else 'record'}{'s' * (self.skips != 1)}"
+        yield f"It would skip {'' if self.is_whole else 'at least '}{what}, and the limit is {skip.limit:,}."
+        if self.sound_in_bad_chunks:
+            yield f"Chunks are skipped whole, so it would also skip {records(self.sound_in_bad_chunks)} with no fault."
+        if not self.would_stop and (likely := int(float(f"{self.likely_skips:.2g}"))) > skip.limit:
+            yield f"At this rate the whole input has about {likely:,}, so a launch would probably fail."
 
     @property
     def extent(self) -> str:
@@ -109,9 +120,11 @@ def dry_run(actor: Actor, job_name: str, values: Mapping[str, Any]) -> DryRun:
     job = actor.job(job_name)
     if job.first_chunked_step is None:
         raise Refusal(f"{job.name} has no step that reads records, so it has no dry run.", code="no_dry_run")
-    outcome = DryRun(job.first_chunked_step)
+    plan = plan_launch(actor, job.name, values)
+    refusals = plan.refusal.conflicts if plan.refusal else ()
+    outcome = DryRun(job.first_chunked_step, refusals=refusals, restarts=plan.restarts)
     with staging(actor, in_place=True) as files:
-        stored = Binding(job, values, files).bind()
+        stored = Binding(job, values, files).bind(pass_over_loaded=not plan.refusal)
         redact = arguments.redactor(stored)
         try:
             with preflight.blaming_files(stored):
@@ -126,9 +139,6 @@ def dry_run(actor: Actor, job_name: str, values: Mapping[str, Any]) -> DryRun:
                 raise Refusal(message, code="no_dry_run") from None
             outcome.failure = failure_of(problem, redact, job.name, outcome.step.name)
         outcome.holds += _short_inputs(job, stored)
-    with suppress(BadParameters):  # The dry run has met a file's fault itself.
-        plan = plan_launch(actor, job.name, values)
-        outcome.refusals, outcome.restarts = plan.refusal.conflicts if plan.refusal else (), plan.restarts
     actor.audit("dry run", job_name=job.name)
     return outcome
 
@@ -149,8 +159,12 @@ def _try(job: Blueprint, values: Mapping[str, Any], outcome: DryRun, redact: Red
                 if not can_be_rolled_back(step, pipeline):
                     message = f"The step {step.name} has effects that cannot be rolled back, so it has no dry run."
                     raise Refusal(message, code="no_dry_run")
+                skips_before, share = outcome.skips, 1.0
                 for batch in _first_batches(pipeline, outcome):
                     _try_batch(pipeline, batch, outcome, redact)
+                    if len(pipeline.reader.input_files) <= 1:  # Among several, progress counts what was passed over.
+                        share = batch.progress or 1.0
+                outcome.likely_skips += (outcome.skips - skips_before) / share
 
 
 def _first_batches(pipeline: OpenPipeline, outcome: DryRun) -> Iterator[Batch]:
@@ -164,7 +178,8 @@ def _first_batches(pipeline: OpenPipeline, outcome: DryRun) -> Iterator[Batch]:
             outcome.parts += 1
         yield batch
         if (taken := taken + len(batch.records)) >= RECORDS:
-            outcome.is_whole, taken = outcome.is_whole and batch.progress == 1, 0
+            # Progress runs a buffer ahead of the records.
+            outcome.is_whole, taken = outcome.is_whole and batch.progress == 1 and not feed.take(1), 0
             with during(Phase.READ):
                 if not pipeline.reader.skip_to_next_file():
                     return
@@ -175,6 +190,8 @@ def _try_batch(pipeline: OpenPipeline, batch: Batch, outcome: DryRun, redact: Re
     faults = result.faults
     outcome.counts += result.counts
     outcome.skips += replace(faults, policy=outcome.step.skip).cost
+    if faults.found and outcome.step.skip and outcome.step.skip.whole_chunk:
+        outcome.sound_in_bad_chunks += result.counts.read - result.counts.skipped
     if batch.all_bad and outcome.step.skip:
         conflict = all_bad(outcome.step.name, faults)
         outcome.holds.append(replace(conflict, message=redact(conflict.message)))

@@ -144,7 +144,7 @@ def test_list_shows_each_job_with_its_parameters(job):
 def test_a_dry_run_says_whether_the_run_would_pass(job, csv_file):
     code, out, _ = job("run", "load", f"source={csv_file([1, 'x,t', 'y,t'])}", "--dry-run")
 
-    assert (code, "rows.csv, line 4: " in out, "so it would fail" in out, numbers()) == (1, True, True, [])
+    assert (code, "rows.csv, line 4: " in out, "A launch would fail." in out, numbers()) == (1, True, True, [])
 
 
 def test_a_records_text_cannot_steer_the_terminal(job, csv_file):

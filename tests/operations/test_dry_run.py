@@ -145,3 +145,70 @@ def test_a_dry_run_tries_the_start_of_each_file_against_what_the_earlier_ones_wr
 
     assert (outcome.counts.read, [(bad.source, bad.line) for bad in outcome.bad]) == (1004, [("c.csv", 3)])
     assert (outcome.would_stop, "only the first records of 3 files" in outcome.extent, numbers()) == (True, True, [])
+
+
+def verdicts(values):
+    return list(dry_run(OPERATOR, "load", values).verdicts())
+
+
+@pytest.mark.parametrize(("limit", "warns"), [(100, True), (300, False)])
+def test_a_dry_run_of_a_files_start_says_what_the_rest_is_likely_to_bring(csv_file, limit, warns):
+    loader(size=500, skip=Skip(limit=limit))
+    lines = [f"{number},t" if number % 40 else "xxxxx,t" for number in range(10_000, 20_000)]
+
+    outcome = dry_run(OPERATOR, "load", {"source": csv_file(lines)})
+
+    first, *more = outcome.verdicts()
+    assert first == f"It would skip at least 25 records, and the limit is {limit}."
+    assert outcome.likely_skips == pytest.approx(250, rel=0.15)
+    assert [each.endswith("so a launch would probably fail.") for each in more] == [True] * warns
+
+
+@pytest.mark.parametrize(("count", "is_whole"), [(1000, True), (1010, False)])
+def test_a_dry_run_says_that_it_took_all_only_if_no_record_is_left(csv_file, count, is_whole):
+    loader(size=500, processor=lambda line: None)
+
+    outcome = dry_run(OPERATOR, "load", {"source": csv_file([f"1,{'t' * 64}"] * count)})
+
+    assert outcome.is_whole == is_whole
+
+
+def test_a_dry_run_counts_the_sound_records_of_a_chunk_that_is_skipped_whole(csv_file):
+    loader(size=3, skip=Skip(limit=1, whole_chunk=True))
+
+    assert verdicts({"source": csv_file([1, "x,t", 3, 4])}) == [
+        "It would skip 1 chunk, and the limit is 1.",
+        "Chunks are skipped whole, so it would also skip 2 records with no fault.",
+    ]
+
+
+def test_a_dry_run_does_not_promise_that_a_restart_fails_on_what_is_already_loaded(csv_file):
+    job = loader(processor=lambda line: {"id": line.number, "number": 0}, skip=None)
+    values = {"source": csv_file([1, 2, 3, 4, 5])}
+    stopped = run_job(job, values, stop_after=1)
+
+    assert verdicts(values) == [
+        f"A launch would restart {stopped.execution}, and may not get through.",
+        "The dry run began at the start, so records that are already loaded may count as bad.",
+    ]
+
+
+def test_a_dry_run_passes_over_the_files_that_a_launch_would(csv_file):
+    class Load(Job, name="load"):
+        folder: InputFolder
+
+        @chunked()
+        def load(self):
+            reader = CsvReader(self.folder, Line)
+            return Pipeline(
+                reader=reader, processor=lambda line: Row(id=line.number, number=0), writer=ModelWriter(Row)
+            )
+
+    values = {"folder": csv_file([1, 2], "in/a.csv").parent}
+    run_job(Load, values)
+    assert verdicts(values) == ["A launch would be refused."]
+    csv_file([3], "in/b.csv")
+
+    outcome = dry_run(OPERATOR, "load", values)
+
+    assert (outcome.counts, outcome.would_stop) == (Counts(1, 1, 0, 0), False)
