@@ -19,6 +19,8 @@ from jobs.models import Phase
 from jobs.writers.database_errors import explain, is_row_fault
 
 THIS_APP = f"{Path(__file__).parent.parent}/"
+OUR_PROJECT = "batchadmin"
+EXAMPLES = f"{OUR_PROJECT}.examples."
 STANDARD_LIBRARY = f"{sysconfig.get_path('stdlib')}/"
 DEADLOCKS = ("40001", "40P01")
 CONNECTION_FAULTS = ("08", "57P", "53300")
@@ -148,9 +150,11 @@ def _raised_in(error: BaseException) -> str:
     """Name the innermost function that the project itself wrote, if there is one. It may be installed as a library."""
     packages = {job.__module__.partition(".")[0] for job in declared}
     for frame, _ in reversed(list(walk_tb(error.__traceback__))):
-        path, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
+        path, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
+        package = module.partition(".")[0]
+        is_ours = path.startswith(THIS_APP) or (package == OUR_PROJECT and not module.startswith(EXAMPLES))
         is_library = path.startswith((STANDARD_LIBRARY, "<")) or "site-packages" in path
-        if not path.startswith(THIS_APP) and (package in packages or not is_library):
+        if not is_ours and (package in packages or not is_library):
             return f" in {frame.f_code.co_name} ({Path(path).name})"
     return ""
 

@@ -107,7 +107,8 @@ def acknowledge(
         rows = list(locked.values_list("execution", "execution__job_name", "acknowledged_by", "note", "cause"))
         if not rows:
             raise _none_left()
-        last = _unresolved(actor, fingerprint, None).defer("traceback", "fields").order_by("-note_version", "-note")[0]
+        alike = _unresolved(actor, fingerprint, None)
+        last = alike.defer("traceback", "fields").order_by("-note_version", "-note")[0]
         note = None if note is None else note.strip()
         is_unseen = version is not None and last.note_version > version
         if is_unseen and note and last.note and note != last.note:
@@ -117,7 +118,9 @@ def acknowledge(
         else:
             by, version = actor.name, last.note_version + 1
         changed = [row for row in rows if row[2:4] != (by, note)]
-        failures.update(acknowledged_at=Now(), acknowledged_by=by, note=note, note_version=version)
+        # A cause has one note, also on the later failures that someone else has acknowledged.
+        noted = alike.filter(Q(pk__in=failures) | Q(acknowledged_at__isnull=False))
+        noted.update(acknowledged_at=Now(), acknowledged_by=by, note=note, note_version=version)
         for job_name in sorted({row[1] for row in changed}):
             count = len({row[0] for row in rows if row[1] == job_name})
             detail = f"{rows[0][4]}, in {count:,} execution{'s' * (count != 1)}. {note}".strip()

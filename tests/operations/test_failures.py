@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 from django.db import connection
 
+from batchadmin.local.backend.base import DatabaseWrapper
 from jobs import Job, Skip, tasklet
 from jobs.models import AuditEntry, Failure, JobExecution
 from jobs.operations import control, failures
@@ -151,6 +152,27 @@ def test_a_note_that_was_not_seen_is_never_erased(outage):
 
     failures.acknowledge(night, cause(), "Back at 3", version=groups()[0].version)
     assert set(Failure.objects.values_list("acknowledged_by", "note")) == {("night", "Back at 3")}
+
+
+def test_a_note_from_a_page_that_lacks_the_newest_failure_is_still_the_causes_note(outage):
+    fail("open", 1)
+    first = groups()[0].newest.pk
+    fail("open", 2)
+    failures.acknowledge(OPERATOR, cause(), "The bank knows")
+    fail("open", 3)
+
+    failures.acknowledge(OPERATOR, cause(), "Back at 3", up_to=first, version=1)
+
+    assert [(group.acknowledgement.note, group.unacknowledged) for group in groups()] == [("Back at 3", 1)]
+
+
+def test_a_cause_does_not_name_our_own_database_backend_or_storage(csv_file):
+    def connect(_):
+        DatabaseWrapper(None)
+
+    run_job(loader(processor=connect), {"source": csv_file([1])})
+
+    assert groups()[0].newest.cause == "AttributeError in connect (test_failures.py)"
 
 
 def test_errors_from_the_writer_have_the_databases_own_class_as_their_cause(csv_file):
