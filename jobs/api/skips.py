@@ -108,7 +108,7 @@ class Edit(Given):
 class FieldChange(Chosen):
     field: Text
     value: str
-    only_at_fault: bool = Field(False, description="Leave alone the records in which another field is at fault.")
+    only_at_fault: bool = Field(False, description="Spare the records in which it is sound, or already corrected.")
 
 
 class Dismissal(Chosen):

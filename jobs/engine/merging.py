@@ -58,7 +58,8 @@ class Merge:
         now = content_of(fields, name)
         if wanted in (seen, now):
             return True
-        if now != seen:
+        is_unsplit = name != WHOLE_TEXT and isinstance(now, dict)
+        if now != seen or is_unsplit:
             self.change.collided += 1
             self._cells.append((record.pk, Outcome.COLLIDED, name, seen, wanted))
             return False

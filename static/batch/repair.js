@@ -80,6 +80,16 @@
       leave(field);
     }
   });
+  on("click", ({ target }) => {
+    if (target.matches("[data-saves]")) leave(target.form.querySelector("textarea"));
+    if (target.matches("[data-discards]")) cancel(target.closest("td"));
+  });
+  // A verdict is on one text. If the next one's never arrives, the last must not stand for it.
+  on("input", ({ target }) => {
+    if (!target.matches(".editor textarea")) return;
+    htmx.trigger(target, "htmx:abort");
+    target.form.querySelector(".verdict").textContent = "Enter saves, Esc cancels.";
+  });
   on("focusout", ({ target }) => {
     // The window itself loses focus when the operator looks something up in another one.
     if (!target.matches(".editor textarea") || !document.hasFocus()) return;
@@ -89,8 +99,8 @@
     if (!target.matches?.(".editor") || detail.successful) return;
     delete target.dataset.done;
     // With no answer, it may have been saved all the same. To save it again does no harm.
-    const textContent = "Not saved, as far as is known. Enter tries again, Esc gives it up.";
-    Object.assign(target.querySelector(".unsaved"), { textContent, hidden: false });
+    target.querySelector(".unsaved > span").textContent = "Not saved, as far as is known.";
+    target.querySelector(".unsaved").hidden = false;
   });
   addEventListener("beforeunload", (event) => document.querySelector(UNSAVED) && event.preventDefault());
 

@@ -109,6 +109,61 @@ def test_a_file_that_is_replayed_at_once_leaves_out_the_records_that_collide(run
     assert (numbers(), states()) == ([1, 3], ["open", "repaired", "open"])
 
 
+def test_a_file_replays_no_value_that_it_does_not_show(run, day, night):
+    download = rejects(run)
+    editing.edit(day, at_line(3), {"text": "unseen"})
+    editing.edit(day, at_line(4), {"number": "3"})
+
+    with pytest.raises(Colliding, match="leaves out 1 record that someone else has corrected"):
+        replay_corrections(night, run, changed(download, {"number": "2"}), "r.csv", inline=True)
+    found, made = replay_corrections(night, run, changed(download, {"number": "2"}, {"number": "3"}), "r", inline=True)
+    run_execution(made)
+
+    assert (numbers(), edits()[0]) == ([1, 3], {"number": "2", "text": "unseen"})
+    assert found.summary == "The file holds 1 record to replay, and corrects 1."
+    run_execution(replay_corrections(night, run, changed(rejects(run), {}), "r", inline=True)[1])
+    assert sorted(numbers()) == [1, 2, 3]
+
+
+def test_using_all_that_collided_spares_a_cell_that_was_changed_again(run, day, night):
+    download = rejects(run)
+    upload(day, run, download, {"number": "2"}, {"number": "3"})
+    second = upload(night, run, download, {"number": "22"}, {"number": "33"}).change
+    editing.edit(day, at_line(3), {"number": "222"})
+
+    assert history.accept_all(night, second, "collided").collided == 1
+    assert edits()[:2] == [{"number": "222"}, {"number": "33"}]
+
+
+def test_using_all_that_look_reformatted_spares_a_cell_that_someone_has_corrected(csv_file, day, night):
+    run = run_job(loader(), {"source": csv_file([1, "x,007", "y,008"])}).execution
+    download = rejects(run)
+    editing.edit(day, at_line(3), {"text": "Bond"})
+    left_out = upload(night, run, download, {"text": "7"}, {"text": "8"}).change
+
+    assert history.accept_all(night, left_out, "lookalike").collided == 1
+    assert edits() == [{"text": "Bond"}, {"text": "8"}]
+
+
+def test_a_fields_value_is_not_put_into_a_line_that_is_no_longer_split(run, day, night):
+    split = upload(day, run, rejects(run), {}, {}, {"number": "4", "text": "x", "(text)": ""}).change
+    download = rejects(run)
+    history.take_back(day, split)
+    late = upload(night, run, download, {}, {}, {"number": "5"}).change
+
+    assert (history.accept(night, late, Q()).records, edits()[2]) == (0, None)
+
+
+def test_setting_a_field_where_it_is_at_fault_spares_its_corrections(csv_file, day, night):
+    run = run_job(loader(), {"source": csv_file([1, "w,a", "x,b", "y,c", "z,d"])}).execution
+    editing.edit(night, at_line(3), {"number": "2"})
+    editing.edit(night, at_line(4), {"text": "B"})
+
+    assert editing.set_field(day, Selection(run), "number", "0", only_at_fault=True) == 3
+    assert edits() == [{"number": "2"}, {"number": "0", "text": "B"}, {"number": "0"}, {"number": "0"}]
+    assert [cell.record.line for cell in last_change().cells.order_by("id")] == [4, 5, 6]
+
+
 def test_of_several_who_save_one_cell_at_once_one_wins_and_the_others_are_told(run):
     actors = [member(str(number), "Operator") for number in range(4)]
 

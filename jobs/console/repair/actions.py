@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Count, Q
+from django.db.models import Count
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -62,9 +62,8 @@ def set_field(request: Request, actor: Actor) -> HttpResponse:
     def describe() -> dict[str, Any]:
         names = _fields_of(selection)
         chosen = request.POST.get("name") or next(iter(names), "")
-        having = (
-            selection.records().having(chosen).aggregate(all=Count("id"), at_fault=Count("id", filter=Q(field=chosen)))
-        )
+        at_fault = Count("id", filter=editing.still_at_fault(chosen))
+        having = selection.records().having(chosen).aggregate(all=Count("id"), at_fault=at_fault)
         counts = {"at_fault": having["at_fault"], "sound": having["all"] - having["at_fault"]}
         targets = having["all" if sound_too else "at_fault"]
         return {"names": names, "chosen": chosen, "sound_too": sound_too, "targets": targets, **counts}
@@ -121,11 +120,10 @@ def upload(request: Request, actor: Actor) -> HttpResponse:
 
 def _fields_of(selection: Selection) -> list[str]:
     """Those that are most often at fault come first."""
-    faults = selection.records().exclude(field="").values_list("field").annotate(count=Count("id")).order_by("-count")
     near = selection.nearest(RECORDS_SAMPLED)
     sample = near.order_by("id")[: near.page_length(RECORDS_SAMPLED)]
     others = (name for record in sample for name in editing.editable_fields(record.as_skipped()))
-    names = dict.fromkeys([*(name for name, _ in faults[:RECORDS_SAMPLED]), *others])
+    names = dict.fromkeys([*selection.fields_at_fault()[:RECORDS_SAMPLED], *others])
     return [name for name in names if name != WHOLE_TEXT]
 
 
@@ -184,6 +182,6 @@ def _unseen(request: Request, selection: Selection, version: int) -> dict[str, A
     drawn = number(request, "version")
     if drawn is None or drawn >= version:
         return {}
-    cells = cells_since(selection.records(), drawn).exclude(change__by=request.actor.name)
-    shown = list(cells[:CORRECTIONS_SHOWN])
-    return {"unseen": shown, "more_unseen": cells.count() - len(shown) if shown else 0}
+    cells = cells_since(selection, drawn, except_by=request.actor.name)
+    found = list(cells[: CORRECTIONS_SHOWN + 1])
+    return {"unseen": found[:CORRECTIONS_SHOWN], "more_unseen": len(found) > CORRECTIONS_SHOWN}

@@ -52,8 +52,11 @@ def take_back(request: Request, actor: Actor, number: int) -> HttpResponse:
 def accept(request: Request, actor: Actor, number: int) -> HttpResponse:
     """One `cell`, or all that have an `outcome`."""
     cell, version = (whole_number(request.POST.get(name, "")) for name in ("cell", "version"))
-    which = Q(pk=cell) if cell else Q(outcome__in=set(request.POST.getlist("outcome")) & set(Outcome.values))
-    made = history.accept(actor, history.change(actor, number), which, version=version)
+    found = history.change(actor, number)
+    if request.POST.get("outcome") in Outcome.values:
+        made = history.accept_all(actor, found, request.POST["outcome"])
+    else:
+        made = history.accept(actor, found, Q(pk=cell), version=version)
     if made.records:
         messages.success(request, f"Corrected {counted(made.records, 'record')}. Nothing is loaded until you replay.")
     return go(request, reverse("batch:change", args=[made.pk])) if made.left_out else go_back(request)

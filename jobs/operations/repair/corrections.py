@@ -40,6 +40,9 @@ class Corrections:
     """It is not saved if the file has nothing new."""
     open: list[int] = field(default_factory=list)
     """The records to replay. One with a collision is not among them."""
+    unseen: set[int] = field(default_factory=set)
+    """Those of them with someone else's correction that the file does not show."""
+    held_back: int = 0
     closed: int = 0
     collisions: list[Collision] = field(default_factory=list)
     """The first of them."""
@@ -49,6 +52,9 @@ class Corrections:
     @property
     def changed(self) -> int:
         return self.change.records
+
+    def hold_back_unseen(self) -> None:
+        self.open, self.held_back = [pk for pk in self.open if pk not in self.unseen], len(self.unseen)
 
     @property
     def summary(self) -> str:
@@ -62,6 +68,12 @@ class Corrections:
             yield (
                 f"Changes to {_cells(count)} were left out, because someone has corrected the same since the "
                 f"download. {examples} Download the rejects again, and decide there."
+            )
+        if self.held_back:
+            examples = ", ".join(f"{ID_PREFIX}{pk}" for pk in sorted(self.unseen)[:EXAMPLES])
+            yield (
+                f"The replay leaves out {records(self.held_back)} that someone else has corrected since the download, "
+                f"such as {examples}. Download the rejects again to see their values, and replay that file."
             )
         if count := self.change.lookalikes:
             yield (
@@ -98,12 +110,16 @@ def apply_corrections(
 def replay_corrections(
     actor: Actor, execution: JobExecution, file: IO[bytes], name: str, *, verbatim: bool = False, **options: Any
 ) -> tuple[Corrections, JobExecution]:
-    """Apply the file and replay the open records in it, or do neither. The `options` are those of `replay`."""
+    """Apply the file and replay the open records in it, or do neither. The `options` are those of `replay`.
+
+    The file is all that the operator has seen, so a record is left out if others have given it other values.
+    """
     actor.require_operator_of(execution)
     starting.take_over_if_lost(execution.instance)
     with transaction.atomic():
         corrections = apply_corrections(actor, execution, file, name, verbatim=verbatim)
-        if corrections.collisions and not corrections.open:
+        corrections.hold_back_unseen()
+        if (corrections.collisions or corrections.held_back) and not corrections.open:
             raise Colliding(*corrections.collisions, message=f"Nothing was replayed. {next(corrections.warnings)}")
         return corrections, replay(actor, Selection(execution, ids=corrections.open), **options)
 
@@ -181,7 +197,15 @@ class Upload:
         else:
             self._filled |= filled
         taken = [self._propose(record, name, downloaded, new) for name, new in changes.items()]
+        if all(taken) and self._has_unseen_values(record, downloaded, changes):
+            self._result.unseen.add(record.pk)
         return all(taken)
+
+    def _has_unseen_values(self, record: SkippedRecord, downloaded: Skipped, changes: dict[str, Content]) -> bool:
+        return any(
+            content_of(record.as_skipped().corrected, name) != content_of(downloaded.corrected, name)
+            for name in self._since.by_others(record, self._by) - changes.keys()
+        )
 
     def _propose(self, record: SkippedRecord, name: str, downloaded: Skipped, new: Content) -> bool:
         """An operator may go on working in one file, and upload it again."""

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from django.db import transaction
-from django.db.models import Count, Max
+from django.db.models import Count, Max, Q
 
 from jobs.definition.runtime import Skipped
 from jobs.engine.merging import Merge, content_of
 from jobs.engine.replay import chosen_by
 from jobs.models import Change, JobExecution, Phase, SkippedRecord
 from jobs.models.skips import RECORDS_AT_ONCE, SkipQuerySet, in_id_pages
+from jobs.models.text import record_text
 from jobs.operations import identity
 from jobs.operations.access import Actor, Permission
 from jobs.operations.collisions import Colliding, Collision
@@ -62,14 +63,18 @@ def edit(actor: Actor, record: SkippedRecord, changes: Mapping[str, str], *, ver
 def set_field(
     actor: Actor, selection: Selection, field: str, value: str, *, only_at_fault: bool = False, seen: Seen = UNSEEN
 ) -> int:
-    """Give a field one value in the open records that match and have it. Return how many those were."""
+    """Give a field one value in the open records that match and have it. Return how many those were.
+
+    `only_at_fault` spares the records in which it is sound, or has been corrected.
+    """
     with changing(actor, selection.execution):
         merge = Merge(selection.execution.instance_id, actor.name, Change.Kind.SET_FIELD)
         matching = with_field(confirmed(selection.in_state(State.OPEN), Seen(seen.count)), field, only_at_fault)
         refuse_if_being_replayed(selection.execution, matching)
         having, collisions = 0, list[Collision]()
         for ids in in_id_pages(((pk, size + len(value)) for pk, size in matching.sizes()), RECORDS_AT_ONCE):
-            page = [each for each in SkippedRecord.objects.among(ids) if field in editable_fields(each.as_skipped())]
+            found = SkippedRecord.objects.among(ids).order_by("id")
+            page = [each for each in found if field in editable_fields(each.as_skipped())]
             since = Since((record, seen.version) for record in page if seen.version is not None)
             for record in page:
                 if not merge.propose(record, field, content_of(since.before(record).corrected, field), value):
@@ -80,7 +85,7 @@ def set_field(
             merge.save()
             having += len(page)
         if not having:
-            how = "at fault" if only_at_fault else "among its fields"
+            how = "at fault and not yet corrected" if only_at_fault else "among its fields"
             raise Refusal(f"None of these records has {field} {how}.", code="no_such_field")
         if merge.change.records:
             actor.audit("set field", selection.execution, f"{field}, in {records(merge.change.records)}.")
@@ -90,7 +95,13 @@ def set_field(
 def with_field(chosen: SkipQuerySet, field: str, only_at_fault: bool) -> SkipQuerySet:
     if field == WHOLE_TEXT:
         return chosen
-    return (chosen.filter(field=field) if only_at_fault else chosen).having(field)
+    return (chosen.filter(still_at_fault(field)) if only_at_fault else chosen).having(field)
+
+
+def still_at_fault(field: str) -> Q:
+    """The field is at fault, and nobody has corrected it. Corrections are stored as JSON."""
+    first, later = (Q(edits__contains=f"{start}{record_text(field)}: ") for start in ("{", ", "))
+    return Q(field=field) & ~(first | later)
 
 
 def dismiss(actor: Actor, selection: Selection, reason: str, *, seen: Seen = UNSEEN) -> int:
@@ -151,7 +162,7 @@ def confirmed(selection: Selection, seen: Seen) -> SkipQuerySet:
     if seen.version is not None and found["version"] > seen.version:
         collisions = (
             Collision(cell.field, as_text(cell.old), as_text(cell.new), cell.change.by, cell.change.at, cell.record_id)
-            for cell in cells_since(selection.records(), seen.version)[:COLLISIONS_LISTED]
+            for cell in cells_since(selection, seen.version)[:COLLISIONS_LISTED]
         )
         message = "Nothing was done: some of these records have been corrected or reopened since you looked."
         raise Colliding(*collisions, message=message)

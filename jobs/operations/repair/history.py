@@ -64,6 +64,17 @@ def accept(actor: Actor, change: Change, which: Q, *, version: int | None = None
     def proposal(cell: CellChange, record: SkippedRecord, since: Since) -> tuple[Content, Content]:
         return content_of(since.before(record).corrected, cell.field), cell.new
 
+    return _accept(actor, change, which, proposal, version)
+
+
+def accept_all(actor: Actor, change: Change, outcome: str) -> Change:
+    """Use all values that were left out for one reason. No page shows them all, so any other correction collides."""
+    if outcome == Outcome.LOOKALIKE:
+        return _accept(actor, change, Q(outcome=outcome), lambda cell, *_: (cell.old, cell.new))
+    return accept(actor, change, Q(outcome=outcome), version=change.pk)
+
+
+def _accept(actor: Actor, change: Change, which: Q, proposal: Proposal, version: int | None = None) -> Change:
     cells = change.cells.exclude(outcome=Outcome.APPLIED).filter(which)
     made = _merge(actor, change, cells, Change.Kind.ACCEPT, proposal, version)
     if made is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from django.db import connection
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet, Sum
 
 from jobs.models import JobExecution, SkipCause, SkippedRecord, StepExecution
 from jobs.models.skips import SkipQuerySet
@@ -98,6 +98,15 @@ class Selection:
         if not self._is_by_cause():
             return self.records().count()
         return sum(map(sum, self.causes().values_list(*([self.state] if self.state else State.values))))
+
+    def fields_at_fault(self) -> list[str]:
+        """The most frequent first."""
+        counted = (
+            self.causes().values_list("field").annotate(count=Sum(self.state))
+            if self.state and self._is_by_cause()
+            else self.records().values_list("field").annotate(count=Count("id"))
+        )
+        return [field for field, count in counted.order_by("-count", "field") if field and count]
 
     def _is_by_cause(self) -> bool:
         return replace(self, step="", cause=None, field="") == Selection(self.execution, self.state)

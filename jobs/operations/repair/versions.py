@@ -8,9 +8,9 @@ from django.db.models import QuerySet
 
 from jobs.definition.runtime import Skipped
 from jobs.engine.merging import Content, Outcome, content_of, edits_for, with_content
-from jobs.models import CellChange, SkippedRecord
-from jobs.models.skips import SkipQuerySet
+from jobs.models import CellChange, Change, SkippedRecord
 from jobs.operations.collisions import Collision
+from jobs.operations.repair.selection import Selection
 from jobs.records import WHOLE_TEXT
 
 
@@ -39,16 +39,25 @@ class Since:
         cells = self._cells.get(record.pk, ())
         return next((cell for cell in cells if cell.field == name or WHOLE_TEXT in (cell.field, name)), None)
 
+    def by_others(self, record: SkippedRecord, me: str) -> set[str]:
+        """The fields that anyone else has changed."""
+        return {cell.field for cell in self._cells.get(record.pk, ()) if cell.change.by != me}
+
     def collision(self, record: SkippedRecord, name: str, yours: Content) -> Collision:
         theirs, last = content_of(record.as_skipped().corrected, name), self.last_to(record, name)
         by, at = (last.change.by, last.change.at) if last else ("", None)
         return Collision(name, as_text(yours), as_text(theirs), by, at, record.pk)
 
 
-def cells_since(records: SkipQuerySet, version: int) -> QuerySet[CellChange]:
+def cells_since(selection: Selection, version: int, *, except_by: str = "") -> QuerySet[CellChange]:
     """The corrections that these records have had after that version, the latest first."""
-    later = CellChange.objects.filter(change__gt=version, record__in=records.filter(version__gt=version))
-    return later.filter(outcome=Outcome.APPLIED).select_related("change", "record").order_by("-id")
+    changes = Change.objects.filter(instance=selection.execution.instance_id, pk__gt=version).exclude(by=except_by)
+    later = CellChange.objects.filter(
+        change__in=list(changes.values_list("id", flat=True)),
+        record__in=selection.records().filter(version__gt=version),
+        outcome=Outcome.APPLIED,
+    )
+    return later.select_related("change", "record").order_by("-change", "-id")
 
 
 def as_text(content: Content) -> str:

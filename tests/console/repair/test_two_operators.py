@@ -43,7 +43,7 @@ def pages(sign_in, csv_file):
 
 def type_into(page, old, new):
     button(page, old).click()
-    page.locator(".editor textarea", has_text=old).fill(new)
+    page.locator(".editor textarea:focus").fill(new)
 
 
 def save(page, old, new):
@@ -80,6 +80,30 @@ def test_the_second_to_save_a_cell_sees_the_first_value_and_decides(pages, key, 
 
     expect(button(night, kept)).to_be_visible()
     assert edits()[0] == {"number": kept}
+
+
+@pytest.mark.parametrize(("choice", "kept"), [("Save mine", "22"), ("Discard mine", "2")])
+def test_a_collision_can_be_decided_without_a_keyboard(pages, choice, kept):
+    day, night = pages
+    type_into(night, "two", "22")
+    save(day, "two", "2")
+    night.get_by_role("heading", level=1).click()
+
+    button(night, choice).click()
+
+    expect(button(night, kept)).to_be_visible()
+    assert edits()[0] == {"number": kept}
+
+
+def test_valid_does_not_stand_under_a_text_that_could_not_be_checked(pages):
+    day, _ = pages
+    type_into(day, "two", "2")
+    expect(day.locator(".editor")).to_contain_text("Valid")
+    day.context.set_offline(True)
+
+    day.locator(".editor textarea").fill("junk")
+
+    expect(day.locator(".verdict")).to_have_text("Enter saves, Esc cancels.")
 
 
 def test_a_value_that_changed_behind_the_replay_dialog_is_shown_before_it_is_loaded(pages):
@@ -151,6 +175,7 @@ def test_a_second_note_on_a_cause_keeps_the_first(sign_in, csv_file):
     assert Failure.objects.get().note == "day: Asked the supplier / Raise the limit"
 
     button(night, "Restart it…").click()
+    expect(night.get_by_role("dialog")).to_contain_text("the limit is 1.")
     night.get_by_label("New skip limit").fill("2")
     button(night, "Restart it").click()
     expect(night.get_by_text("Restarted 1 execution.")).to_be_visible()
@@ -189,7 +214,7 @@ def test_setting_a_field_spares_sound_values_unless_it_is_asked_to(pages):
 
     day.get_by_label("Field", exact=True).select_option("text")
     expect(button(day, "Set it in 0 records")).to_be_disabled()
-    day.get_by_label("Also replace it in 3 records where it is not at fault").check()
+    day.get_by_label("Also replace it in 3 records where it is sound or already corrected").check()
     expect(button(day, "Set it in 3 records")).to_be_enabled()
     button(day, "Set it in 3 records").click()
 
