@@ -10,7 +10,7 @@ from pydantic import Field
 from jobs.api.auth import Request
 from jobs.api.documents import Counts, FileAsRead
 from jobs.api.routes import Document, Given, Number, Page, Paging, Routes, Text, download, one_of
-from jobs.console.views.downloads import stored_file
+from jobs.console.streaming import stored_file
 from jobs.engine import arguments
 from jobs.models import ChunkEntry, LogLine, Output, Status, StepExecution
 from jobs.operations.access import Permission

@@ -23,8 +23,7 @@ from jobs.api.routes import (
     Text,
     download,
 )
-from jobs.console.streaming import StreamedFile
-from jobs.console.views.downloads import attachment
+from jobs.console.streaming import StreamedFile, attachment
 from jobs.models import Change, SkippedRecord
 from jobs.operations import attention
 from jobs.operations.access import Permission

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from jobs.definition.runtime import Skipped
-from jobs.engine.chunks.faults import fields_in
 from jobs.operations.preflight import Opening
 from jobs.operations.readings import HowRead
+from jobs.readers.base import fields_in
 
 MOST_ROWS = 8
 MOST_BAD_ROWS = 20

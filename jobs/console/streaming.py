@@ -1,12 +1,16 @@
 """Responses that hold one piece of a download at a time, under WSGI and ASGI alike."""
 
-from collections.abc import AsyncIterator, Iterator
+import re
+from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import IO
 
 from asgiref.sync import sync_to_async
 from django.db import connections
 from django.http import FileResponse, StreamingHttpResponse
+from django.utils.http import content_disposition_header
 
+from jobs.engine import storage
+from jobs.operations.refusals import NotFound
 from jobs.unpooled import is_pooled
 
 
@@ -34,6 +38,20 @@ class StreamedFile(StreamedResponse, FileResponse):
     def __init__(self, file: IO[bytes], name: str, media_type: str) -> None:
         super().__init__(file, as_attachment=True, filename=name, content_type=media_type)
         _return_pooled_connections()  # A WSGI server may send the file by itself.
+
+
+def attachment(text: Iterable[str | bytes], name: str, media_type: str) -> StreamingHttpResponse:
+    disposition = content_disposition_header(as_attachment=True, filename=name) or ""
+    headers = {"Content-Type": f"{media_type}; charset=utf-8", "Content-Disposition": disposition}
+    return StreamedResponse(text, headers=headers)
+
+
+def stored_file(path: str, name: str) -> FileResponse:
+    try:
+        file = storage.open_file(path)
+    except FileNotFoundError:
+        raise NotFound(f"{name} is no longer in storage.") from None
+    return StreamedFile(file, re.sub(r"[\x00-\x1f/\\]", "_", name), "application/octet-stream")
 
 
 def _return_pooled_connections() -> None:

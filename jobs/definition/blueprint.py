@@ -11,7 +11,6 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from django.conf import settings
 
 from jobs.definition import flow, parameters, unattended
-from jobs.definition.commands import CommandJob
 from jobs.definition.errors import DefinitionError
 from jobs.definition.graph import AFTER_JOB, BEFORE_JOB, Graph
 from jobs.definition.job import Job
@@ -55,9 +54,7 @@ def read_job(job_class: type[Job]) -> Blueprint:
     declared = _parameters_of(job_class)
     for mistake in mistakes_in(job_class, steps, declared):
         raise DefinitionError(mistake)
-    description = job_class.__doc__ or ""
-    if issubclass(job_class, CommandJob):
-        description, declared = job_class.command.describe()
+    description, declared = job_class._describe(declared)
     for mistake in unattended.mistakes(job_class.schedules, job_class.triggers, declared):
         raise DefinitionError(mistake)
     return Blueprint(

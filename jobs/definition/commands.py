@@ -147,6 +147,10 @@ class CommandJob(Job):
 
     command: ClassVar[WrappedCommand]
 
+    @classmethod
+    def _describe(cls, declared: dict[str, Parameter]) -> tuple[str, dict[str, Parameter]]:
+        return cls.command.describe()
+
     def __init__(self, runtime: Runtime, parameters: Mapping[str, Any]) -> None:
         # They do not become attributes, since a command may well have an --output or a --log.
         super().__init__(runtime, {})

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any, ClassVar
 
 from jobs.definition.flow import Flow
+from jobs.definition.parameters import Parameter
 from jobs.definition.runtime import Counts, OutputFile, Runtime, Skipped, StepResult
 from jobs.definition.steps import Step
 from jobs.definition.unattended import Schedule, Trigger
@@ -82,6 +83,11 @@ class Job(metaclass=_JobType):
         )
         if name is not None:
             declared.append(cls)
+
+    @classmethod
+    def _describe(cls, declared: dict[str, Parameter]) -> tuple[str, dict[str, Parameter]]:
+        """Its description and its parameters, given those that its annotations declare."""
+        return cls.__doc__ or "", declared
 
     def __init__(self, runtime: Runtime, parameters: Mapping[str, Any]) -> None:
         self._runtime = runtime

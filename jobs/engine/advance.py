@@ -20,12 +20,12 @@ from jobs.definition.steps import StepKind
 from jobs.engine import dispatch, route
 from jobs.engine.errors import EngineError, StepError
 from jobs.engine.failures import failure_of, store_failure
-from jobs.engine.resumption import begin_step, last_attempts
+from jobs.engine.resumption import begin_step
 from jobs.engine.secrets import Redactor
 from jobs.models import JobExecution, JobInstance, Phase, Status, StepExecution
 from jobs.models.executions import ExecutionQuerySet
 from jobs.models.status import LIVE, worst
-from jobs.models.steps import StepQuerySet, partition_totals
+from jobs.models.steps import StepQuerySet, last_attempts, partition_totals
 
 UNCLAIMED: dict[str, Any] = {"token": None, "lease_expires_at": None, "request": "", "read_pending": 0}
 

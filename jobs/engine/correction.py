@@ -11,14 +11,13 @@ from jobs.definition.errors import BadFile, BadRecord
 from jobs.definition.files import InputFile
 from jobs.definition.steps import Step
 from jobs.engine import arguments
-from jobs.engine.chunks.faults import fields_in
 from jobs.engine.chunks.pace import LARGEST_SIZE
 from jobs.engine.chunks.pipeline import Feed
 from jobs.engine.errors import StepError
 from jobs.engine.merging import Merge, content_of
 from jobs.models import Change, Phase, SkippedRecord, Status, StepExecution
 from jobs.models.skips import RECORDS_AT_ONCE
-from jobs.readers.base import Batch, Reader
+from jobs.readers.base import Batch, Reader, fields_in
 from jobs.records import WHOLE_TEXT, fields_of
 
 CAUSE = "The corrected file differs in what is already committed"

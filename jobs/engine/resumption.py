@@ -11,17 +11,6 @@ from jobs.definition.steps import StepKind
 from jobs.models import JobExecution, Output, OutputPart, SkippedRecord, Status, StepExecution
 
 
-def last_attempts(execution: JobExecution) -> dict[str, StepExecution]:
-    """Each step's newest row, in this execution or in the ones that it restarts."""
-    rows = StepExecution.objects.filter(
-        execution__instance=execution.instance_id,
-        execution__series=execution.series,
-        execution__attempt__lte=execution.attempt,
-        parent=None,
-    )
-    return {row.name: row for row in rows.order_by("name", "-id").distinct("name")}
-
-
 def is_passed_over(vertex: Vertex, last: StepExecution | None) -> bool:
     if last is None or last.superseded:
         return False

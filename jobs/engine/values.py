@@ -53,7 +53,7 @@ def agreeing(hashes: Hashes) -> Q:
 def alike(job: Blueprint, stored: Mapping[str, Any], family: str) -> Q:
     """The instances that differ from these values in their files at most.
 
-    One that took an earlier default is of the same family, and counts too. With the very same files it does not:
+    One that took an earlier default counts too, by its hash. With the very same files it does not:
     then the launch has had to give the other value, and so means other work.
     """
     others = hashes_of(job, stored, files=False)

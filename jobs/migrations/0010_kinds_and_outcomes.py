@@ -11,6 +11,8 @@ FROM_EARLIER_COLUMNS = """
     UPDATE batch_skippedrecord SET replay_outcome = 'overtaken'
     WHERE state <> 'repaired'
         AND cause_id IN (SELECT id FROM batch_skipcause WHERE text = 'A later record has its key');
+    UPDATE batch_skippedrecord SET is_sound = true
+    WHERE cause_id IN (SELECT id FROM batch_skipcause WHERE text = 'Set aside with its chunk');
     ANALYZE batch_jobexecution (kind);
 """
 
@@ -47,6 +49,11 @@ class Migration(migrations.Migration):
             model_name="failure",
             name="read_option",
             field=jobs.models.text.AnyTextField(blank=True, db_default="", help_text="One that may cure it."),
+        ),
+        migrations.AddField(
+            model_name="skippedrecord",
+            name="is_sound",
+            field=models.BooleanField(db_default=False, help_text="It was only set aside with its chunk."),
         ),
         migrations.RunSQL([FROM_EARLIER_COLUMNS], migrations.RunSQL.noop),
         migrations.AddConstraint(

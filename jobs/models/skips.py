@@ -153,6 +153,7 @@ class SkippedRecord(RepositoryModel):
     cause = models.ForeignKey(SkipCause, models.CASCADE, related_name="records", db_index=False)
     chunk = models.BigIntegerField()
     whole_chunk = models.BooleanField(default=False, help_text="Its whole chunk was set aside.")
+    is_sound = models.BooleanField(db_default=False, help_text="It was only set aside with its chunk.")
     position = models.BigIntegerField(help_text="Among the records that its step or partition read, from 0.")
     key = AnyTextField()
     source = AnyTextField(blank=True)

@@ -130,6 +130,17 @@ class StepExecution(
         )
 
 
+def last_attempts(execution: JobExecution) -> dict[str, StepExecution]:
+    """Each step's newest row, in this execution or in the ones that it restarts."""
+    rows = StepExecution.objects.filter(
+        execution__instance=execution.instance_id,
+        execution__series=execution.series,
+        execution__attempt__lte=execution.attempt,
+        parent=None,
+    )
+    return {row.name: row for row in rows.order_by("name", "-id").distinct("name")}
+
+
 NOTABLE_CHUNKS = ~Q(outcome="committed") | Q(skipped__gt=0) | Q(retries__gt=0)
 
 

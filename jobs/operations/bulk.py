@@ -8,9 +8,9 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from jobs.engine import order
-from jobs.engine.resumption import last_attempts
 from jobs.models import JobExecution, Status
 from jobs.models.status import UNFINISHED
+from jobs.models.steps import last_attempts
 from jobs.operations import control, identity, reruns
 from jobs.operations.access import Actor, Permission
 from jobs.operations.admission import staleness

@@ -90,21 +90,21 @@ def term(text: str) -> str:
 def take_turn(job_name: str, family: str) -> None:
     """Wait for other launches, restarts and replays that could clash with this one, until the transaction ends."""
     with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [_turn(job_name, family)])
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [_lock_name(job_name, family)])
 
 
-def take_free_turns(families: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
-    """As `take_turn` for each job and family, but with no waiting. Return those that were taken."""
-    turns = {_turn(*each): each for each in families}
+def take_free_turns(wanted: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
+    """As `advisory_lock` for each pair, but with no waiting. Return those that were taken."""
+    names = {_lock_name(*each): each for each in wanted}
     with connection.cursor() as cursor:
         cursor.execute(
-            "SELECT turn FROM unnest(%s::text[]) turn WHERE pg_try_advisory_xact_lock(hashtextextended(turn, 0))",
-            [list(turns)],
+            "SELECT name FROM unnest(%s::text[]) name WHERE pg_try_advisory_xact_lock(hashtextextended(name, 0))",
+            [list(names)],
         )
-        return {turns[turn] for (turn,) in cursor.fetchall()}
+        return {names[name] for (name,) in cursor.fetchall()}
 
 
-def _turn(job_name: str, family: str) -> str:
+def _lock_name(job_name: str, family: str) -> str:
     return f"batchadmin {job_name} {family}"
 
 

@@ -11,9 +11,8 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments, secrets
 from jobs.engine.conflicts import Code
-from jobs.engine.resumption import last_attempts
 from jobs.models import Failure, JobExecution, Output, SkipCause, Status, StepExecution
-from jobs.models.steps import COUNTS
+from jobs.models.steps import COUNTS, last_attempts
 from jobs.operations.access import Actor, Permission
 from jobs.operations.readings import HowRead, readings_of
 

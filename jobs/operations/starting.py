@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models.functions import Now
 
 from jobs.definition.blueprint import Blueprint
-from jobs.engine import arguments, order, recovery, values
+from jobs.engine import arguments, dispatch, order, recovery, values
 from jobs.engine.advance import advance, lock
 from jobs.models import JobExecution, JobInstance
 from jobs.operations import identity
@@ -20,7 +20,7 @@ from jobs.operations.inputs.files import Staging
 def create_instance(
     job: Blueprint, stored: Mapping[str, Any], *, may_reload: bool, due_at: datetime | None
 ) -> JobInstance:
-    """Call it in the transaction that has the family's turn."""
+    """Call it in the transaction that holds `identity.advisory_lock`."""
     order.lock(job.name, shared=True)
     key = None if identity.holder_of(job, stored) else identity.identity_of(job, stored)
     return JobInstance.objects.create(
@@ -68,3 +68,8 @@ def take_over_if_lost(instance: JobInstance) -> None:
     """So that a crashed run can be restarted with no scheduler running."""
     for execution_id in instance.executions.live().values_list("id", flat=True):
         recovery.take_over(execution_id, resume=False)
+
+
+def prepare_to_queue() -> None:
+    """In a new process, so that an execution that it makes need not wait for the broker's client to load."""
+    dispatch.load_sender()

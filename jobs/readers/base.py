@@ -9,6 +9,7 @@ from jobs.definition.errors import JobError
 from jobs.definition.files import InputFile
 from jobs.definition.runtime import Setting, Skipped
 from jobs.readers.report import FileReport
+from jobs.records import fields_of
 
 TIMES = "query times"
 """In a description: date-times. One that differs between two builds of the reader comes from the clock."""
@@ -37,6 +38,13 @@ class Batch:
     """Names the record at an index the same way in every attempt. Needed only if its position may shift."""
     all_bad: bool = False
     """True if these are the first records of a file in which not one can be read."""
+
+
+def fields_in(batch: Batch, index: int) -> Mapping[str, str]:
+    if batch.fields:
+        return batch.fields(index)
+    record = batch.records[index]
+    return {} if isinstance(record, Exception) else fields_of(record)
 
 
 class Reader(ABC):

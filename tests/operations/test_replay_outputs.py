@@ -3,8 +3,8 @@
 import pytest
 
 from jobs import BadRecord, InputFile, InputFolder, Job, Pipeline, Skip, by_file, chunked, tasklet
-from jobs.engine.resumption import last_attempts
 from jobs.models import Output, OutputPart, SkippedRecord
+from jobs.models.steps import last_attempts
 from jobs.operations import control
 from jobs.operations.refusals import Refusal
 from jobs.operations.repair import editing

@@ -15,8 +15,7 @@ from jobs.console.formats import counted
 from jobs.console.pages import Request, go, go_back, page
 from jobs.console.paging import number, whole_number
 from jobs.console.repair.filters import address, selection_of
-from jobs.console.streaming import StreamedFile
-from jobs.console.views.downloads import attachment
+from jobs.console.streaming import StreamedFile, attachment
 from jobs.models import Change
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Forbidden, NotFound, Refusal

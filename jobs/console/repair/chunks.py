@@ -9,7 +9,6 @@ from django.shortcuts import get_object_or_404, render
 from jobs.console.pages import Request, page
 from jobs.console.repair.skips import listing_of, standing_of
 from jobs.definition.steps import StepKind
-from jobs.engine.chunks.skips import WITH_CHUNK
 from jobs.models import ChunkEntry, Failure
 from jobs.operations.access import Actor, Permission
 from jobs.operations.repair.selection import Selection
@@ -42,7 +41,7 @@ def chunk(request: Request, actor: Actor, number: int) -> HttpResponse:
         records = selection.records()
         context["causes"] = records.values("cause__text").annotate(total=Count("id")).order_by("-total")[:10]
         if actor.may(Permission.VIEW_RECORDS):
-            culprits = records.exclude(cause__text=WITH_CHUNK).defer("fields", "edits")
+            culprits = records.filter(is_sound=False).defer("fields", "edits")
             context["culprits"] = culprits.order_by("id")[:CULPRITS_SHOWN]
             context |= listing_of(request, selection)
     return render(request, "batch/repair/chunk.html", context)

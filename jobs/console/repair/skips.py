@@ -14,9 +14,9 @@ from jobs.console.repair.facets import CHUNK_KINDS, chunks_with_skips, facets_of
 from jobs.console.repair.filters import address, filters_of, selection_of
 from jobs.console.repair.grid import Grid
 from jobs.definition.steps import StepKind
-from jobs.engine.resumption import last_attempts
 from jobs.models import Change, ExecutionKind, JobExecution, SkipCause, SkippedRecord, StepExecution
 from jobs.models.paging import Page, page_beside
+from jobs.models.steps import last_attempts
 from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
 from jobs.operations.repair.selection import Selection, State

@@ -16,7 +16,7 @@ from jobs.console.filters import HistoryFilter
 from jobs.console.pages import Request, go, page, render_live
 from jobs.console.paging import number, paginate
 from jobs.console.runs import BULKY, Run, runs_of
-from jobs.console.views.downloads import attachment
+from jobs.console.streaming import attachment
 from jobs.models import JobExecution
 from jobs.models.paging import in_batches
 from jobs.models.steps import COUNTS

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from jobs.console.pages import Request, page, render_live
 from jobs.console.paging import paginate
-from jobs.console.views.downloads import attachment
+from jobs.console.streaming import attachment
 from jobs.models import JobExecution, LogLine
 from jobs.models.paging import in_batches
 from jobs.operations.access import Actor, Permission

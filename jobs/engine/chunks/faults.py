@@ -8,8 +8,7 @@ from jobs.definition.policies import Skip
 from jobs.engine.conflicts import Code, Conflict
 from jobs.engine.errors import StepError, Unwind, is_bad_data, is_transient
 from jobs.models import Phase
-from jobs.readers.base import Batch
-from jobs.records import fields_of
+from jobs.readers.base import Batch, fields_in
 
 
 class SetAside(Unwind):
@@ -95,10 +94,3 @@ def all_bad(step: str, faults: Faults) -> Conflict:
         "Bring a corrected file, or set a read option."
     )
     return Conflict(Code.ALL_BAD, message, facts={"step": step, "file": batch.source})
-
-
-def fields_in(batch: Batch, index: int) -> Mapping[str, str]:
-    if batch.fields:
-        return batch.fields(index)
-    record = batch.records[index]
-    return {} if isinstance(record, Exception) else fields_of(record)

@@ -17,11 +17,10 @@ from jobs.models.text import record_text, storable
 OPEN = SkippedRecord.State.OPEN.value
 LONGEST_CAUSE = 200
 LONGEST_MESSAGE = 2_000
-WITH_CHUNK = "Set aside with its chunk"
 COPY = """
     COPY batch_skippedrecord (
         instance_id, step_id, chunk, whole_chunk, source, state, closed_by, note,
-        cause_id, position, line, key, phase, field, message, fields
+        cause_id, position, line, key, phase, field, message, fields, is_sound
     ) FROM STDIN
 """
 
@@ -32,7 +31,7 @@ def describe_skips(result: ChunkResult, redact: Redactor) -> Iterator[tuple[int,
     with_chunk = Description(
         f"Its chunk was set aside because of {'line' if result.faults.batch.source else 'record'} "
         f"{result.faults.line(first):,}.",
-        WITH_CHUNK,
+        "Set aside with its chunk",
     )
     for index in result.skipped:
         said = describe(found[index].error) if index in found else with_chunk
@@ -55,7 +54,8 @@ def store_skips(step: StepExecution, chunk: int, result: ChunkResult, redact: Re
         fields, line, key = redact.fields(faults.fields(index)), faults.line(index), faults.key(index)
         skipped.append(Skipped(source, line, fields, fault.phase.value, said.field, said.message, key))
         texts = map(storable, (key, fault.phase.value, said.field, said.message))
-        rows.append((causes[said.cause, said.field], faults.position + index, line, *texts, record_text(fields)))
+        cause, is_sound = causes[said.cause, said.field], index not in faults.found
+        rows.append((cause, faults.position + index, line, *texts, record_text(fields), is_sound))
     # A file may have as many bad records as good ones, and bulk_create takes several times as long over each.
     with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(COPY) as copy:
         for row in rows:

@@ -13,7 +13,6 @@ from django.db import Error, connection
 
 from jobs import conf
 from jobs.definition.steps import StepKind
-from jobs.engine import dispatch
 from jobs.engine.inline import awaited_by, follower_of, is_pending, run_here
 from jobs.management.subcommands.summary import summary_lines
 from jobs.management.subcommands.terminal import DONE, UNFINISHED, Terminal
@@ -21,6 +20,7 @@ from jobs.models import JobExecution, Process, Status
 from jobs.operations import control
 from jobs.operations.refusals import Refusal
 from jobs.operations.reports import report
+from jobs.operations.starting import prepare_to_queue
 from jobs.unpooled import unpooled
 
 POLL_SECONDS = 0.1
@@ -34,7 +34,7 @@ def add_following_options(parser: ArgumentParser) -> None:
 def runs_here(options: Namespace) -> bool:
     """If not, get ready to tell the workers. Call it before the execution is made."""
     if options.queue or options.detach:
-        dispatch.load_sender()
+        prepare_to_queue()
         return False
     return True
 

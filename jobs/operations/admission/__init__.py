@@ -8,9 +8,9 @@ from jobs.definition.blueprint import Blueprint
 from jobs.engine import order
 from jobs.engine.columns import UsualColumns
 from jobs.engine.conflicts import Conflict
-from jobs.engine.resumption import last_attempts
 from jobs.models import JobExecution
 from jobs.models.skips import SkipQuerySet
+from jobs.models.steps import last_attempts
 from jobs.operations import identity
 from jobs.operations.admission import changes, doubling, staleness, state
 from jobs.operations.admission.choices import Choices

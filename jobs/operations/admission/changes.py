@@ -16,9 +16,9 @@ from jobs.engine.conflicts import Action, Code, Conflict, remedies_of_hold
 from jobs.engine.continuity import COMPARED_FOR_REPLAY
 from jobs.engine.errors import StepError
 from jobs.engine.rehearsal import rehearse
-from jobs.engine.resumption import last_attempts
 from jobs.engine.spec import Spec, conflicts_over
 from jobs.models import JobExecution, Status, StepExecution
+from jobs.models.steps import last_attempts
 from jobs.readers.base import TIMES
 from jobs.readers.iterable import IterableReader
 

@@ -11,8 +11,9 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
 from jobs.engine import arguments
 from jobs.engine.conflicts import Action, Code, Conflict, Remedy
-from jobs.engine.resumption import is_passed_over, last_attempts, starts_used
+from jobs.engine.resumption import is_passed_over, starts_used
 from jobs.models import ExecutionKind, JobExecution, JobInstance, Status
+from jobs.models.steps import last_attempts
 from jobs.operations import identity
 from jobs.operations.inputs.parameters import is_blank
 from jobs.operations.refusals import Conflicting

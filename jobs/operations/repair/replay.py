@@ -11,9 +11,9 @@ from jobs.definition.graph import FAILED, Edge, Graph, Vertex
 from jobs.definition.steps import StepKind
 from jobs.engine.conflicts import Conflict
 from jobs.engine.replay import unpublished_records
-from jobs.engine.resumption import last_attempts
 from jobs.models import ExecutionKind, JobExecution, JobInstance, SkipCause, SkippedRecord, Status, StepExecution
 from jobs.models.skips import SkipQuerySet
+from jobs.models.steps import last_attempts
 from jobs.operations import admission, control, starting
 from jobs.operations.access import Actor
 from jobs.operations.admission import Choices, state

@@ -13,8 +13,8 @@ from jobs.engine.errors import StepError, describe, is_lock_timeout
 from jobs.engine.merging import edits_for
 from jobs.engine.rehearsal import NeedsEarlierSteps, can_be_rolled_back, rehearse, work_through
 from jobs.engine.replay import revive
-from jobs.engine.resumption import last_attempts
 from jobs.models import ExecutionKind, JobExecution, Phase, SkippedRecord, StepExecution
+from jobs.models.steps import last_attempts
 from jobs.operations.access import Actor, Permission
 from jobs.readers.base import Batch
 

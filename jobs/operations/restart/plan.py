@@ -6,8 +6,9 @@ from typing import Any
 
 from jobs.definition.graph import Vertex
 from jobs.engine.conflicts import Conflict
-from jobs.engine.resumption import is_passed_over, last_attempts
+from jobs.engine.resumption import is_passed_over
 from jobs.models import JobExecution, Status, StepExecution
+from jobs.models.steps import last_attempts
 from jobs.operations import admission, preflight
 from jobs.operations.access import Actor, Permission
 from jobs.operations.admission import changes, state

@@ -10,8 +10,8 @@ from jobs.definition.steps import StepKind
 from jobs.engine import arguments, expectations, order, values
 from jobs.engine.advance import brief_transaction
 from jobs.engine.conflicts import Code
-from jobs.engine.resumption import last_attempts
 from jobs.models import JobExecution, JobInstance, Receipt, Status, StepExecution
+from jobs.models.steps import last_attempts
 from jobs.operations import admission, control, identity, reruns, starting
 from jobs.operations.access import Actor
 from jobs.operations.admission import Choices, changes, staleness, state
