@@ -27,7 +27,7 @@ django.setup()
 from reader_inputs import FORMATS, SHAPES  # noqa: E402
 
 from jobs import BadRecord, InputFile  # noqa: E402
-from jobs.definition.runtime import Setting  # noqa: E402
+from jobs.definition.runtime import OpenContext  # noqa: E402
 
 CHUNK = 1000
 
@@ -41,7 +41,7 @@ def measure(form: str, name: str, path: Path, count: int) -> tuple[float, float]
     gc.set_threshold(100_000)
     started, read, bad = time.process_time(), 0, 0
     with closing(reader):
-        reader.open(None, Setting())
+        reader.open(None, OpenContext())
         while batch := reader.read(CHUNK):
             read += len(batch.records)
             bad += list(map(type, batch.records)).count(BadRecord)

@@ -33,7 +33,7 @@ def multiply(site, count):
         id="n",
         job_name=job,
         identity="md5(n::text)",
-        family="md5(n::text)",
+        non_file_identity="md5(n::text)",
         key="md5(n::text)::uuid",
     )
     copy("batch_jobexecution", id="n", instance_id="n", job_name=job, created_at=at, started_at=at, ended_at=at)

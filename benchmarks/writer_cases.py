@@ -22,7 +22,7 @@ django.setup()
 
 from benchmarks.writer_inputs import INPUTS, Input
 from jobs import readers, writers
-from jobs.definition.runtime import Part, Setting
+from jobs.definition.runtime import OpenContext, Part
 from jobs.engine.chunks.pace import LARGEST_SIZE
 from jobs.records.text import text_of
 
@@ -131,8 +131,8 @@ class Run:
         )
         name, value = self.names[1], self.given.values(0)[1]
         with self._timed(), closing(reader):
-            writer.open(Setting())
-            reader.open(None, Setting(updates=writer.updates))
+            writer.open(OpenContext())
+            reader.open(None, OpenContext(updates=writer.updates))
             for _ in range(0, self.count, self.size):
                 with transaction.atomic():
                     records = reader.read(self.size).records
@@ -157,7 +157,7 @@ class Run:
 
     def _write(self, writer):
         with self._timed():
-            writer.open(Setting())
+            writer.open(OpenContext())
         ids = range(1, self.count + 1)
         for start in range(0, self.count, self.size):
             chunk = writers.Chunk(self.given.records(ids[start : start + self.size]))
@@ -171,7 +171,7 @@ class Run:
         self._fill()
         count = 0
         with self._timed(), closing(reader):
-            reader.open(None, Setting())
+            reader.open(None, OpenContext())
             while batch := reader.read(self.size):
                 count += len(batch.records)
         assert count == self.count

@@ -14,7 +14,7 @@ from django.db.models.functions import Now
 
 from jobs.definition.graph import Edge, Graph
 from jobs.definition.job import Job
-from jobs.definition.runtime import Setting, Skipped
+from jobs.definition.runtime import OpenContext, Skipped
 from jobs.definition.steps import Step
 from jobs.engine import recovery, storage
 from jobs.engine.errors import Unwind
@@ -193,7 +193,7 @@ def check_resumes(make_reader: Callable[[], Reader], size: int = 2) -> None:
 
 def _chunks(reader: Reader, checkpoint: Any, size: int) -> Iterator[tuple[list[Any], Any]]:
     try:
-        reader.open(checkpoint, Setting())
+        reader.open(checkpoint, OpenContext())
         while True:
             with transaction.atomic() if reader.reads_in_transaction else nullcontext():
                 batch = reader.read(size)

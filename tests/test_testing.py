@@ -56,7 +56,7 @@ def test_restarting_one_step_runs_no_other(job):
 
 
 class Counting(Reader):
-    def open(self, checkpoint, setting):
+    def open(self, checkpoint, open_context):
         self.next = checkpoint or 0
 
     def read(self, size):
@@ -67,7 +67,7 @@ class Counting(Reader):
 
 def test_a_reader_that_does_not_resume_is_found_out():
     class Forgetful(Counting):
-        def open(self, checkpoint, setting):
+        def open(self, checkpoint, open_context):
             self.next = 0
 
     check_resumes(Counting)

@@ -118,7 +118,7 @@ def _executions(done, failed, count):
         is_latest="NOT restarted",
         status=status,
         parameters=f"jsonb_set(original.parameters, '{{source,name}}', to_jsonb({name}))",
-        terms=f"ARRAY[{name}, 'source=' || {name}, CASE WHEN job = 'feed_00' THEN 'old' ELSE 'new' END]",
+        search_terms=f"ARRAY[{name}, 'source=' || {name}, CASE WHEN job = 'feed_00' THEN 'old' ELSE 'new' END]",
         launched_by=who,
         created_at="at",
         **times,

@@ -75,7 +75,7 @@ def restart_failures(request: Request, fingerprint: str, body: Restart = Restart
     return several(outcome.done, outcome.refused, outcome.left)
 
 
-def _document(group: failures.Group) -> dict[str, Any]:
+def _document(group: failures.FailureGroup) -> dict[str, Any]:
     newest, known = group.newest, group.acknowledgement
     return {
         **{name: getattr(group, name) for name in ("jobs", "executions", "unresolved", "unacknowledged", "first_seen")},

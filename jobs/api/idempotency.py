@@ -10,7 +10,7 @@ from django.utils.crypto import salted_hmac
 from ninja.responses import NinjaJSONEncoder
 
 from jobs.api.auth import Request
-from jobs.models import Answer
+from jobs.models import IdempotentResponse
 from jobs.operations.refusals import BadParameters
 
 HEADER = "Idempotency-Key"
@@ -25,7 +25,7 @@ def once(request: Request, act: Callable[[], Any]) -> Any:
     fingerprint = _fingerprint(request)
     with transaction.atomic():
         # A retry that overtakes its original waits here, on the primary key.
-        answer, is_first = Answer.objects.get_or_create(key=key, defaults={"request": fingerprint})
+        answer, is_first = IdempotentResponse.objects.get_or_create(key=key, defaults={"request": fingerprint})
         if is_first:
             answer.body = json.dumps(act(), cls=NinjaJSONEncoder)
             answer.save(update_fields=["body"])

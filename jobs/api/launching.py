@@ -9,7 +9,7 @@ from jobs.api import values
 from jobs.api.auth import Request
 from jobs.api.documents import Counts, Execution, document_of
 from jobs.api.routes import Conflict, Document, Number, Refused, Rerunning, Routes
-from jobs.console.previews import opening_table
+from jobs.console.previews import preview_table
 from jobs.definition.blueprint import Blueprint
 from jobs.operations import launch as launching
 from jobs.operations.access import Permission
@@ -95,7 +95,7 @@ def plan_launch(request: Request, job: str, how: Query[Launching]) -> Any:
     plan = launching.plan_launch(
         request.auth, job, _values(request, how), new=how.new, choices=Choices(how.waive, rerun_later=how.rerun_later)
     )
-    shown = plan.openings[:1] if request.auth.may(Permission.VIEW_RECORDS) else []
+    shown = plan.file_previews[:1] if request.auth.may(Permission.VIEW_RECORDS) else []
     return {
         "first_records": [
             {
@@ -103,7 +103,7 @@ def plan_launch(request: Request, job: str, how: Query[Launching]) -> Any:
                 "fields": dict(zip(table.columns, (text for text, _ in row.cells), strict=True)),
                 "problem": row.problem or None,
             }
-            for table in map(opening_table, shown)
+            for table in map(preview_table, shown)
             for row in table.rows
         ],
         "action": "refuse" if plan.refusal else "restart" if plan.restarts else "launch",

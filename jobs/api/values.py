@@ -7,7 +7,7 @@ from typing import Any
 from django.http import HttpRequest
 
 from jobs.definition.blueprint import Blueprint
-from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.engine import arguments
 from jobs.operations.inputs.parameters import READ_OPTIONS
 from jobs.operations.refusals import Refusal
@@ -25,17 +25,17 @@ BODY = {
     }
 }
 FILE = "`upload:ID`, `execution:ID`, `sample`, or a path in the server's input folders."
-SCHEMAS: dict[Kind, dict[str, Any]] = {
-    Kind.TEXT: {"type": "string"},
-    Kind.WHOLE_NUMBER: {"type": "integer"},
-    Kind.DECIMAL: {"type": ["number", "string"]},
-    Kind.YES_NO: {"type": "boolean"},
-    Kind.DATE: {"type": "string", "format": "date"},
-    Kind.TIME: {"type": "string", "examples": ["08:30"]},
-    Kind.DATETIME: {"type": "string", "format": "date-time"},
-    Kind.CHOICE: {"type": "string"},
-    Kind.FILE: {"type": "string", "$comment": FILE},
-    Kind.FOLDER: {"type": ["string", "array"], "items": {"type": "string"}, "$comment": FILE},
+SCHEMAS: dict[ParameterKind, dict[str, Any]] = {
+    ParameterKind.TEXT: {"type": "string"},
+    ParameterKind.WHOLE_NUMBER: {"type": "integer"},
+    ParameterKind.DECIMAL: {"type": ["number", "string"]},
+    ParameterKind.YES_NO: {"type": "boolean"},
+    ParameterKind.DATE: {"type": "string", "format": "date"},
+    ParameterKind.TIME: {"type": "string", "examples": ["08:30"]},
+    ParameterKind.DATETIME: {"type": "string", "format": "date-time"},
+    ParameterKind.CHOICE: {"type": "string"},
+    ParameterKind.FILE: {"type": "string", "$comment": FILE},
+    ParameterKind.FOLDER: {"type": ["string", "array"], "items": {"type": "string"}, "$comment": FILE},
 }
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from jobs import conf
 from jobs.console import formats
 from jobs.console.pages import Request
-from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.engine import arguments
 from jobs.models import StoredFile
 from jobs.models.text import storable
@@ -44,7 +44,7 @@ class Chooser:
 
     @property
     def takes_many(self) -> bool:
-        return self.parameter.kind == Kind.FOLDER
+        return self.parameter.kind == ParameterKind.FOLDER
 
     @property
     def path(self) -> str:

@@ -9,7 +9,7 @@ from django.utils.html import escape
 
 from jobs.console.choosers import Chooser
 from jobs.definition.blueprint import Blueprint
-from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.engine import arguments
 from jobs.operations.inputs.parameters import text_of
 
@@ -27,9 +27,9 @@ READ_OPTIONS = {
     "empty_values": ("Empty values", "Such as n/a,NULL", ()),
 }
 PICKERS = {
-    Kind.DATE: ("date", r"\d{4}-\d\d-\d\d"),
-    Kind.TIME: ("time", r"\d\d:\d\d(:\d\d)?"),
-    Kind.DATETIME: ("datetime-local", r"\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d)?"),
+    ParameterKind.DATE: ("date", r"\d{4}-\d\d-\d\d"),
+    ParameterKind.TIME: ("time", r"\d\d:\d\d(:\d\d)?"),
+    ParameterKind.DATETIME: ("datetime-local", r"\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d)?"),
 }
 
 
@@ -80,14 +80,14 @@ class ParameterForm(forms.Form):
             return f"A secret, so it is never filled in for you. {self.how_it_is_kept}"
         if parameter.many:
             return f"A {parameter.expects}: one on each line, or with commas between them."
-        if parameter.kind == Kind.DATETIME:
+        if parameter.kind == ParameterKind.DATETIME:
             return f"In the time zone {self._job.time_zone}."
-        is_number = parameter.kind in (Kind.WHOLE_NUMBER, Kind.DECIMAL)
+        is_number = parameter.kind in (ParameterKind.WHOLE_NUMBER, ParameterKind.DECIMAL)
         return f"A {parameter.expects}." if is_number and not parameter.help else ""
 
     def picker(self, parameter: Parameter, text: str) -> forms.Widget | None:
         """A widget that spares the typing, if the parameter has one."""
-        if choices := ["yes", "no"] if parameter.kind == Kind.YES_NO else parameter.choices:
+        if choices := ["yes", "no"] if parameter.kind == ParameterKind.YES_NO else parameter.choices:
             has_default = not parameter.required and parameter.default is not None
             return _select([(choice, choice) for choice in choices], text, None if has_default and text else "")
         kind, readable = PICKERS.get(parameter.kind, ("", ""))

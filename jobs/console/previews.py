@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from jobs.definition.runtime import Skipped
-from jobs.operations.preflight import Opening
+from jobs.operations.preflight import FilePreview
 from jobs.operations.readings import HowRead
 from jobs.readers.base import fields_in
 
@@ -28,8 +28,8 @@ class Table:
     file: HowRead | None = None
 
 
-def opening_table(opening: Opening) -> Table:
-    batch = opening.batch
+def preview_table(file_preview: FilePreview) -> Table:
+    batch = file_preview.batch
     records = [
         (
             batch.lines[index] if batch.lines else index + 1,
@@ -39,7 +39,7 @@ def opening_table(opening: Opening) -> Table:
         )
         for index, record in enumerate(batch.records[:MOST_ROWS])
     ]
-    file = HowRead(opening.reports[-1]) if opening.reports else None
+    file = HowRead(file_preview.reports[-1]) if file_preview.reports else None
     return replace(table_of(records, batch.source), file=file)
 
 

@@ -14,7 +14,7 @@ from jobs.models import Failure, JobExecution, SkipCause, Status, StepExecution
 from jobs.operations.reports import input_step, waiting_sentence
 
 MOST_CAUSES = 10
-BULKY = ("terms", "stored_graph", "skip_limits")
+BULKY = ("search_terms", "stored_graph", "skip_limits")
 """What lists leave out when they fetch executions."""
 
 

@@ -9,14 +9,21 @@ from typing import Any
 
 from jobs.definition import unattended
 from jobs.definition.job import Job
-from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.definition.partitions import ByFile, Partitioner
 from jobs.definition.policies import Retry, Skip
 from jobs.definition.steps import Step
 
 RESERVED = frozenset(name for name in vars(Job) if not name.startswith("_"))
 KEYWORDS = frozenset({"restartable", "groups", "time_zone", "ordered_by", "independent"})
-SORTABLE = (Kind.DATE, Kind.DATETIME, Kind.TIME, Kind.WHOLE_NUMBER, Kind.DECIMAL, Kind.TEXT)
+SORTABLE = (
+    ParameterKind.DATE,
+    ParameterKind.DATETIME,
+    ParameterKind.TIME,
+    ParameterKind.WHOLE_NUMBER,
+    ParameterKind.DECIMAL,
+    ParameterKind.TEXT,
+)
 NUMBERS: dict[str, Any] = {
     **dict.fromkeys(("size", "threads", "max_parallel", "start_limit"), int),
     **dict.fromkeys(("rate", "timeout"), int | float),
@@ -104,5 +111,5 @@ def _step_mistakes(step: Step, declared: dict[str, Parameter]) -> Iterator[str]:
         yield "has both exactly_once and side_effects. Remove the one that is not true."
     if isinstance(step.partitions, ByFile):
         folder = declared.get(step.partitions.parameter)
-        if folder is None or folder.kind != Kind.FOLDER:
+        if folder is None or folder.kind != ParameterKind.FOLDER:
             yield f"is split by the files of {step.partitions.parameter}. Declare that as an InputFolder parameter."

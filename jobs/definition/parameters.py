@@ -14,7 +14,7 @@ from jobs.definition.errors import DefinitionError
 from jobs.definition.files import InputFile, InputFolder
 
 
-class Kind(enum.StrEnum):
+class ParameterKind(enum.StrEnum):
     TEXT = "text"
     WHOLE_NUMBER = "whole number"
     DECIMAL = "decimal number"
@@ -27,17 +27,17 @@ class Kind(enum.StrEnum):
     FOLDER = "folder"
 
 
-KINDS: dict[Any, Kind] = {
-    str: Kind.TEXT,
-    int: Kind.WHOLE_NUMBER,
-    float: Kind.DECIMAL,
-    Decimal: Kind.DECIMAL,
-    bool: Kind.YES_NO,
-    datetime.date: Kind.DATE,
-    datetime.time: Kind.TIME,
-    datetime.datetime: Kind.DATETIME,
-    InputFile: Kind.FILE,
-    InputFolder: Kind.FOLDER,
+KINDS: dict[Any, ParameterKind] = {
+    str: ParameterKind.TEXT,
+    int: ParameterKind.WHOLE_NUMBER,
+    float: ParameterKind.DECIMAL,
+    Decimal: ParameterKind.DECIMAL,
+    bool: ParameterKind.YES_NO,
+    datetime.date: ParameterKind.DATE,
+    datetime.time: ParameterKind.TIME,
+    datetime.datetime: ParameterKind.DATETIME,
+    InputFile: ParameterKind.FILE,
+    InputFolder: ParameterKind.FOLDER,
 }
 NO_DEFAULT: Any = object()
 
@@ -45,7 +45,7 @@ NO_DEFAULT: Any = object()
 @dataclass(frozen=True, slots=True)
 class Parameter:
     name: str = ""
-    kind: Kind = Kind.TEXT
+    kind: ParameterKind = ParameterKind.TEXT
     type: Any = str
     """The type of one value, without the `list[...]` or `| None` around it."""
     many: bool = False
@@ -66,11 +66,11 @@ class Parameter:
 
     @property
     def takes_files(self) -> bool:
-        return self.kind in (Kind.FILE, Kind.FOLDER)
+        return self.kind in (ParameterKind.FILE, ParameterKind.FOLDER)
 
     @property
     def choices(self) -> list[str]:
-        if self.kind != Kind.CHOICE:
+        if self.kind != ParameterKind.CHOICE:
             return []
         return [str(choice) for choice in typing.get_args(self.type) or [member.value for member in self.type]]
 
@@ -131,14 +131,14 @@ def declare(name: str, annotation: Any, assigned: Any) -> Parameter:
             f"The file parameter {name} cannot be a list, be secret or have a default. "
             "Use InputFolder for several files, and `| None` for one that may be left out."
         )
-    if parameter.secret and (kind != Kind.TEXT or many):
+    if parameter.secret and (kind != ParameterKind.TEXT or many):
         raise DefinitionError(f"The secret parameter {name} must be text. Annotate it as str.")
     return parameter
 
 
-def _kind_of(name: str, annotation: Any) -> Kind:
+def _kind_of(name: str, annotation: Any) -> ParameterKind:
     if typing.get_origin(annotation) is Literal or isinstance(annotation, enum.EnumType):
-        return Kind.CHOICE
+        return ParameterKind.CHOICE
     if annotation not in KINDS:
         raise DefinitionError(
             f"The parameter {name} has the type {annotation!r}, which an operator cannot enter. Use str, int, float, "

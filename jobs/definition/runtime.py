@@ -126,7 +126,7 @@ class Update:
 
 
 @dataclass(frozen=True, slots=True)
-class Setting:
+class OpenContext:
     """The circumstances in which a reader or a writer is opened."""
 
     time_zone: tzinfo = UTC

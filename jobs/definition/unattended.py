@@ -8,7 +8,7 @@ from typing import Any
 
 from jobs.definition import placeholders
 from jobs.definition.cron import BadCron, Cron
-from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.parameters import Parameter, ParameterKind
 
 LONGEST_NAME = 100
 
@@ -47,7 +47,9 @@ class Trigger:
 
     def file_parameter(self, parameters: Mapping[str, Parameter]) -> str | None:
         """The parameter that gets the file, if that is clear."""
-        free = [name for name, each in parameters.items() if each.kind == Kind.FILE and name not in self.values]
+        free = [
+            name for name, each in parameters.items() if each.kind == ParameterKind.FILE and name not in self.values
+        ]
         if self.parameter:
             return self.parameter if self.parameter in free else None
         return free[0] if len(free) == 1 else None

@@ -43,7 +43,7 @@ def brief_transaction() -> Iterator[None]:
 
 
 def lock(execution_id: int) -> JobExecution:
-    return _locking().defer("parameters", "terms").get(pk=execution_id)
+    return _locking().defer("parameters", "search_terms").get(pk=execution_id)
 
 
 def lock_again(known: JobExecution) -> JobExecution:

@@ -14,7 +14,7 @@ from typing import Any
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import JobError
 from jobs.definition.files import InputFile, InputFolder
-from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.definition.read_options import ReadOptions
 from jobs.engine import secrets, storage
 from jobs.models import StoredFile
@@ -115,7 +115,7 @@ def decode_one(parameter: Parameter, stored: Any, *, verify: bool = False) -> An
     try:
         if parameter.takes_files:
             files = _InputFiles(files_in(stored), stored.get("options", {}), verify)
-            return files[0] if parameter.kind == Kind.FILE else InputFolder(stored["name"], files)
+            return files[0] if parameter.kind == ParameterKind.FILE else InputFolder(stored["name"], files)
         return [_typed(parameter, each) for each in stored] if parameter.many else _typed(parameter, stored)
     except (ValueError, TypeError, ArithmeticError, LookupError, AttributeError):
         raise JobError(
@@ -125,10 +125,10 @@ def decode_one(parameter: Parameter, stored: Any, *, verify: bool = False) -> An
 
 
 def _typed(parameter: Parameter, stored: Any) -> Any:
-    if parameter.kind == Kind.CHOICE:
+    if parameter.kind == ParameterKind.CHOICE:
         members = typing.get_args(parameter.type) or list(parameter.type)
         return members[parameter.choices.index(str(stored))]
-    if parameter.kind in (Kind.DATE, Kind.TIME, Kind.DATETIME):
+    if parameter.kind in (ParameterKind.DATE, ParameterKind.TIME, ParameterKind.DATETIME):
         return parameter.type.fromisoformat(stored)
     return parameter.type(stored)
 

@@ -11,7 +11,7 @@ from jobs.definition import registry
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import DefinitionError
 from jobs.definition.job import Job
-from jobs.definition.runtime import Setting
+from jobs.definition.runtime import OpenContext
 from jobs.definition.steps import Step, StepKind
 from jobs.engine import arguments
 from jobs.engine.advance import advance, advance_past, end_steps, lock_again
@@ -32,7 +32,7 @@ class Attempt:
         self.log = log
         self.redact = redact
         self.runtime = StepRuntime(claim, redact)
-        self.told_listener = False
+        self.listener_notified = False
 
     @cached_property
     def blueprint(self) -> Blueprint:
@@ -64,8 +64,8 @@ class Attempt:
         return job
 
     @property
-    def setting(self) -> Setting:
-        return Setting(time_zone=self.blueprint.time_zone, is_replay=self.row.kind == StepKind.REPLAY)
+    def open_context(self) -> OpenContext:
+        return OpenContext(time_zone=self.blueprint.time_zone, is_replay=self.row.kind == StepKind.REPLAY)
 
     @property
     def has_listeners(self) -> bool:
@@ -105,7 +105,7 @@ class Attempt:
 
     def tell_listener(self, status: Status, error: str = "") -> None:
         if self.has_listeners and (after_step := self.listener("after_step")):
-            self.told_listener = True
+            self.listener_notified = True
             after_step(self.runtime.result_of(self.row, status, self.runtime.exit_code or status, error))
 
     def complete(self, **changes: Any) -> None:

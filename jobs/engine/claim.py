@@ -146,7 +146,7 @@ class Claim:
 @lru_cache(maxsize=1)
 def _execution(execution_id: int, created_at: datetime, started_at: datetime | None) -> JobExecution:
     """What a step reads of it never changes once it has started, and a long graph or list of files is slow to load."""
-    executions = JobExecution.objects.select_related("instance").defer("terms")
+    executions = JobExecution.objects.select_related("instance").defer("search_terms")
     return executions.get(pk=execution_id, created_at=created_at)
 
 

@@ -14,7 +14,7 @@ from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.conflicts import Code, Conflict, Held, remedies_of_hold, waiver
 from jobs.engine.errors import StepError, during
-from jobs.engine.rehearsal import plan_of, rehearse
+from jobs.engine.rehearsal import open_rolled_back, plan_of
 from jobs.models import Phase, StepExecution
 from jobs.models.text import storable
 from jobs.readers.report import FileReport
@@ -29,8 +29,8 @@ class UsualColumns:
     fields: Sequence[str]
 
     @classmethod
-    def find(cls, job_name: str, family: str, step: str) -> Self | None:
-        last = expectations.last_good(job_name, family, step, having="columns")
+    def find(cls, job_name: str, non_file_identity: str, step: str) -> Self | None:
+        last = expectations.last_good(job_name, non_file_identity, step, having="columns")
         return cls(step, last["execution"], last["columns"]) if last and last["columns"] else None
 
     def lacking_in(self, report: FileReport) -> list[str]:
@@ -74,12 +74,12 @@ def check(attempt: Attempt, pipeline: OpenPipeline) -> None:
 def check_partitions(attempt: Attempt, partitions: Iterable[StepExecution]) -> None:
     """Before any of them runs. One that cannot be opened from here is checked when its turn comes."""
     if usual := _usual(attempt, attempt.row.name):
-        trial, setting = attempt.another(), replace(attempt.setting, dry_run=True)
+        trial, open_context = attempt.another(), replace(attempt.open_context, dry_run=True)
         for partition in partitions:
             lacking = []
             with suppress(StepError), trial.built(partition) as pipeline:
                 if pipeline.reader.input_files:
-                    pipeline.reader.open(None, setting)
+                    pipeline.reader.open(None, open_context)
                     lacking = _lacking(attempt, usual, pipeline.reader.look_ahead())
             if lacking:
                 raise _held(attempt, usual, lacking, partition.partition_number)
@@ -95,7 +95,7 @@ def check_ahead(attempt: Attempt) -> None:
     values, lacking, number = arguments.decode(job, stored), [], 0
     with suppress(StepError):
         for number, planned in enumerate(plan_of(job, step, values), 1 if step.partitions else 0):  # noqa: B007
-            with rehearse(job, step, values, context=None, partition=planned) as pipeline:
+            with open_rolled_back(job, step, values, context=None, partition=planned) as pipeline:
                 if {file.sha256 for file in pipeline.reader.input_files} <= launched:
                     lacking = _lacking(attempt, usual, pipeline.reader.look_ahead())
             if lacking:
@@ -109,7 +109,7 @@ def _usual(attempt: Attempt, step: str) -> UsualColumns | None:
     execution = attempt.row.execution
     if execution.is_replay or execution.instance.repeats or Code.MISSING_COLUMN in execution.waived:
         return None
-    return UsualColumns.find(execution.job_name, execution.instance.family, step)
+    return UsualColumns.find(execution.job_name, execution.instance.non_file_identity, step)
 
 
 def _lacking(attempt: Attempt, usual: UsualColumns, reports: Iterable[FileReport]) -> list[FileReport]:

@@ -132,13 +132,13 @@ def _hold_if_list_differs(attempt: Attempt, entries: Entries, files: Sequence[In
 def _rebase(attempt: Attempt, entries: Entries, files: Sequence[InputFile]) -> None:
     row, old, new = attempt.row, attempt.another(), attempt.another()
     partition = row if row.partition_number else None
-    setting = replace(attempt.setting, dry_run=True)
+    context = replace(attempt.open_context, dry_run=True)
     try:
         with old.built(partition) as before, new.built(partition) as after:
             after.reader.input_files = before.reader.input_files = files
             use_stored(before.reader, entries)
-            before.reader.open(None, setting)
-            after.reader.open(None, setting)
+            before.reader.open(None, context)
+            after.reader.open(None, context)
             rebase = correction.Comparison(row, attempt.step).run(before.reader, after.reader)
     except (StepError, BadFile) as raised:
         error = raised.error if isinstance(raised, StepError) else raised

@@ -16,7 +16,7 @@ from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
 from jobs.engine.conflicts import Code, Conflict, Held, remedies_of_hold
 from jobs.engine.errors import StepError
-from jobs.engine.rehearsal import plan_of, rehearse
+from jobs.engine.rehearsal import open_rolled_back, plan_of
 from jobs.models import ExecutionKind, JobExecution, Status, StepExecution
 
 RUNS_CONSIDERED = 200
@@ -61,12 +61,12 @@ def held_step(execution: JobExecution, steps: Mapping[str, Step]) -> str | None:
 class Tally:
     """`between_batches` is called while it counts."""
 
-    def __init__(self, step: Step, job_name: str, family: str, between_batches: Callable[[], None]) -> None:
+    def __init__(self, step: Step, job_name: str, non_file_identity: str, between_batches: Callable[[], None]) -> None:
         self._step, self._between_batches = step, between_batches
         self._found = 0
         self.updates = False
         self._files: set[str] = set()
-        self._needed, self._why = _needed(step, job_name, family)
+        self._needed, self._why = _needed(step, job_name, non_file_identity)
 
     @property
     def is_short(self) -> bool:
@@ -85,7 +85,7 @@ class Tally:
         launched, values = {file["sha256"] for file in arguments.all_files(stored)}, arguments.decode(job, stored)
         try:
             for planned in plan_of(job, self._step, values):
-                with rehearse(job, self._step, values, context=context, partition=planned) as pipeline:
+                with open_rolled_back(job, self._step, values, context=context, partition=planned) as pipeline:
                     read = {file.sha256 for file in pipeline.reader.input_files}
                     if context is None and not (read and read <= launched):
                         return False
@@ -106,7 +106,7 @@ def _tally(attempt: Attempt, step: Step) -> Tally | None:
     execution = attempt.row.execution
     if step.name in execution.waived_expectations:
         return None
-    tally = Tally(step, execution.job_name, execution.instance.family, attempt.claim.heed_requests)
+    tally = Tally(step, execution.job_name, execution.instance.non_file_identity, attempt.claim.heed_requests)
     return tally if tally.is_short else None
 
 
@@ -129,7 +129,7 @@ def _check_own_input(attempt: Attempt) -> None:
         for planned in list(step.partitions.plan(job)) if step.partitions else [None]:
             if tally.is_short:
                 attempt.runtime.partition = step.partitions.value(job, planned) if step.partitions else None
-                with open_pipeline(job, step, replace(attempt.setting, dry_run=True)) as pipeline:
+                with open_pipeline(job, step, replace(attempt.open_context, dry_run=True)) as pipeline:
                     tally.count(pipeline)
         transaction.set_rollback(True)
     attempt.runtime.partition = None
@@ -143,17 +143,17 @@ def _check_launch_files(attempt: Attempt, step: Step) -> None:
         _hold_if_short(attempt, tally)
 
 
-def _needed(step: Step, job_name: str, family: str) -> tuple[int, str]:
+def _needed(step: Step, job_name: str, non_file_identity: str) -> tuple[int, str]:
     if step.expect is None:
         return 0, ""
-    last = last_good(job_name, family, step.name, having="read") if step.expect.share else None
+    last = last_good(job_name, non_file_identity, step.name, having="read") if step.expect.share else None
     share = math.ceil(round(step.expect.share * last["read"], 6)) if last else 0
     if last and share > step.expect.at_least:
         return share, f" ({step.expect.share * 100:g}% of the {last['read']:,} that #{last['execution']} read)"
     return step.expect.at_least, ""
 
 
-def last_good(job_name: str, family: str, step: str, *, having: str) -> Mapping[str, Any] | None:
+def last_good(job_name: str, non_file_identity: str, step: str, *, having: str) -> Mapping[str, Any] | None:
     """Its `execution` and the field `having` of its step.
 
     A run with the same other parameters, such as the same supplier, is the better measure.
@@ -162,6 +162,6 @@ def last_good(job_name: str, family: str, step: str, *, having: str) -> Mapping[
     steps = StepExecution.objects.filter(
         execution__in=runs.order_by("-id")[:RUNS_CONSIDERED], name=step, parent=None, status=Status.COMPLETED
     ).filter(**{f"{having}__isnull": False})
-    alike_first = Case(When(execution__instance__family=family, then=0), default=1)
+    alike_first = Case(When(execution__instance__non_file_identity=non_file_identity, then=0), default=1)
     found: Mapping[str, Any] | None = steps.order_by(alike_first, "-execution").values("execution", having).first()
     return found

@@ -20,7 +20,7 @@ from jobs.unpooled import new_connection
 logger = logging.getLogger(__name__)
 
 
-class Keeper:
+class LeaseRenewer:
     def __init__(self, claim: Claim, log: StepLog) -> None:
         self.timeout: float | None = None
         self.claim_lost = threading.Event()
@@ -32,7 +32,7 @@ class Keeper:
         self._can_interrupt = threading.current_thread() is threading.main_thread()
 
     @contextmanager
-    def keeping(self) -> Iterator[None]:
+    def renewing(self) -> Iterator[None]:
         if connection.in_atomic_block:
             # In a test that is wrapped in a transaction, another connection could not see the step.
             yield

@@ -10,7 +10,7 @@ from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from jobs.definition.blueprint import Blueprint
-from jobs.definition.parameters import Kind
+from jobs.definition.parameters import ParameterKind
 from jobs.engine import values
 from jobs.engine.advance import requeue_waiting
 from jobs.engine.conflicts import Code, Conflict, Remedy
@@ -38,7 +38,7 @@ def order_value(job: Blueprint, stored: Mapping[str, Any]) -> Any:
     if not job.ordered_by:
         return None
     parameter = job.parameters[job.ordered_by]
-    is_number = parameter.kind in (Kind.WHOLE_NUMBER, Kind.DECIMAL)
+    is_number = parameter.kind in (ParameterKind.WHOLE_NUMBER, ParameterKind.DECIMAL)
     try:
         value = values.comparable(parameter, stored[job.ordered_by])
         return (value if isinstance(value, int) else float(value)) if is_number else str(value[:LONGEST_TEXT])

@@ -31,7 +31,11 @@ class Outputs:
         self._execution = step.execution
         self._folder = f"instances/{step.execution.instance.key}"
         self._parts_folder = parts_folder(step.execution, step.name)
-        self._owner = {"instance_id": step.execution.instance_id, "series": step.execution.series, "step": step.name}
+        self._owner = {
+            "instance_id": step.execution.instance_id,
+            "replay_number": step.execution.replay_number,
+            "step": step.name,
+        }
         self._joined: set[str] = set()
         self.forget_names()
 
@@ -159,7 +163,9 @@ class Outputs:
     def _published_name(self, name: str) -> str:
         path = PurePosixPath(name)
         return (
-            f"{path.stem}.replay-{self._execution.series}{path.suffix}" if self._step.kind == StepKind.REPLAY else name
+            f"{path.stem}.replay-{self._execution.replay_number}{path.suffix}"
+            if self._step.kind == StepKind.REPLAY
+            else name
         )
 
     def _published(self, name: str) -> QuerySet[Output]:
@@ -215,12 +221,12 @@ class StepOutput:
 
 
 def parts_folder(execution: JobExecution, step: str) -> str:
-    return f"instances/{execution.instance.key}/parts/{execution.series}-{step}"
+    return f"instances/{execution.instance.key}/parts/{execution.replay_number}-{step}"
 
 
 def drop_parts(execution: JobExecution, step: str) -> None:
     """Forget a step's parts, and delete them along with those of chunks that were rolled back."""
-    OutputPart.objects.filter(instance=execution.instance_id, series=execution.series, step=step).delete()
+    OutputPart.objects.filter(instance=execution.instance_id, replay_number=execution.replay_number, step=step).delete()
     transaction.on_commit(partial(storage.delete_folder, parts_folder(execution, step)), robust=True)
 
 

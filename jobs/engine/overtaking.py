@@ -91,7 +91,7 @@ class Search:
             start(
                 pipeline,
                 trial.step,
-                replace(trial.setting, dry_run=True),
+                replace(trial.open_context, dry_run=True),
                 checkpoint,
                 read=not pipeline.reader.consumes,
             )

@@ -43,7 +43,7 @@ def join(attempt: Attempt) -> None:
         for partition in attempt.row.partitions.filter(partition_number__in=outputs.first_partition_of_each_file()):
             attempt.enter_partition(attempt.job, partition)
             outputs.forget_names()
-            opened = open_pipeline(attempt.job, attempt.step, attempt.setting, read=False)
+            opened = open_pipeline(attempt.job, attempt.step, attempt.open_context, read=False)
             with opened as pipeline, during(Phase.FINISH):
                 outputs.keep_names(
                     Spec.stored_in(partition).outputs or outputs.names_of_parts(partition.partition_number)

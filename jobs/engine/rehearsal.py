@@ -13,7 +13,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import CannotBeTried
 from jobs.definition.files import InputFile
 from jobs.definition.policies import Skip
-from jobs.definition.runtime import OutputFile, Part, Setting, StepResult
+from jobs.definition.runtime import OpenContext, OutputFile, Part, StepResult
 from jobs.definition.steps import Step
 from jobs.engine.chunks.chunk import ChunkResult, ChunkWork
 from jobs.engine.chunks.faults import Faults
@@ -58,7 +58,7 @@ class NoOutput:
         raise NeedsEarlierSteps
 
 
-class Rehearsal:
+class TrialRuntime:
     """A runtime that stores nothing. `context` is None where earlier steps would have filled it."""
 
     def __init__(self, context: Mapping[str, Any] | None) -> None:
@@ -83,7 +83,7 @@ class Rehearsal:
 
 
 @contextmanager
-def leaving_no_trace(blueprint: Blueprint, values: Mapping[str, Any]) -> Iterator[None]:
+def rolled_back_transaction(blueprint: Blueprint, values: Mapping[str, Any]) -> Iterator[None]:
     redact = Redactor(values[name] for name, parameter in blueprint.parameters.items() if parameter.secret)
     with during(Phase.START), timezone.override(blueprint.time_zone), blanking_logs(redact), transaction.atomic():
         with connection.cursor() as cursor:
@@ -95,7 +95,7 @@ def leaving_no_trace(blueprint: Blueprint, values: Mapping[str, Any]) -> Iterato
 
 
 @contextmanager
-def rehearse(
+def open_rolled_back(
     blueprint: Blueprint,
     step: Step,
     values: Mapping[str, Any],
@@ -107,14 +107,14 @@ def rehearse(
 ) -> Iterator[OpenPipeline]:
     """Open the step's pipeline, for the planned `partition` if it has them, in a transaction that is rolled back."""
     with (
-        leaving_no_trace(blueprint, values),
-        rehearse_within(blueprint, step, values, context, partition, checkpoint, opened=opened) as pipeline,
+        rolled_back_transaction(blueprint, values),
+        open_for_trial(blueprint, step, values, context, partition, checkpoint, opened=opened) as pipeline,
     ):
         yield pipeline
 
 
 @contextmanager
-def rehearse_within(
+def open_for_trial(
     blueprint: Blueprint,
     step: Step,
     values: Mapping[str, Any],
@@ -124,14 +124,14 @@ def rehearse_within(
     *,
     opened: bool = True,
 ) -> Iterator[OpenPipeline]:
-    """Inside `leaving_no_trace`, so that each partition finds what the earlier ones wrote."""
-    runtime = Rehearsal(context)
+    """Inside `rolled_back_transaction`, so that each partition finds what the earlier ones wrote."""
+    runtime = TrialRuntime(context)
     job = blueprint.job_class(runtime, values)
-    setting = Setting(time_zone=blueprint.time_zone, dry_run=True)
+    open_context = OpenContext(time_zone=blueprint.time_zone, dry_run=True)
     partition, checkpoint = Redactor().unsealed([partition, checkpoint])
     if step.partitions:
         runtime.partition = step.partitions.value(job, partition)
-    with open_pipeline(job, step, setting, checkpoint) if opened else build_pipeline(job, step) as pipeline:
+    with open_pipeline(job, step, open_context, checkpoint) if opened else build_pipeline(job, step) as pipeline:
         yield pipeline
 
 
@@ -152,5 +152,5 @@ def plan_of(blueprint: Blueprint, step: Step, values: Mapping[str, Any]) -> list
     """The step's partitions as they would be planned now. A step without them counts as one."""
     if step.partitions is None:
         return [None]
-    with leaving_no_trace(blueprint, values):
-        return list(step.partitions.plan(blueprint.job_class(Rehearsal(None), values)))
+    with rolled_back_transaction(blueprint, values):
+        return list(step.partitions.plan(blueprint.job_class(TrialRuntime(None), values)))

@@ -13,7 +13,7 @@ from django.db.models.functions import Now
 
 from jobs.definition.errors import BadRecord
 from jobs.definition.policies import Skip
-from jobs.definition.runtime import Setting, Skipped
+from jobs.definition.runtime import OpenContext, Skipped
 from jobs.definition.steps import StepKind
 from jobs.engine import secrets, storage
 from jobs.engine.chunks.accounts import Accounts
@@ -49,7 +49,7 @@ class ReplayReader(Reader):
         self._chosen = chosen_by(step.execution).open().filter(step__in=list(attempts))
         self._done = step.read
 
-    def open(self, checkpoint: Any, setting: Setting) -> None:
+    def open(self, checkpoint: Any, open_context: OpenContext) -> None:
         waiting = self._chosen.filter(pk__gt=checkpoint or 0)
         self._waiting = deque(waiting.sizes())
         self._overtaken = dict(waiting.exclude(note="").values_list("id", "note"))
@@ -102,7 +102,7 @@ class ReplayAccounts(Accounts):
     def _store(self, result: ChunkResult) -> list[Skipped]:
         batch = result.faults.batch
         assert isinstance(batch, ReplayBatch)  # noqa: S101
-        self._take_turn()
+        self._lock_parent()
         lock_causes(self._row)
         unwritten = {*result.faults.found, *result.filtered}
         written = [index for index in range(len(batch.ids)) if index not in unwritten]
@@ -143,7 +143,7 @@ class ReplayAccounts(Accounts):
 def chosen_by(replay: JobExecution) -> SkipQuerySet:
     first = replay
     if replay.attempt > 1:
-        first = JobExecution.objects.get(instance=replay.instance_id, series=replay.series, attempt=1)
+        first = JobExecution.objects.get(instance=replay.instance_id, replay_number=replay.replay_number, attempt=1)
     return SkippedRecord.objects.filter(replay=first)
 
 
@@ -180,11 +180,13 @@ def discard_unpublished(replay: JobExecution) -> None:
 
 
 def _parts(replay: JobExecution) -> Any:
-    return OutputPart.objects.filter(instance=replay.instance_id, series=replay.series)
+    return OutputPart.objects.filter(instance=replay.instance_id, replay_number=replay.replay_number)
 
 
 def _steps(replay: JobExecution) -> StepQuerySet:
-    return StepExecution.objects.filter(execution__instance=replay.instance_id, execution__series=replay.series)
+    return StepExecution.objects.filter(
+        execution__instance=replay.instance_id, execution__replay_number=replay.replay_number
+    )
 
 
 def originals(step: StepExecution) -> StepQuerySet:

@@ -41,7 +41,7 @@ def begin_step(execution: JobExecution, vertex: Vertex, last: StepExecution | No
         if (last or execution.is_replay) and vertex.kind != StepKind.REPLAY:
             Output.objects.filter(instance=execution.instance_id, step=step.name).update(out_of_date=True)
         if last and last.superseded:
-            OutputPart.objects.filter(instance=execution.instance_id, series=0, step=step.name).delete()
+            OutputPart.objects.filter(instance=execution.instance_id, replay_number=0, step=step.name).delete()
     if not step.passed_over:
         step.queue, step.starts = vertex.queue, starts_used(last) + 1
         if execution.starts_after and execution.started_at is None:

@@ -54,7 +54,7 @@ class Retries:
         return None
 
 
-def patiently(claim: Claim, work: Callable[[], T]) -> T:
+def retry_in_transaction(claim: Claim, work: Callable[[], T]) -> T:
     """Do something in the claim's transaction, waiting for the database if it is away."""
     return retry_transient(claim.transaction()(work), connections[DEFAULT_DB_ALIAS])
 

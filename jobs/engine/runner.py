@@ -18,10 +18,10 @@ from jobs.engine.chunks.loop import run_chunks
 from jobs.engine.claim import Claim, Interrupted, LostClaim
 from jobs.engine.errors import StepError, during
 from jobs.engine.failures import failure_of
-from jobs.engine.keeper import Keeper
+from jobs.engine.keeper import LeaseRenewer
 from jobs.engine.log import StepLog, logger
 from jobs.engine.overtaking import note_overtaken
-from jobs.engine.retries import Retries, patiently
+from jobs.engine.retries import Retries, retry_in_transaction
 from jobs.engine.secrets import Redactor
 from jobs.engine.sessions import reset_sessions
 from jobs.engine.tasklets import run_tasklet
@@ -63,12 +63,12 @@ class Runner:
         self._before_commit = before_commit
         self._redact = _redactor(claim.step.execution)
         self._log = StepLog(claim.step, self._redact)
-        self._keeper = Keeper(claim, self._log)
+        self._lease_renewer = LeaseRenewer(claim, self._log)
         self._retries = Retries(claim)
         self._attempt = Attempt(claim, self._log, self._redact)
 
     def run(self) -> None:
-        with self._keeper.keeping(), self._log.capture():
+        with self._lease_renewer.renewing(), self._log.capture():
             try:
                 while not self._try():
                     pass
@@ -77,7 +77,7 @@ class Runner:
                     logger.info(
                         "The worker %s is shutting down. The next one goes on from here.", self._claim.step.worker
                     )
-                patiently(self._claim, self._hand_back)
+                retry_in_transaction(self._claim, self._hand_back)
 
     def _try(self) -> bool:
         """Return whether the step has ended, or else is to be tried again from its checkpoint."""
@@ -88,18 +88,18 @@ class Runner:
             problem = error
         else:
             return True
-        told_listener = self._attempt.told_listener
+        listener_notified = self._attempt.listener_notified
         self._reload()
         failure = self._failure_of(problem)
         wait = None if failure.conflict else self._retries.wait_after(problem)
-        patiently(self._claim, partial(self._note_rollback, failure, retried=wait is not None))
+        retry_in_transaction(self._claim, partial(self._note_rollback, failure, retried=wait is not None))
         self._retries.chunk = None
         if wait is None:
             if self._claim.step.execution.inline:  # The command prints it, and need not do so twice.
                 self._log.add(logging.ERROR, str(failure))
             else:
                 self._log.report(logging.ERROR, in_full=str(failure), in_brief=f"{failure.cause}. It has failed.")
-            self._fail(failure, tell_listener=not told_listener)
+            self._fail(failure, tell_listener=not listener_notified)
             return True
         again = f"Trying again in {wait:.3g} s."
         self._log.report(logging.WARNING, in_full=f"{failure.message} {again}", in_brief=f"{failure.cause}. {again}")
@@ -109,11 +109,11 @@ class Runner:
     def _work(self) -> None:
         attempt = self._attempt
         row, step = attempt.row, attempt.step
-        self._keeper.timeout, self._retries.policy = step.timeout, step.retry
+        self._lease_renewer.timeout, self._retries.policy = step.timeout, step.retry
         with timezone.override(attempt.blueprint.time_zone):
             expectations.check_ahead(attempt)
             columns.check_ahead(attempt)
-            if not (row.fanned_out or turns.take_turn(attempt)):
+            if not (row.fanned_out or turns.may_start(attempt)):
                 return
             if attempt.has_listeners and not row.fanned_out and (before_step := attempt.listener("before_step")):
                 before_step(row.name)
@@ -124,7 +124,7 @@ class Runner:
             elif row.fanned_out:
                 partitions.join(attempt)
             elif row.kind not in (StepKind.CHUNKED, StepKind.REPLAY):
-                run_tasklet(attempt, self._keeper.claim_lost)
+                run_tasklet(attempt, self._lease_renewer.claim_lost)
             elif row.execution.graph.vertices[row.name].partitioned and not row.partition_number:
                 partitions.fan_out(attempt)
             else:
@@ -135,7 +135,7 @@ class Runner:
         return failure_of(problem, self._redact, row.execution.job_name, row.name)
 
     def _reload(self) -> None:
-        patiently(self._claim, self._claim.reload)
+        retry_in_transaction(self._claim, self._claim.reload)
         self._attempt = Attempt(self._claim, self._log, self._redact)
 
     def _note_rollback(self, failure: Failure, *, retried: bool) -> None:
@@ -170,7 +170,7 @@ class Runner:
                     second, too = self._failure_of(error), "after_step failed too."
                     self._log.report(logging.ERROR, in_full=f"{too}\n{second.traceback}", in_brief=too)
 
-        patiently(self._claim, partial(attempt.fail, failure, **changes))
+        retry_in_transaction(self._claim, partial(attempt.fail, failure, **changes))
 
     def _hand_back(self) -> None:
         """Queue the step again. If its execution is stopping, that stops it."""

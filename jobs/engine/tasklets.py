@@ -8,7 +8,7 @@ from jobs.definition.steps import Pipeline, StepKind
 from jobs.engine import commands
 from jobs.engine.attempt import Attempt
 from jobs.engine.errors import during
-from jobs.engine.retries import patiently
+from jobs.engine.retries import retry_in_transaction
 from jobs.models import Phase
 
 
@@ -23,7 +23,7 @@ def run_tasklet(attempt: Attempt, claim_lost: threading.Event) -> None:
         with claim.labelled_session():
             _call(attempt, claim_lost)
         # Its work is done, so an outage now must not make an operator wonder whether to do it again.
-        patiently(claim, attempt.complete)
+        retry_in_transaction(claim, attempt.complete)
 
 
 def _call(attempt: Attempt, claim_lost: threading.Event) -> None:

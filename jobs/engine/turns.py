@@ -12,7 +12,7 @@ from jobs.engine.partitions import first_partition
 from jobs.models import Status
 
 
-def take_turn(attempt: Attempt) -> bool:
+def may_start(attempt: Attempt) -> bool:
     """Return whether the step may go on. If not, it has given up its worker, and is queued again in its turn."""
     row, job, claim = attempt.row, attempt.blueprint, attempt.claim
     is_chunked = attempt.step.kind == StepKind.CHUNKED

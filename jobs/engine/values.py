@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import Q
 
 from jobs.definition.blueprint import Blueprint
-from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.engine import arguments
 
 Hashes = dict[str, list[str]]
@@ -23,10 +23,10 @@ def comparable(parameter: Parameter, stored: Any) -> Any:
         return sorted(file["sha256"] for file in arguments.files_in(stored))
     if isinstance(stored, list):
         return [comparable(parameter, each) for each in stored]
-    if parameter.kind == Kind.DECIMAL:
+    if parameter.kind == ParameterKind.DECIMAL:
         whole, _, fraction = str(stored).partition(".")
         return f"{int(whole)}" if not fraction.strip("0") else f"{whole}.{fraction.rstrip('0')}"
-    if parameter.kind == Kind.DATETIME:
+    if parameter.kind == ParameterKind.DATETIME:
         return datetime.fromisoformat(stored).astimezone(UTC).isoformat()
     return stored
 
@@ -50,7 +50,7 @@ def agreeing(hashes: Hashes) -> Q:
     return Q(*each, value_hashes__isnull=False)
 
 
-def alike(job: Blueprint, stored: Mapping[str, Any], family: str) -> Q:
+def alike(job: Blueprint, stored: Mapping[str, Any], non_file_identity: str) -> Q:
     """The instances that differ from these values in their files at most.
 
     One that took an earlier default counts too, by its hash. With the very same files it does not:
@@ -59,4 +59,4 @@ def alike(job: Blueprint, stored: Mapping[str, Any], family: str) -> Q:
     others = hashes_of(job, stored, files=False)
     files = {name: hashes for name, hashes in hashes_of(job, stored).items() if name not in others}
     has_other_files = Q(value_hashes__isnull=True) | ~Q(value_hashes__contains=files) if files else Q()
-    return Q(job_name=job.name) & (agreeing(others) | Q(has_other_files, family=family))
+    return Q(job_name=job.name) & (agreeing(others) | Q(has_other_files, non_file_identity=non_file_identity))

@@ -1,7 +1,7 @@
 """The job repository."""
 
 from jobs.models.alerts import Alert, AlertMessage, Delivery
-from jobs.models.api import Answer, ApiToken
+from jobs.models.api import ApiToken, IdempotentResponse
 from jobs.models.audit import AuditEntry
 from jobs.models.changes import CellChange, Change
 from jobs.models.executions import ExecutionKind, JobExecution, JobInstance, LogLine
@@ -16,7 +16,6 @@ from jobs.models.steps import ChunkEntry, KeyPage, Receipt, StepExecution
 __all__ = [
     "Alert",
     "AlertMessage",
-    "Answer",
     "ApiToken",
     "AuditEntry",
     "CellChange",
@@ -28,6 +27,7 @@ __all__ = [
     "FileCopy",
     "FileReading",
     "Firing",
+    "IdempotentResponse",
     "JobExecution",
     "JobInstance",
     "KeyPage",

@@ -43,8 +43,8 @@ class Alert(AlertText):
     kind = models.CharField(max_length=10, choices=Kind)
     cause = models.CharField(max_length=100, blank=True, help_text="The same for repeats.")
     count = models.PositiveIntegerField(default=1)
-    told = models.PositiveIntegerField(default=0, help_text="The count at its last message.")
-    told_at = models.DateTimeField(null=True, blank=True)
+    notified_count = models.PositiveIntegerField(default=0, help_text="The count at its last message.")
+    notified_at = models.DateTimeField(null=True, blank=True)
     is_open = models.BooleanField(default=True, help_text="Repeats are folded into it.")
     first_at = models.DateTimeField(db_default=Now())
     last_at = models.DateTimeField(db_default=Now())
@@ -59,7 +59,7 @@ class Alert(AlertText):
 
     @property
     def unsent_repeats(self) -> int:
-        return self.count - self.told
+        return self.count - self.notified_count
 
 
 class AlertMessage(AlertText):

@@ -45,7 +45,7 @@ class ApiToken(RepositoryModel):
         return "active" if self.user.is_active else "suspended"
 
 
-class Answer(RepositoryModel):
+class IdempotentResponse(RepositoryModel):
     """The answer to a request with an idempotency key. It commits together with what the request did."""
 
     key = models.CharField(max_length=64, primary_key=True, help_text="A hash of the user and their key.")

@@ -23,7 +23,9 @@ class JobInstance(RepositoryModel):
 
     job_name = models.CharField(max_length=100)
     identity = models.CharField(max_length=64, help_text="A hash of the identifying values that are not defaults.")
-    family = models.CharField(max_length=64, help_text="A hash of the identifying parameters that are not files.")
+    non_file_identity = models.CharField(
+        max_length=64, help_text="A hash of the identifying parameters that are not files."
+    )
     value_hashes = models.JSONField(
         null=True, blank=True, help_text="A list of hashes for each identifying value, as it was at launch."
     )
@@ -55,7 +57,9 @@ class JobInstance(RepositoryModel):
             models.UniqueConstraint(fields=["job_name", "identity"], name="batch_one_instance_per_identity"),
         )
         indexes = (
-            models.Index(fields=["job_name", "family"], condition=Q(outcome=""), name="batch_open_instances"),
+            models.Index(
+                fields=["job_name", "non_file_identity"], condition=Q(outcome=""), name="batch_open_instances"
+            ),
             models.Index(fields=["id"], condition=Q(has_leftovers=True), name="batch_leftovers"),
             GinIndex(fields=["pruned_inputs"], condition=Q(pruned_inputs__isnull=False), name="batch_pruned_inputs"),
             GinIndex(fields=["value_hashes"], opclasses=["jsonb_path_ops"], name="batch_instances_by_value"),
@@ -81,7 +85,7 @@ class JobExecution(RepositoryModel):
     instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="executions", db_index=False)
     job_name = models.CharField(max_length=100)
     kind = models.CharField(max_length=10, choices=ExecutionKind, default=ExecutionKind.RUN, db_default="run")
-    series = models.PositiveIntegerField(default=0, help_text="0 for the run itself, n for its nth replay.")
+    replay_number = models.PositiveIntegerField(default=0, help_text="0 for the run itself, n for its nth replay.")
     attempt = models.PositiveIntegerField(default=1)
     is_latest = models.BooleanField(default=True, help_text="It has not been restarted.")
     original = models.ForeignKey(
@@ -95,7 +99,7 @@ class JobExecution(RepositoryModel):
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     note = AnyTextField(blank=True, help_text="Why it stopped or was abandoned.")
     parameters = models.JSONField(default=dict)
-    terms = ArrayField(models.TextField(), default=list, help_text="The parameters' values, for searching.")
+    search_terms = ArrayField(models.TextField(), default=list, help_text="The parameters' values, for searching.")
     inputs = models.ManyToManyField("batch.StoredFile", related_name="executions")
     stored_graph = models.JSONField()
     skip_limits = models.JSONField(default=dict, help_text="The limits that an operator raised, by step.")
@@ -123,7 +127,9 @@ class JobExecution(RepositoryModel):
             ("administer", "Can manage users, see the audit trail and everyone's tokens, and test alerts"),
         )
         constraints = (
-            models.UniqueConstraint(fields=["instance", "series", "attempt"], name="batch_attempts_are_numbered"),
+            models.UniqueConstraint(
+                fields=["instance", "replay_number", "attempt"], name="batch_attempts_are_numbered"
+            ),
             models.UniqueConstraint(fields=["instance"], condition=Q(status__in=LIVE), name="batch_one_live_execution"),
             models.UniqueConstraint(
                 fields=["request_key"], condition=~Q(request_key=""), name="batch_once_per_request"
@@ -133,7 +139,8 @@ class JobExecution(RepositoryModel):
                 name="batch_execution_ends_once_not_live",
             ),
             models.CheckConstraint(
-                condition=Q(kind=ExecutionKind.RUN, series=0) | Q(kind=ExecutionKind.REPLAY, series__gt=0),
+                condition=Q(kind=ExecutionKind.RUN, replay_number=0)
+                | Q(kind=ExecutionKind.REPLAY, replay_number__gt=0),
                 name="batch_only_replays_are_numbered",
             ),
         )
@@ -146,7 +153,7 @@ class JobExecution(RepositoryModel):
                 fields=["-id"], condition=Q(is_latest=True, status__in=UNFINISHED), name="batch_executions_unfinished"
             ),
             models.Index(fields=["ended_at"], condition=Q(reviewed=False), name="batch_executions_to_review"),
-            GinIndex(fields=["terms"], name="batch_executions_by_value"),
+            GinIndex(fields=["search_terms"], name="batch_executions_by_value"),
         )
 
     def __str__(self) -> str:

@@ -48,7 +48,7 @@ class OutputPart(RepositoryModel):
     """One committed chunk's share of an output. A part without a path only says that its partition has the output."""
 
     instance = models.ForeignKey(JobInstance, models.CASCADE, related_name="output_parts", db_index=False)
-    series = models.PositiveIntegerField()
+    replay_number = models.PositiveIntegerField()
     step = models.CharField(max_length=200)
     partition_number = models.PositiveIntegerField()
     name = AnyTextField()

@@ -90,7 +90,7 @@ class StoredTrigger(Launcher):
     pattern = models.TextField()
     archive = models.TextField(blank=True)
     settle = models.FloatField()
-    came = models.BooleanField(default=False, help_text="A file has come for the next deadline.")
+    file_arrived = models.BooleanField(default=False, help_text="A file has come for the next deadline.")
     last_sha256 = models.CharField(max_length=64, blank=True, help_text="Of the last file loaded. It outlives pruning.")
 
     class Meta:

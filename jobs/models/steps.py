@@ -124,7 +124,7 @@ class StepExecution(
         """This row and the earlier attempts' at the same step, with all their partitions."""
         return StepExecution.objects.filter(
             execution__instance=self.execution.instance_id,
-            execution__series=self.execution.series,
+            execution__replay_number=self.execution.replay_number,
             execution__attempt__lte=self.execution.attempt,
             name=self.name,
         )
@@ -134,7 +134,7 @@ def last_attempts(execution: JobExecution) -> dict[str, StepExecution]:
     """Each step's newest row, in this execution or in the ones that it restarts."""
     rows = StepExecution.objects.filter(
         execution__instance=execution.instance_id,
-        execution__series=execution.series,
+        execution__replay_number=execution.replay_number,
         execution__attempt__lte=execution.attempt,
         parent=None,
     )

@@ -34,7 +34,7 @@ def restart_among(actor: Actor, execution: JobExecution, following: set[int], sk
     job = actor.job(execution.job_name)
     place = order.Place.of(job, execution)
     with transaction.atomic():
-        identity.take_turn(job.name, execution.instance.family)
+        identity.advisory_lock(job.name, execution.instance.non_file_identity)
         stale = staleness.stale_steps(job, place, staleness.still_to_run(job, execution, last_attempts(execution)))
         later = list(staleness.later_writers(place, stale)[: MOST_AT_ONCE + 1]) if stale else []
         can_follow = all(each.pk in following and not each.outcome for each in later)

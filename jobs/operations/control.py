@@ -49,7 +49,7 @@ def abandon(actor: Actor, execution: JobExecution, note: str = "") -> None:
     actor.require_operator_of(execution)
     starting.take_over_if_lost(execution.instance)
     with brief_transaction():
-        identity.take_turn(execution.job_name, execution.instance.family)
+        identity.advisory_lock(execution.job_name, execution.instance.non_file_identity)
         execution.refresh_from_db()
         if not execution.is_unfinished:
             raise Refusal(_why_not_abandon(execution), code="not_abandonable", execution=execution)

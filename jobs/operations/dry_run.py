@@ -18,9 +18,9 @@ from jobs.engine.expectations import Tally
 from jobs.engine.failures import failure_of
 from jobs.engine.rehearsal import (
     can_be_rolled_back,
-    leaving_no_trace,
+    open_for_trial,
     plan_of,
-    rehearse_within,
+    rolled_back_transaction,
     work_through,
 )
 from jobs.engine.secrets import Redactor
@@ -145,7 +145,7 @@ def dry_run(actor: Actor, job_name: str, values: Mapping[str, Any]) -> DryRun:
 
 def _short_inputs(job: Blueprint, stored: Mapping[str, Any]) -> Iterator[Conflict]:
     for step in job.steps.values():
-        tally = Tally(step, job.name, identity.family_of(job, stored), lambda: None)
+        tally = Tally(step, job.name, identity.non_file_identity_of(job, stored), lambda: None)
         if tally.is_short and tally.count_ahead(job, stored, preflight.starting_context(job, step)) and tally.is_short:
             yield tally.conflict()
 
@@ -153,9 +153,9 @@ def _short_inputs(job: Blueprint, stored: Mapping[str, Any]) -> Iterator[Conflic
 def _try(job: Blueprint, values: Mapping[str, Any], outcome: DryRun, redact: Redactor) -> None:
     step, partitions = outcome.step, plan_of(job, outcome.step, values)
     outcome.is_whole = len(partitions) <= MOST_PARTS
-    with leaving_no_trace(job, values):
+    with rolled_back_transaction(job, values):
         for partition in partitions[:MOST_PARTS]:
-            with rehearse_within(job, step, values, preflight.starting_context(job, step), partition) as pipeline:
+            with open_for_trial(job, step, values, preflight.starting_context(job, step), partition) as pipeline:
                 if not can_be_rolled_back(step, pipeline):
                     message = f"The step {step.name} has effects that cannot be rolled back, so it has no dry run."
                     raise Refusal(message, code="no_dry_run")

@@ -21,7 +21,7 @@ LATER_RUNS = JobExecution.objects.filter(
     job_name=OuterRef("execution__job_name"),
     pk__gt=OuterRef("execution"),
     instance__gt=OuterRef("execution__instance"),
-    instance__family=OuterRef("execution__instance__family"),
+    instance__non_file_identity=OuterRef("execution__instance__non_file_identity"),
     kind=ExecutionKind.RUN,
     status=Status.COMPLETED,
 )
@@ -36,7 +36,7 @@ UNRESOLVED = Q(execution__is_latest=True, execution__status__in=UNFINISHED) & NO
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class FailureGroup:
     """The failures that have one cause. Numbers count executions, each of which may have failed in many partitions."""
 
     newest: Failure
@@ -60,7 +60,7 @@ def overtaker_of(execution: JobExecution) -> int | None:
     return execution.failures.values_list(OVERTAKER, flat=True).first()
 
 
-def groups_of(failures: QuerySet[Failure], limit: int) -> tuple[list[Group], int]:
+def groups_of(failures: QuerySet[Failure], limit: int) -> tuple[list[FailureGroup], int]:
     """The first groups, and how many there are. Those that nobody has acknowledged lead, the most recent first."""
     rows = failures.values("fingerprint").annotate(
         newest=Max("id"),
@@ -76,7 +76,7 @@ def groups_of(failures: QuerySet[Failure], limit: int) -> tuple[list[Group], int
     wanted = [row[name] for row in first for name in ("newest", "acknowledgement")]
     examples = Failure.objects.defer("traceback", "fields").in_bulk(list(filter(None, wanted)))
     return [
-        Group(
+        FailureGroup(
             newest=examples[row["newest"]],
             acknowledgement=examples.get(row["acknowledgement"]),
             version=row["version"],
@@ -86,7 +86,7 @@ def groups_of(failures: QuerySet[Failure], limit: int) -> tuple[list[Group], int
     ], len(rows)
 
 
-def waiting_group(actor: Actor, fingerprint: str, up_to: int | None) -> Group:
+def waiting_group(actor: Actor, fingerprint: str, up_to: int | None) -> FailureGroup:
     groups, _ = groups_of(_unresolved(actor, fingerprint, up_to), 1)
     if not groups:
         raise _none_left()

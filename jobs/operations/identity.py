@@ -10,7 +10,7 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Parameter
 from jobs.engine import arguments, secrets, values
 from jobs.models import JobInstance
-from jobs.operations.inputs.files import BadValue
+from jobs.operations.inputs.files import BadParameterValue
 from jobs.operations.inputs.parameters import bind_value
 
 LONGEST_TERM = 200
@@ -26,7 +26,7 @@ def identity_of(job: Blueprint, stored: Mapping[str, Any]) -> str | None:
     return values.digest(_not_defaults(job, stored)) if has_identity else None
 
 
-def family_of(job: Blueprint, stored: Mapping[str, Any]) -> str:
+def non_file_identity_of(job: Blueprint, stored: Mapping[str, Any]) -> str:
     """The same for launches that differ only in their files, for as long as the job's defaults stay."""
     chosen = _not_defaults(job, stored)
     return values.digest({name: value for name, value in chosen.items() if not job.parameters[name].takes_files})
@@ -69,31 +69,33 @@ def has_other_files(job: Blueprint, old: Mapping[str, Any], new: Mapping[str, An
 
 
 def alike(job: Blueprint, stored: Mapping[str, Any]) -> QuerySet[JobInstance]:
-    return JobInstance.objects.filter(values.alike(job, stored, family_of(job, stored)))
+    return JobInstance.objects.filter(values.alike(job, stored, non_file_identity_of(job, stored)))
 
 
-def terms_of(stored: Mapping[str, Any]) -> list[str]:
+def search_terms_of(stored: Mapping[str, Any]) -> list[str]:
     """What the history can be searched by: each value alone, and as `name=value`."""
-    terms: dict[str, None] = {}
+    search_terms: dict[str, None] = {}
     for name, value in stored.items():
         if value is not None and not secrets.is_sealed(value):
             members = value if isinstance(value, list) else arguments.files_in(value)
             for text in map(arguments.as_text, [value, *members[:100]]):
-                terms.update(dict.fromkeys([term(text), term(f"{name}={text}")]))
-    return list(terms)
+                search_terms.update(dict.fromkeys([term(text), term(f"{name}={text}")]))
+    return list(search_terms)
 
 
 def term(text: str) -> str:
     return text.strip().casefold()[:LONGEST_TERM]
 
 
-def take_turn(job_name: str, family: str) -> None:
+def advisory_lock(job_name: str, non_file_identity: str) -> None:
     """Wait for other launches, restarts and replays that could clash with this one, until the transaction ends."""
     with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [_lock_name(job_name, family)])
+        cursor.execute(
+            "SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [_lock_name(job_name, non_file_identity)]
+        )
 
 
-def take_free_turns(wanted: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
+def try_advisory_locks(wanted: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
     """As `advisory_lock` for each pair, but with no waiting. Return those that were taken."""
     names = {_lock_name(*each): each for each in wanted}
     with connection.cursor() as cursor:
@@ -104,8 +106,8 @@ def take_free_turns(wanted: Collection[tuple[str, str]]) -> set[tuple[str, str]]
         return {names[name] for (name,) in cursor.fetchall()}
 
 
-def _lock_name(job_name: str, family: str) -> str:
-    return f"batchadmin {job_name} {family}"
+def _lock_name(job_name: str, non_file_identity: str) -> str:
+    return f"batchadmin {job_name} {non_file_identity}"
 
 
 def _not_defaults(job: Blueprint, stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -120,5 +122,5 @@ def _default(job: Blueprint, parameter: Parameter) -> Any:
         return None
     try:
         return values.comparable(parameter, bind_value(job, parameter, None))
-    except BadValue:  # Then no launch can leave it at its default.
+    except BadParameterValue:  # Then no launch can leave it at its default.
         return None

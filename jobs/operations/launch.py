@@ -49,13 +49,13 @@ class Launch:
         same = identity.find(self.job, stored) if self.firing and self.firing.is_delivery else None
         return self.new or bool(same and same.outcome)
 
-    def conflicts(self, stored: Mapping[str, Any], openings: list[preflight.Opening]) -> Iterator[Conflict]:
+    def conflicts(self, stored: Mapping[str, Any], file_previews: list[preflight.FilePreview]) -> Iterator[Conflict]:
         """For a new instance."""
         if not (self.new or self.firing):
             yield from state.of_defaults(self.job, self.given, stored)
         settled: set[Code] = {Code.ALREADY_LOADED} if self.repeats(stored) else set()
         settled |= {Code.STALE, Code.MISSING_COLUMN} if self.firing else set()
-        found = admission.for_launch(self.job, stored, openings, is_new_data=self.new)
+        found = admission.for_launch(self.job, stored, file_previews, is_new_data=self.new)
         yield from (conflict for conflict in found if conflict.code not in settled)
 
 
@@ -107,16 +107,16 @@ def _launch(actor: Actor, wanted: Launch, **fields: Any) -> JobExecution:
             last = _last_run(instance)
             stored = keeping_what_was_left_out(job, wanted.given, last.parameters, stored)
             return restart_with(actor, job, last, stored, files, choices, **fields)
-        openings = preflight.read_openings(job, stored)
+        file_previews = preflight.preview_files(job, stored)
         with transaction.atomic():
-            identity.take_turn(job.name, identity.family_of(job, stored))
+            identity.advisory_lock(job.name, identity.non_file_identity_of(job, stored))
             if made := starting.already_made(fields["request_key"]):
                 return made
             if rival := wanted.instance_meant(stored):
                 last = _last_run(rival)
                 state.refuse(state.of_closed(last.status, last))
                 raise Conflicting(Conflict(Code.ALREADY_RUNNING, f"{last} is already running.", execution=last))
-            conflicts = list(wanted.conflicts(stored, openings))
+            conflicts = list(wanted.conflicts(stored, file_previews))
             waived = choices.admit(conflicts)
             instance = starting.create_instance(
                 job,
@@ -146,7 +146,7 @@ class LaunchPlan:
 
     restarts: JobExecution | None = None
     refusal: Refusal | None = None
-    openings: list[preflight.Opening] = field(default_factory=list)
+    file_previews: list[preflight.FilePreview] = field(default_factory=list)
 
 
 def plan_launch(
@@ -156,23 +156,23 @@ def plan_launch(
     actor.require(Permission.OPERATE)
     wanted = Launch(actor.job(job_name), values, new, choices or Choices())
     job, last = wanted.job, None
-    openings: list[preflight.Opening] = []
+    file_previews: list[preflight.FilePreview] = []
     with staging(actor, in_place=True) as files:
         try:
             stored = Binding(job, values, files).bind(pass_over_loaded=not new)
-            openings = preflight.read_openings(job, stored)
+            file_previews = preflight.preview_files(job, stored)
             if instance := wanted.instance_meant(stored):
                 last = _last_run(instance)
                 state.refuse(state.of_restart(job, last))
                 stored = keeping_what_was_left_out(job, values, last.parameters, stored)
                 wanted.choices.admit(admission.for_restart(job, last, stored, []))
             else:
-                wanted.choices.admit(wanted.conflicts(stored, openings))
+                wanted.choices.admit(wanted.conflicts(stored, file_previews))
         except BadParameters:
             raise
         except Refusal as refusal:
-            return LaunchPlan(refusal=refusal, openings=openings)
-    return LaunchPlan(restarts=last, openings=openings)
+            return LaunchPlan(refusal=refusal, file_previews=file_previews)
+    return LaunchPlan(restarts=last, file_previews=file_previews)
 
 
 def values_of(execution: JobExecution) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from jobs.engine import arguments
 from jobs.engine.chunks import doubles
 from jobs.engine.chunks.pipeline import Feed
 from jobs.engine.errors import StepError
-from jobs.engine.rehearsal import plan_of, rehearse
+from jobs.engine.rehearsal import open_rolled_back, plan_of
 from jobs.operations.refusals import BadParameters
 from jobs.readers.base import Batch
 from jobs.readers.report import FileReport
@@ -24,7 +24,7 @@ MOST_FILES_CHECKED = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Opening:
+class FilePreview:
     """The first records of one file, as a step reads them."""
 
     step: str
@@ -33,22 +33,26 @@ class Opening:
     reports: Sequence[FileReport]
 
 
-def read_openings(job: Blueprint, stored: Mapping[str, Any]) -> list[Opening]:
+def preview_files(job: Blueprint, stored: Mapping[str, Any]) -> list[FilePreview]:
     """Any other error than a file's own is left for the run to meet, which stores it with its traceback."""
     step = _certain_step(job)
     if step is None or not any(arguments.all_files(stored)):
         return []
-    openings = []
+    file_previews = []
     with suppress(StepError, JobError):
         values = arguments.decode(job, stored)
         for partition in plan_of(job, step, values)[:MOST_FILES_CHECKED]:
             with (
                 blaming_files(stored),
-                rehearse(job, step, values, context=starting_context(job, step), partition=partition) as pipeline,
+                open_rolled_back(
+                    job, step, values, context=starting_context(job, step), partition=partition
+                ) as pipeline,
             ):
                 if batch := Feed(pipeline.reader).take(doubles.FIRST_RECORDS):
-                    openings.append(Opening(step.name, batch, pipeline.writer.appends, pipeline.reader.reports()))
-    return openings
+                    file_previews.append(
+                        FilePreview(step.name, batch, pipeline.writer.appends, pipeline.reader.reports())
+                    )
+    return file_previews
 
 
 def starting_context(job: Blueprint, step: Step) -> dict[str, Any] | None:

@@ -21,7 +21,7 @@ def supersede(job: Blueprint, place: order.Place, steps: Collection[str]) -> lis
     steps = staleness.steps_to_repeat(place, steps)
     later = list(staleness.later_writers(place, steps))
     for instance in later:
-        identity.take_turn(job.name, instance.family)
+        identity.advisory_lock(job.name, instance.non_file_identity)
     if obstacle := staleness.rerun_obstacle(job, later, steps):
         raise Refusal(f"The later runs cannot be run again: {obstacle}.", code=Code.STALE.value)
     written = set(place.later_writes(steps).values_list("execution__instance", "name").distinct())

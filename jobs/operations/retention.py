@@ -20,7 +20,6 @@ from jobs.definition import registry
 from jobs.engine.order import HAS_WRITTEN
 from jobs.models import (
     Alert,
-    Answer,
     AuditEntry,
     CellChange,
     Change,
@@ -29,6 +28,7 @@ from jobs.models import (
     FileCopy,
     FileReading,
     Firing,
+    IdempotentResponse,
     JobExecution,
     JobInstance,
     KeyPage,
@@ -102,7 +102,7 @@ def _batches(actor: Actor, period: timedelta | None, pruned: Pruned) -> Iterator
     """Yields between transactions."""
     actor.require(Permission.ADMINISTER)
     now = timezone.now()
-    yield from _delete_all(Answer.objects.filter(created_at__lt=now - sweeping.GRACE))
+    yield from _delete_all(IdempotentResponse.objects.filter(created_at__lt=now - sweeping.GRACE))
     if period is not None:
         for instances in _candidates(now - period):
             while (count := _prune_instances(instances, now - period)) is None:
@@ -162,10 +162,14 @@ def last_good_run(job_name: str) -> JobExecution | None:
 @transaction.atomic
 def _prune_instances(candidates: set[int], cutoff: datetime) -> int | None:
     """Return how many executions went, or None if these instances have so many rows that it takes another call."""
-    wanted = _prunable(JobInstance.objects.filter(pk__in=candidates), cutoff).values_list("id", "job_name", "family")
+    wanted = _prunable(JobInstance.objects.filter(pk__in=candidates), cutoff).values_list(
+        "id", "job_name", "non_file_identity"
+    )
     # Whatever could bring an instance back into use takes its turn too. One that is busy is left for the next round.
-    free = identity.take_free_turns({(job, family) for _, job, family in wanted})
-    ours = JobInstance.objects.filter(pk__in=[pk for pk, job, family in wanted if (job, family) in free])
+    free = identity.try_advisory_locks({(job, non_file_identity) for _, job, non_file_identity in wanted})
+    ours = JobInstance.objects.filter(
+        pk__in=[pk for pk, job, non_file_identity in wanted if (job, non_file_identity) in free]
+    )
     instances = list(_prunable(ours, cutoff).values_list("id", flat=True))
     executions = list(JobExecution.objects.filter(instance__in=instances).values_list("id", flat=True))
     if not executions:

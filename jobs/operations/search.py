@@ -24,12 +24,15 @@ Executions = QuerySet[JobExecution]
 
 def with_value(executions: Executions, value: str) -> Executions:
     """`value` is a parameter's whole value, or `name=value`, in any letter case."""
-    terms = [identity.term(value)]
-    found = executions.filter(terms__contains=terms)
-    newest = JobExecution.objects.order_by("-id").values_list("terms", flat=True)[:SAMPLE]
-    if newest.aggregate(matches=Count("terms", filter=Q(terms__contains=terms)))["matches"] > SAMPLE // 50:
+    search_terms = [identity.term(value)]
+    found = executions.filter(search_terms__contains=search_terms)
+    newest = JobExecution.objects.order_by("-id").values_list("search_terms", flat=True)[:SAMPLE]
+    if (
+        newest.aggregate(matches=Count("search_terms", filter=Q(search_terms__contains=search_terms)))["matches"]
+        > SAMPLE // 50
+    ):
         return found
-    matches = JobExecution.objects.filter(terms__contains=terms)
+    matches = JobExecution.objects.filter(search_terms__contains=search_terms)
     span = matches.aggregate(count=Count("id"), first=Min("id"), last=Max("id"))
     if span["count"] > FEW:
         return found.filter(pk__range=(span["first"], span["last"]))

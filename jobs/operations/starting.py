@@ -26,7 +26,7 @@ def create_instance(
     return JobInstance.objects.create(
         job_name=job.name,
         identity=key or uuid.uuid4().hex,
-        family=identity.family_of(job, stored),
+        non_file_identity=identity.non_file_identity_of(job, stored),
         value_hashes=values.hashes_of(job, stored),
         may_reload=may_reload,
         due_at=due_at or Now(),
@@ -40,7 +40,7 @@ def create_execution(actor: Actor, instance: JobInstance, staging: Staging, **fi
         instance=instance,
         job_name=instance.job_name,
         launched_by=actor.name,
-        terms=identity.terms_of(fields["parameters"]),
+        search_terms=identity.search_terms_of(fields["parameters"]),
         **fields,
     )
     staging.attach(execution)

@@ -7,7 +7,7 @@ from typing import Any
 
 from jobs.definition.errors import JobError
 from jobs.definition.files import InputFile
-from jobs.definition.runtime import Setting, Skipped
+from jobs.definition.runtime import OpenContext, Skipped
 from jobs.readers.report import FileReport
 from jobs.records import fields_of
 
@@ -82,7 +82,7 @@ class Reader(ABC):
         return not self.reads_ahead
 
     @abstractmethod
-    def open(self, checkpoint: Any, setting: Setting) -> None:
+    def open(self, checkpoint: Any, context: OpenContext) -> None:
         """Get ready to read from `checkpoint`, which is None at the start."""
 
     @abstractmethod

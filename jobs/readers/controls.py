@@ -9,8 +9,8 @@ from typing import Any, Literal
 from jobs.definition.errors import BadFile, BadRecord, DefinitionError
 from jobs.definition.files import InputFile
 from jobs.definition.read_options import ReadOptions
-from jobs.definition.runtime import Setting
-from jobs.readers.cursor import Rows
+from jobs.definition.runtime import OpenContext
+from jobs.readers.cursor import FileRows
 from jobs.readers.files import FileReader, Files
 from jobs.readers.layouts import Layout
 from jobs.readers.reading import CursorMaker, Reading
@@ -70,7 +70,7 @@ class ControlledReader(FileReader):
     def reading(self, index: int, saved: Any) -> Reading:
         if not self.controls:
             return super().reading(index, saved)
-        reading = ControlledReading(self.cursor, self.input_files[index], self._setting, saved, self.controls)
+        reading = ControlledReading(self.cursor, self.input_files[index], self._context, saved, self.controls)
         try:
             self.header = reading.record("header") if "header" in self.controls else None
         except BaseException:
@@ -85,16 +85,16 @@ class ControlledReading(Reading):
     cursor: LineCursor
 
     def __init__(
-        self, cursor: CursorMaker, file: InputFile, setting: Setting, saved: Any, controls: Mapping[str, Control]
+        self, cursor: CursorMaker, file: InputFile, context: OpenContext, saved: Any, controls: Mapping[str, Control]
     ) -> None:
-        super().__init__(cursor, file, setting, saved)
+        super().__init__(cursor, file, context, saved)
         self.controls = controls
         summed = {name: "0" for control in controls.values() for name in control.totals.values()}
         self.tally: dict[str, Any] = (
             saved["tally"] if saved else {"records": 0, "lines": 0, "sums": summed, "unread": 0}
         )
 
-    def take(self, size: int) -> Rows:
+    def take(self, size: int) -> FileRows:
         rows = super().take(size)
         self._add(len(rows.lines), self.cursor.lines_of(rows))
         if self.cursor.finished:
@@ -127,7 +127,7 @@ class ControlledReading(Reading):
             raise BadFile(self.cursor.name, problem, line=line, cause=f"Unreadable {role}")
         return record
 
-    def _add(self, records: int, lines: Rows) -> None:
+    def _add(self, records: int, lines: FileRows) -> None:
         sums, unread = dict(self.tally["sums"]), len(lines.unsplit)
         for schema, _, columns in lines.tables:
             for each, cells in zip(schema.fields, columns, strict=True):
@@ -146,7 +146,7 @@ class ControlledReading(Reading):
             "unread": self.tally["unread"] + unread,
         }
 
-    def _verify(self, role: str, rows: Rows) -> None:
+    def _verify(self, role: str, rows: FileRows) -> None:
         control, record, line = self.controls[role], self.record(role), self.cursor.control_line(role)[0]
         if control.count:
             found = self.tally["records" if control.counts == "records" else "lines"]
@@ -165,7 +165,7 @@ class ControlledReading(Reading):
                 )
                 raise BadFile(self.cursor.name, problem, line=line, cause="Control total does not match")
 
-    def _cure(self, rows: Rows) -> str:
+    def _cure(self, rows: FileRows) -> str:
         """The last rows never reach the step, so a bad one among them, the likely cause, is named here."""
         for line, record in zip(rows.lines, self.convert(rows), strict=True):
             if isinstance(record, BadRecord):

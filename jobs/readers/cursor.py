@@ -38,7 +38,7 @@ class Table(NamedTuple):
 
 
 @dataclass(slots=True)
-class Rows:
+class FileRows:
     """Records that follow one another in a file, not yet converted."""
 
     lines: Sequence[int]
@@ -46,7 +46,7 @@ class Rows:
     unsplit: dict[int, Unsplit] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, lines: Sequence[int], rows: Iterable[Row | Unsplit]) -> "Rows":
+    def of(cls, lines: Sequence[int], rows: Iterable[Row | Unsplit]) -> "FileRows":
         by_type: dict[Schema, dict[int, Cells]] = {}
         unsplit = {}
         for index, row in enumerate(rows):
@@ -159,7 +159,7 @@ class Cursor(ABC, Generic[Raw]):
         """Split what `text_of` gave."""
         return self.split(text)  # type: ignore[arg-type]
 
-    def take(self, size: int) -> Rows:
+    def take(self, size: int) -> FileRows:
         lines: list[int] = []
         rows: list[Row | Unsplit] = []
         room = limits.BATCH_SIZE
@@ -174,7 +174,7 @@ class Cursor(ABC, Generic[Raw]):
                 rows.append(self.split(raw))
             except BadRecord as error:
                 rows.append(Unsplit(self.fields_of_unsplit(raw), error.with_traceback(None)))
-        return Rows.of(lines, rows)
+        return FileRows.of(lines, rows)
 
     def fields_of(self, row: Row) -> dict[str, str]:
         schema, cells = row

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any, Unpack
 
 from jobs.definition.errors import BadFile, BadRecord
-from jobs.readers.cursor import Account, Cursor, Row, Rows
+from jobs.readers.cursor import Account, Cursor, FileRows, Row
 from jobs.readers.files import FileReader, Files, Options, fixed_options
 from jobs.readers.header import Header, TopRow, fit, wanted_header
 from jobs.readers.header_search import SEARCH, best_fitting, find_header
@@ -14,7 +14,7 @@ from jobs.readers.report import FileReport
 from jobs.readers.source import Source
 from jobs.readers.workbook import NO_RESULT, Workbook
 from jobs.records.fields import Field
-from jobs.records.kinds import Text
+from jobs.records.kinds import TextKind
 from jobs.records.numbers import Whole
 from jobs.records.schema import Schema
 from jobs.records.text import listing, quoted, text_of
@@ -73,7 +73,7 @@ class ExcelCursor(Cursor[list[Any]]):
         self.accounts = []
         self._enter(0)
 
-    def take(self, size: int) -> Rows:
+    def take(self, size: int) -> FileRows:
         while True:
             rows = super().take(size)
             more_sheets = self.sheet + 1 < len(self.sheets)
@@ -166,7 +166,7 @@ class ExcelCursor(Cursor[list[Any]]):
         ]
 
     def _cell(self, field: Field, value: Any) -> str | None:
-        if type(value) is float and abs(value) >= LARGEST_EXACT and isinstance(field.kind, Text | Whole):
+        if type(value) is float and abs(value) >= LARGEST_EXACT and isinstance(field.kind, TextKind | Whole):
             self._has_rounded = True
             return f"{ROUNDED}{value:.0f}"
         return value if value == NO_RESULT else field.cell(_as_shown(value))

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict
 from jobs.definition.errors import BadFile, DefinitionError, JobError
 from jobs.definition.files import InputFile
 from jobs.definition.read_options import ReadOptions
-from jobs.definition.runtime import OutputFile, Setting, Skipped
+from jobs.definition.runtime import OpenContext, OutputFile, Skipped
 from jobs.readers.base import Batch, Reader
 from jobs.readers.cursor import Cursor
 from jobs.readers.reading import Reading
@@ -58,10 +58,10 @@ class FileReader(Reader):
     def cursor(self, source: Source) -> Cursor[Any]: ...
 
     def reading(self, index: int, saved: Any) -> Reading:
-        return Reading(self.cursor, self.input_files[index], self._setting, saved)
+        return Reading(self.cursor, self.input_files[index], self._context, saved)
 
-    def open(self, checkpoint: Any, setting: Setting) -> None:
-        self._setting = setting
+    def open(self, checkpoint: Any, context: OpenContext) -> None:
+        self._context = context
         self._go_to(checkpoint["file"] if checkpoint else 0, checkpoint)
 
     def read(self, size: int) -> Batch | None:
@@ -105,7 +105,7 @@ class FileReader(Reader):
         """A file that cannot be opened fails the step when its turn comes."""
         first = self._index + (self._reading is not None and not self._reading.at_start)
         for index in range(first, len(self.input_files)):
-            with suppress(BadFile), closing(Reading(self.cursor, self.input_files[index], self._setting, None)) as each:
+            with suppress(BadFile), closing(Reading(self.cursor, self.input_files[index], self._context, None)) as each:
                 yield from (replace(report, number=index) for report in each.all_columns())
 
     def close(self) -> None:
@@ -116,13 +116,13 @@ class FileReader(Reader):
         self._reading = self._rereading = None
 
     def _reread(self, skipped: Skipped) -> Mapping[str, str]:
-        if not skipped.key or self._setting.dry_run:  # Checking one correction must not read a whole file.
+        if not skipped.key or self._context.dry_run:  # Checking one correction must not read a whole file.
             return {}
         position = int(skipped.key)
         if self._rereading and self._rereading.start > position:
             self._rereading.close()
             self._rereading = None
-        self._rereading = self._rereading or Rereading(self, self._setting)
+        self._rereading = self._rereading or Rereading(self, self._context)
         return self._rereading.fields_at(position)
 
     def _go_to(self, index: int, saved: Any) -> None:
@@ -175,9 +175,9 @@ def _with_options(file: InputFile, fixed: ReadOptions) -> InputFile:
 class Rereading:
     """Finds skipped records in their files again, for the fields that the job's record has gained since."""
 
-    def __init__(self, reader: FileReader, setting: Setting) -> None:
+    def __init__(self, reader: FileReader, context: OpenContext) -> None:
         self.start = self._end = 0
-        self._batches = self._split(reader, setting)
+        self._batches = self._split(reader, context)
 
     def fields_at(self, position: int) -> Mapping[str, str]:
         while position >= self._end:
@@ -190,8 +190,10 @@ class Rereading:
     def close(self) -> None:
         self._batches.close()
 
-    def _split(self, reader: FileReader, setting: Setting) -> Generator[tuple[int, Callable[[int], dict[str, str]]]]:
+    def _split(
+        self, reader: FileReader, context: OpenContext
+    ) -> Generator[tuple[int, Callable[[int], dict[str, str]]]]:
         for file in reader.input_files:
-            with closing(Reading(reader.cursor, file, setting, None)) as reading:
+            with closing(Reading(reader.cursor, file, context, None)) as reading:
                 while (rows := reading.take(RECORDS_REREAD)).lines:
                     yield len(rows.lines), partial(reading.fields, rows)

@@ -11,7 +11,7 @@ from jobs.records.schema import schema_of
 from jobs.records.text import json_of
 
 
-class Group:
+class LineGroup:
     """Each field of `record` takes the line, or the list of lines, of one layout's record type."""
 
     def __init__(self, record: type, layouts: Sequence[Layout]) -> None:

@@ -6,7 +6,7 @@ from itertools import takewhile
 from jobs.definition.errors import BadFile
 from jobs.readers.header import Header, TopRow, fit
 from jobs.records.fields import Field
-from jobs.records.kinds import BadValue, Custom, Notation, Text, Unclear
+from jobs.records.kinds import BadValue, Custom, Notation, TextKind, Unclear
 from jobs.records.schema import Schema
 from jobs.records.text import listing
 
@@ -127,7 +127,7 @@ def _is_record(header: Header, row: TopRow) -> bool:
     if any(field.required and not row.has_value(at) for field, at in used):
         return False
     filled = [(field, row.cells[at]) for field, at in used if row.has_value(at)]
-    if typed := [(field, cell) for field, cell in filled if not isinstance(field.kind, Text | Custom)]:
+    if typed := [(field, cell) for field, cell in filled if not isinstance(field.kind, TextKind | Custom)]:
         return all(_converts(field, cell) for field, cell in typed)
     return len(header.names) > 1 and all(map(row.has_value, header.names))
 

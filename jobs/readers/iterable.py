@@ -10,7 +10,7 @@ from typing import Any
 
 from jobs.definition.errors import BadRecord, DefinitionError, JobError
 from jobs.definition.files import InputFile
-from jobs.definition.runtime import Setting, Skipped
+from jobs.definition.runtime import OpenContext, Skipped
 from jobs.readers.base import Batch, Reader
 from jobs.readers.digest import RunningDigest, name_of
 from jobs.readers.sizes import take_batch
@@ -52,9 +52,9 @@ class IterableReader(Reader):
     def describe(self) -> dict[str, Any]:
         return {"reader": "iterable"}
 
-    def open(self, checkpoint: Any, setting: Setting) -> None:
+    def open(self, checkpoint: Any, context: OpenContext) -> None:
         self._checkpoint = checkpoint
-        self._time_zone = setting.time_zone
+        self._time_zone = context.time_zone
 
     def read(self, size: int) -> Batch | None:
         if self._checkpoint and not self._taken:

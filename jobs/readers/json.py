@@ -8,7 +8,7 @@ from jobs.readers.cursor import Cursor, Row
 from jobs.readers.files import FileReader, Files, Options, fixed_options
 from jobs.readers.json_scanner import FRAMER, Scanner
 from jobs.readers.objects import CURE, split_object
-from jobs.readers.source import Source, Text, wrong_format
+from jobs.readers.source import FileText, Source, wrong_format
 from jobs.readers.text import LineCursor
 from jobs.records.kinds import BadValue
 from jobs.records.nested import load_json, within_depth
@@ -73,7 +73,7 @@ class JsonCursor(Cursor[tuple[str, Any]]):
 
     def __init__(self, source: Source, schema: Schema | None, path: list[str]) -> None:
         super().__init__(source, schema)
-        self.scanner = Scanner(Text(source, "JSON"))
+        self.scanner = Scanner(FileText(source, "JSON"))
         self.path = path
         if not self.scanner.peek():
             raise source.empty("a JSON array")

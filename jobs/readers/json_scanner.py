@@ -9,7 +9,7 @@ from typing import Any
 
 from jobs.definition.errors import BadFile
 from jobs.readers import limits
-from jobs.readers.source import BLOCK, Text, line_ends
+from jobs.readers.source import BLOCK, FileText, line_ends
 from jobs.records.kinds import BadValue
 from jobs.records.nested import DECODER, MAX_DEPTH, MAX_VALUES, has_too_many_values
 from jobs.records.text import quoted
@@ -23,7 +23,7 @@ FRAMER = json.JSONDecoder(parse_int=len, parse_float=len, strict=False)
 class Scanner:
     """A window on JSON text that holds at least the value at hand."""
 
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: FileText) -> None:
         self.text = text
         self._line: int
         self.seek(["0", 0, 1, False])

@@ -6,9 +6,9 @@ from typing import Literal, Unpack
 
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.readers.controls import Control, ControlledReader
-from jobs.readers.cursor import Row, Rows, Unsplit
+from jobs.readers.cursor import FileRows, Row, Unsplit
 from jobs.readers.files import Files, QuotingOptions, fixed_options
-from jobs.readers.groups import Group
+from jobs.readers.groups import LineGroup
 from jobs.readers.layouts import FixedWidth, Layout, Regex, Widths
 from jobs.readers.lines import split_lines
 from jobs.readers.source import Source
@@ -58,7 +58,7 @@ class LineReader(ControlledReader):
         schemas = [each.schema for each in layouts.values()]
         if len({schema.name for schema in schemas}) < len({each.record for each in layouts.values()}):
             raise DefinitionError("Two of the file's record types have the same name. Rename one.")
-        self.group = Group(group, list(layouts.values())) if group else None
+        self.group = LineGroup(group, list(layouts.values())) if group else None
         self.schema = self.schema or (schemas[0] if len(schemas) == 1 else None)
         self.skip_lines = skip_lines
         self.comment = comment
@@ -143,7 +143,7 @@ class LayoutCursor(LineCursor):
 
 
 class GroupCursor(LayoutCursor):
-    def __init__(self, source: Source, reader: LineReader, group: Group) -> None:
+    def __init__(self, source: Source, reader: LineReader, group: LineGroup) -> None:
         super().__init__(source, reader)
         self.group = group
         self.taken: list[Row | Unsplit] = []
@@ -152,12 +152,12 @@ class GroupCursor(LayoutCursor):
         layout = self.layout_of(line)
         return layout is None or layout.record is not self.group.opener
 
-    def take(self, size: int) -> Rows:
+    def take(self, size: int) -> FileRows:
         self.taken = []
         return super().take(size)
 
-    def lines_of(self, rows: Rows) -> Rows:
-        return Rows.of(range(len(self.taken)), self.taken)
+    def lines_of(self, rows: FileRows) -> FileRows:
+        return FileRows.of(range(len(self.taken)), self.taken)
 
     def split(self, raw: str) -> Row:
         parts: list[Row] = []

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from jobs.readers import limits
-from jobs.readers.source import BLOCK, Text, line_ends
+from jobs.readers.source import BLOCK, FileText, line_ends
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 BYTE_ORDER_MARK = "\ufeff"
@@ -33,7 +33,7 @@ class Block(NamedTuple):
 class Lines:
     """With `hold_last`, the last line that is not blank is kept out of the others, and is `last` at the end."""
 
-    def __init__(self, text: Text, *, hold_last: bool = False) -> None:
+    def __init__(self, text: FileText, *, hold_last: bool = False) -> None:
         self.text = text
         self.hold_last = hold_last
         self.has_marks = False

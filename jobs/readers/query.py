@@ -13,7 +13,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import F, Manager, QuerySet
 
 from jobs.definition.errors import BadRecord, DefinitionError
-from jobs.definition.runtime import Setting, Skipped, Update
+from jobs.definition.runtime import OpenContext, Skipped, Update
 from jobs.readers import querysets
 from jobs.readers.iterable import as_reader
 from jobs.readers.query_description import describe_query, with_lists
@@ -63,15 +63,15 @@ class QueryReader(PagedReader):
         sql = querysets.sql_of_keys(self.queryset, [term.order.expression for term in order.terms])
         return describe_query(self, self.using, order.description, with_lists(sql), [self.refetches_from])
 
-    def open(self, checkpoint: Any, setting: Setting) -> None:
+    def open(self, checkpoint: Any, context: OpenContext) -> None:
         self._order = order = Order(self.queryset)
         self._shape = querysets.shape(self.queryset)
-        self._time_zone = setting.time_zone
-        updated = {(u.table, column) for u in setting.updates if u.using == self.using for column in u.columns}
+        self._time_zone = context.time_zone
+        updated = {(u.table, column) for u in context.updates if u.using == self.using for column in u.columns}
         self._refuse_unsafe(updated)
         self._select()
-        self._guard({bare_name(table) for table, _ in updated}, setting)
-        self._start(checkpoint, order.description, setting)
+        self._guard({bare_name(table) for table, _ in updated}, context)
+        self._start(checkpoint, order.description, context)
         self._sizes = RowSizes(querysets.sql(self._rows.order_by()), self.using)
 
     def close(self) -> None:
@@ -91,19 +91,19 @@ class QueryReader(PagedReader):
         alike = {key: RowsOfKey(rows, self._values) for key, rows in found.items()}
         return [self._revived(record, alike[key_part(record.key)]) for record in skipped]
 
-    def _guard(self, updated: set[str], setting: Setting) -> None:
+    def _guard(self, updated: set[str], context: OpenContext) -> None:
         """Lock where the step is known to update what is read, and watch where its own code might."""
         model, has_rows = self.queryset.model, self._order.has_table_rows
         own_tables = {bare_name(each._meta.db_table) for each in (model, *model._meta.get_parent_list())}
         self._updated = has_rows and not own_tables.isdisjoint(updated)
         self._locks, self._locks_own, self._watch = False, False, None
-        if setting.dry_run or not has_rows:
+        if context.dry_run or not has_rows:
             return
         self._joins = Joins(self.queryset, updated)
-        may_matter = bool(self._joins.ways) or Update(self.using) in setting.updates
+        may_matter = bool(self._joins.ways) or Update(self.using) in context.updates
         self._locks_own = self._updated or (may_matter and can_lock(model, self.using))
         self._locks = self._locks_own or bool(self._joins.ways)
-        if setting.own_code and not self._locks and self.using == DEFAULT_DB_ALIAS:
+        if context.own_code and not self._locks and self.using == DEFAULT_DB_ALIAS:
             self._watch = Watch(self.queryset, self._names)
 
     def _begin_watch(self, rows: list[Row]) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from jobs.definition.errors import DefinitionError, JobError
-from jobs.definition.runtime import Setting
+from jobs.definition.runtime import OpenContext
 from jobs.readers import limits
 from jobs.readers.base import Batch, Reader
 from jobs.readers.query_keys import Key, Row, from_json, key_text, keys_from, to_json
@@ -84,7 +84,7 @@ class PagedReader(Reader):
     def _key_text(self, row: Row) -> str:
         return key_text(self._key(row))
 
-    def _start(self, checkpoint: Any, order: str, setting: Setting) -> None:
+    def _start(self, checkpoint: Any, order: str, context: OpenContext) -> None:
         if checkpoint and checkpoint["order"] != order:
             raise JobError(
                 "The query's order has changed since this step began, so it cannot go on from its checkpoint. "
@@ -92,7 +92,7 @@ class PagedReader(Reader):
             )
         self.close()
         self._state: dict[str, Any] = checkpoint or {"order": order, "after": None, "done": 0}
-        self._key_lists = setting.key_lists
+        self._key_lists = context.key_lists
         self._fetching = Fetching(self.using)
         self._has_begun = False
         self._last_fit: int | None = None

@@ -9,9 +9,9 @@ from typing import Any
 
 from jobs.definition.errors import BadFile, BadRecord
 from jobs.definition.files import InputFile
-from jobs.definition.runtime import Setting, Skipped
+from jobs.definition.runtime import OpenContext, Skipped
 from jobs.readers.base import Batch
-from jobs.readers.cursor import Cursor, Row, Rows, Unsplit
+from jobs.readers.cursor import Cursor, FileRows, Row, Unsplit
 from jobs.readers.objects import describe_names
 from jobs.readers.report import FileReport
 from jobs.readers.source import Source
@@ -31,8 +31,8 @@ OF_VALUES = ("date_order", "decimal_mark", "quote", "escape", "century", "date_s
 
 
 class Reading:
-    def __init__(self, cursor: CursorMaker, file: InputFile, setting: Setting, saved: Any) -> None:
-        self.time_zone = setting.time_zone
+    def __init__(self, cursor: CursorMaker, file: InputFile, context: OpenContext, saved: Any) -> None:
+        self.time_zone = context.time_zone
         self.progress = 0.0
         self.options = file.options
         self.at_start = not saved
@@ -44,7 +44,7 @@ class Reading:
 
             self._closing, self._start = stack, start
             self.cursor = start()
-            self.survey = Survey(start, saved or {}, brief=setting.dry_run)
+            self.survey = Survey(start, saved or {}, brief=context.dry_run)
             if self.cursor.names_its_columns or (self.cursor.cure and not saved):
                 self._probe(start())
             if saved:
@@ -94,7 +94,7 @@ class Reading:
         """It leaves this reading of no further use."""
         return list(self._completed(self.cursor.all_columns()))
 
-    def take(self, size: int) -> Rows:
+    def take(self, size: int) -> FileRows:
         return self.cursor.take(size)
 
     def checkpoint(self) -> dict[str, Any]:
@@ -104,7 +104,7 @@ class Reading:
             **self.survey.checkpoint(),
         }
 
-    def convert(self, rows: Rows, *, corrected: bool = False) -> list[Any]:
+    def convert(self, rows: FileRows, *, corrected: bool = False) -> list[Any]:
         notation = partial(self.notation, corrected=corrected)
         converted = [convert(schema, columns, partial(notation, schema)) for schema, _, columns in rows.tables]
         if len(converted) == 1 and not rows.unsplit:
@@ -122,7 +122,7 @@ class Reading:
         return Notation(self.time_zone, self.options, shown, self.cursor.mixed)
 
     def revive(self, skipped: Sequence[Skipped], reread: Callable[[Skipped], Mapping[str, str]]) -> list[Any]:
-        rows = Rows.of(range(len(skipped)), (self._row_of(each, reread) for each in skipped))
+        rows = FileRows.of(range(len(skipped)), (self._row_of(each, reread) for each in skipped))
         return self.convert(rows, corrected=True)
 
     def close(self) -> None:
@@ -140,7 +140,7 @@ class Reading:
         except BadRecord as error:
             return Unsplit({}, error)
 
-    def fields(self, rows: Rows, index: int) -> dict[str, str]:
+    def fields(self, rows: FileRows, index: int) -> dict[str, str]:
         for schema, indexes, columns in rows.tables:
             if (at := bisect_left(indexes, index)) < len(indexes) and indexes[at] == index:
                 return self.cursor.fields_of((schema, [cells[at] for cells in columns]))

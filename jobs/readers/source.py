@@ -116,7 +116,7 @@ class Unpacked(gzip.GzipFile):
             raise BadFile(self.shown_name, problem, cause="Unpacked size too large")
 
 
-class Text:
+class FileText:
     """A file's text, a block at a time, with its line ends as they are."""
 
     def __init__(self, source: Source, wanted: str) -> None:

@@ -9,7 +9,7 @@ import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
 
 from jobs.definition.errors import BadRecord, DefinitionError
-from jobs.definition.runtime import Setting, Skipped, Update
+from jobs.definition.runtime import OpenContext, Skipped, Update
 from jobs.readers.query_description import describe_query
 from jobs.readers.query_keys import Key, RecordKeys, Row, RowsOfKey, from_json, gone, key_part, keys_from, to_json
 from jobs.readers.query_pages import PagedReader, refuse_moving_key
@@ -56,8 +56,8 @@ class SqlReader(PagedReader):
         tables = tables_named(self.statement.numbered, statements.dialect_of(self.using))
         return describe_query(self, self.using, listed(self.key), (self.statement.text, self.params), tables)
 
-    def open(self, checkpoint: Any, setting: Setting) -> None:
-        self._time_zone = setting.time_zone
+    def open(self, checkpoint: Any, context: OpenContext) -> None:
+        self._time_zone = context.time_zone
         self._given = given = Subquery(self.statement, self.params, self.using)
         self._names = given.names
         if repeated := [name for name in self._names if self._names.count(name) > 1]:
@@ -67,8 +67,8 @@ class SqlReader(PagedReader):
         more = (f", {each} AS page_value_{n}" for n, each in enumerate([*self._by.texts, *self._mysql.seconds]))
         self._columns = "page.*" + "".join(more)
         self._sizes = RowSizes((self.statement.text, self.params), self.using)
-        self._guard(setting)
-        self._start(checkpoint, listed(self.key), setting)
+        self._guard(context)
+        self._start(checkpoint, listed(self.key), context)
 
     def revive(self, skipped: Sequence[Skipped]) -> list[Any]:
         self._hold()
@@ -77,10 +77,10 @@ class SqlReader(PagedReader):
             found = {key: RowsOfKey(self._rows_again(key), self._values) for key in keys}
         return [self._revived(record, found[key_part(record.key)]) for record in skipped]
 
-    def _guard(self, setting: Setting) -> None:
+    def _guard(self, context: OpenContext) -> None:
         """Lock where the step updates what is read, or may."""
-        given, updates = self._given, list(filter(self._given.reads, setting.updates))
-        self._may_change_anything = Update(self.using) in setting.updates
+        given, updates = self._given, list(filter(self._given.reads, context.updates))
+        self._may_change_anything = Update(self.using) in context.updates
         sources = set().union(*map(given.made_from, self._by.sources)) if updates else set()
         if moving := sorted(name for update in updates for name in update.columns if name.lower() in sources):
             raise refuse_moving_key(moving[0])
@@ -93,7 +93,7 @@ class SqlReader(PagedReader):
                 "The step updates what it reads, so its key has to find each row again, which a floating-point "
                 "number or JSON may not. Use the primary key."
             )
-        if setting.dry_run:
+        if context.dry_run:
             self._lock_clause, self._key_locks = "", []
         self._locks = bool(self._lock_clause or self._key_locks)
 

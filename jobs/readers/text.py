@@ -6,9 +6,9 @@ from itertools import chain, filterfalse
 from typing import Any
 
 from jobs.readers import limits
-from jobs.readers.cursor import Cursor, Rows, Table, Unsplit
+from jobs.readers.cursor import Cursor, FileRows, Table, Unsplit
 from jobs.readers.lines import BYTE_ORDER_MARK, Lines, split_lines
-from jobs.readers.source import Source, Text
+from jobs.readers.source import FileText, Source
 from jobs.records.conversion import Cells
 from jobs.records.schema import Schema
 
@@ -27,7 +27,7 @@ class LineCursor(Cursor[str]):
 
     def __init__(self, source: Source, schema: Schema | None, *, comment: str = "", trailer: bool = False) -> None:
         super().__init__(source, schema)
-        self.lines = Lines(Text(source, self.wanted), hold_last=trailer)
+        self.lines = Lines(FileText(source, self.wanted), hold_last=trailer)
         self.comment = comment
         self.first_line = (1, "")
         """The number and the text of the header record, in a format that has one."""
@@ -38,7 +38,7 @@ class LineCursor(Cursor[str]):
         """The header's or, at the end of the file, the trailer's number and text."""
         return self.first_line if role == "header" else (self.lines.number, self.lines.last.rstrip("\r\n"))
 
-    def lines_of(self, rows: Rows) -> Rows:
+    def lines_of(self, rows: FileRows) -> FileRows:
         """The rows just taken, with each record that is a group of lines as those lines."""
         return rows
 
@@ -110,7 +110,7 @@ class LineCursor(Cursor[str]):
     def _kind_of(self, line: str) -> str:
         return "comment" if self.comment and line.startswith(self.comment) else "blank"
 
-    def take(self, size: int) -> Rows:
+    def take(self, size: int) -> FileRows:
         if not self.schema or not (lines := self.lines.peek(size)):
             return super().take(size)
         rows = self._take_plain(self.schema, lines)
@@ -134,16 +134,16 @@ class LineCursor(Cursor[str]):
     def next_line(self) -> int:
         return self.lines.number
 
-    def _take_plain(self, schema: Schema, lines: list[str]) -> Rows | None:
+    def _take_plain(self, schema: Schema, lines: list[str]) -> FileRows | None:
         special = (self.comment or BYTE_ORDER_MARK, BYTE_ORDER_MARK)
         has_special = (self.comment or self.lines.has_marks) and any(line.startswith(special) for line in lines)
         if has_special or not (columns := self.split_plain(lines)):
             return None
         first = self.lines.number
         self.lines.skip(len(lines))
-        return Rows(range(first, self.lines.number), [Table(schema, range(len(lines)), columns)])
+        return FileRows(range(first, self.lines.number), [Table(schema, range(len(lines)), columns)])
 
-    def _take_around(self, schema: Schema, lines: list[str], odd: list[int], size: int) -> Rows:
+    def _take_around(self, schema: Schema, lines: list[str], odd: list[int], size: int) -> FileRows:
         """Take the record at each odd line alone, and the lines between them together."""
         first, parts = self.lines.number, []
         for stop in [*odd, len(lines)]:
@@ -156,7 +156,7 @@ class LineCursor(Cursor[str]):
         return _joined(schema, parts)
 
 
-def _joined(schema: Schema, parts: list[Rows]) -> Rows:
+def _joined(schema: Schema, parts: list[FileRows]) -> FileRows:
     lines: list[int] = []
     unsplit: dict[int, Unsplit] = {}
     for part in parts:
@@ -165,4 +165,4 @@ def _joined(schema: Schema, parts: list[Rows]) -> Rows:
     pieces = zip(*(table.columns for part in parts for table in part.tables), strict=True)
     columns = [list(chain.from_iterable(each)) for each in pieces]
     indexes = list(filterfalse(unsplit.__contains__, range(len(lines))))
-    return Rows(lines, [Table(schema, indexes, columns)] if indexes else [], unsplit)
+    return FileRows(lines, [Table(schema, indexes, columns)] if indexes else [], unsplit)

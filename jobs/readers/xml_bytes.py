@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from jobs.readers.source import BLOCK, Source, Text, encoding_of, line_ends
+from jobs.readers.source import BLOCK, FileText, Source, encoding_of, line_ends
 
 DECLARED = re.compile(rb"""<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""")
 
@@ -18,11 +18,11 @@ def blocks_for_parser(source: Source) -> tuple[Iterator[bytes], str | None]:
     encoding = encoding_of(source)
     has_long_characters = "2022" in encoding or len(bytes(range(256)).decode(encoding, "replace")) < 256
     if has_long_characters and not encoding.startswith(("utf-8", "utf-16")):
-        return _as_utf8(Text(source, "XML")), "utf-8"
+        return _as_utf8(FileText(source, "XML")), "utf-8"
     return iter(partial(source.bytes.read, BLOCK), b""), encoding if given else None
 
 
-def _as_utf8(text: Text) -> Iterator[bytes]:
+def _as_utf8(text: FileText) -> Iterator[bytes]:
     line = 1
     while block := text.read(line, size=BLOCK):
         line += line_ends(block)

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from jobs.readers.xml_parser import local_name
 from jobs.records.fields import Field, key_of
-from jobs.records.kinds import Kind
+from jobs.records.kinds import FieldKind
 from jobs.records.nested import Container, DictOf, Inner, ListOf
 
 TAIL = attrgetter("tail")
@@ -61,7 +61,7 @@ def _own_text(element: Element, keys: Collection[str]) -> str:
     return "".join(pieces)
 
 
-def _items(nodes: Sequence[Element | str], item: Kind) -> Sequence[Element | str]:
+def _items(nodes: Sequence[Element | str], item: FieldKind) -> Sequence[Element | str]:
     """A list's items are repeated elements, or the children of one element that wraps them."""
     only = nodes[0]
     if len(nodes) > 1 or isinstance(only, str) or (only.text or "").strip():
@@ -77,7 +77,7 @@ def _items(nodes: Sequence[Element | str], item: Kind) -> Sequence[Element | str
     return list(only)
 
 
-def _value_of(node: Element | str, kind: Kind | None, *, whole: bool = False) -> Any:
+def _value_of(node: Element | str, kind: FieldKind | None, *, whole: bool = False) -> Any:
     """`whole` keeps the attributes of an element that has only text."""
     if isinstance(node, str):
         return node

@@ -10,7 +10,7 @@ from typing import Any
 
 from django.utils.dateparse import parse_duration
 
-from jobs.records.kinds import CURES, NOT_SHOWN, BadValue, Kind, Notation, Unclear
+from jobs.records.kinds import CURES, NOT_SHOWN, BadValue, FieldKind, Notation, Unclear
 from jobs.records.text import with_plain_digits
 
 MAX_LENGTH = 80
@@ -153,7 +153,7 @@ def _in_zone(days: Sequence[date], clocks: Iterable[time], zone: tzinfo) -> list
     return list(map(datetime.combine, days, clocks, repeat(zone)))
 
 
-class Dated(Kind):
+class Dated(FieldKind):
     """A value that starts with a day."""
 
     problem: str
@@ -262,7 +262,7 @@ class Moment(Dated):
         return _in_zone(days, clocks, notation.time_zone)
 
 
-class Clock(Kind):
+class Clock(FieldKind):
     problem = "is not a time"
 
     def parse(self, text: str, notation: Notation) -> time:
@@ -275,7 +275,7 @@ class Clock(Kind):
         return list(map(_clock, texts, repeat(self.problem))) if max(map(len, texts)) <= MAX_LENGTH else None
 
 
-class Duration(Kind):
+class Duration(FieldKind):
     def parse(self, text: str, notation: Notation) -> timedelta:
         # Django reads 1:30 as minutes and seconds, and people as hours and minutes.
         clear = text.isascii() and len(text) <= MAX_LENGTH and (text.count(":") == 2 or "P" in text)
@@ -297,10 +297,10 @@ def _formatted(text: str, pattern: str) -> datetime:
     return moment
 
 
-class Formatted(Kind):
+class Formatted(FieldKind):
     """A date or a time in the `strptime` format that the job gives, or in ISO form, as a workbook's cells are."""
 
-    def __init__(self, pattern: str, usual: Kind) -> None:
+    def __init__(self, pattern: str, usual: FieldKind) -> None:
         self.pattern = pattern
         self.usual = usual
 

@@ -10,7 +10,7 @@ from typing import Any
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
 from jobs.definition.errors import BadRecord
-from jobs.records.kinds import BadValue, Kind, Notation, Text, sentence
+from jobs.records.kinds import BadValue, FieldKind, Notation, TextKind, sentence
 from jobs.records.numbers import LOOKS_GROUPED, Number, StoredNumber
 from jobs.records.text import json_of, text_of
 
@@ -31,7 +31,7 @@ class Column:
 @dataclass(frozen=True)
 class Field:
     name: str
-    kind: Kind
+    kind: FieldKind
     column: str = ""
     optional: bool = False
     default: Callable[[], Any] | None = None
@@ -58,7 +58,7 @@ class Field:
             return None
         if self.default:
             return self.default()
-        if text is not None and isinstance(self.kind, Text):
+        if text is not None and isinstance(self.kind, TextKind):
             return ""
         raise BadValue("is missing" if text is None else "is empty")
 
@@ -70,7 +70,7 @@ class Field:
             return str(value)
         if value is None or value is MISSING:
             return "" if value is None and self.optional else None
-        if type(value) in (list, dict) and isinstance(self.kind, Text):
+        if type(value) in (list, dict) and isinstance(self.kind, TextKind):
             raise BadValue("holds several values, not one text")
         text = text_of(value)
         if not isinstance(self.kind, Number):

@@ -104,7 +104,7 @@ def _markers(option: str) -> frozenset[str]:
     return frozenset(filter(None, map(str.strip, option.split(","))))
 
 
-class Kind(ABC):
+class FieldKind(ABC):
     """A type of value."""
 
     is_json = False
@@ -131,7 +131,7 @@ class Kind(ABC):
         return not text or text.isspace()
 
 
-class Text(Kind):
+class TextKind(FieldKind):
     def parse(self, text: str, notation: Notation) -> str:
         if "\0" in text:
             raise BadValue("holds a NUL character")
@@ -149,7 +149,7 @@ class Text(Kind):
         return not text
 
 
-class Choice(Kind):
+class Choice(FieldKind):
     """One of a few values, named in any letter case unless that would fit two of them."""
 
     def __init__(self, names: dict[str, Any], problem: str) -> None:
@@ -198,7 +198,7 @@ BOOLEAN = Choice(
 )
 
 
-class Identifier(Kind):
+class Identifier(FieldKind):
     FORM = re.compile(r"(?:urn:uuid:)?\{?([0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12})\}?", re.IGNORECASE | re.ASCII)
 
     def parse(self, text: str, notation: Notation) -> UUID:
@@ -207,7 +207,7 @@ class Identifier(Kind):
         raise BadValue("is not a UUID")
 
 
-class Binary(Kind):
+class Binary(FieldKind):
     def parse(self, text: str, notation: Notation) -> bytes:
         try:
             return bytes.fromhex(text.strip().removeprefix("\\x"))
@@ -215,7 +215,7 @@ class Binary(Kind):
             raise BadValue("is not hexadecimal") from None
 
 
-class Custom(Kind):
+class Custom(FieldKind):
     """Whatever a job's own function makes of the text."""
 
     def __init__(self, convert: Callable[[str], Any]) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from jobs.definition.errors import BadRecord
 from jobs.records.fields import Field, build, positions
-from jobs.records.kinds import BadValue, Kind, Notation, Text
+from jobs.records.kinds import BadValue, FieldKind, Notation, TextKind
 from jobs.records.text import quoted
 
 MAX_DEPTH = 100
@@ -68,7 +68,7 @@ def _is_too_deep(value: Any) -> bool:
     return bool(level)
 
 
-class Untyped(Kind):
+class Untyped(FieldKind):
     """Any JSON value, as `json.loads` would give it."""
 
     is_json = True
@@ -79,7 +79,7 @@ class Untyped(Kind):
     def _plain(self, value: Any, notation: Notation) -> Any:
         match value:
             case str():
-                return Text().parse(value, notation)
+                return TextKind().parse(value, notation)
             case Decimal() if math.isinf(value):
                 raise BadValue("holds a number that is out of range")
             case Decimal():
@@ -91,7 +91,7 @@ class Untyped(Kind):
         return value
 
 
-class Container(Kind):
+class Container(FieldKind):
     has_evidence = True
 
     @abstractmethod

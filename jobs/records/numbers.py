@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
-from jobs.records.kinds import CURES, NOT_SHOWN, BadValue, Kind, Notation, Unclear
+from jobs.records.kinds import CURES, NOT_SHOWN, BadValue, FieldKind, Notation, Unclear
 from jobs.records.text import with_plain_digits
 
 MAX_LENGTH = 1000
@@ -115,7 +115,7 @@ def _ungrouped(texts: Sequence[str], mark: str) -> list[str] | None:
     return joined.split("\n")
 
 
-class Number(Kind):
+class Number(FieldKind):
     problem = "is not a number"
     make: Any = Decimal
     has_evidence = True
@@ -222,7 +222,7 @@ class Whole(Number):
         return whole if whole == values else None
 
 
-class Scaled(Kind):
+class Scaled(FieldKind):
     """Digits whose last few are decimals, as in fixed-width files: 0001250 is 12.50."""
 
     def __init__(self, places: int, make: type) -> None:

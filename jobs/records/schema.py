@@ -15,12 +15,23 @@ from uuid import UUID
 from jobs.definition.errors import DefinitionError
 from jobs.records.dates import Clock, Date, Duration, Formatted, Moment
 from jobs.records.fields import Column, Field
-from jobs.records.kinds import BOOLEAN, BadValue, Binary, Choice, Conventions, Custom, Identifier, Kind, Notation, Text
+from jobs.records.kinds import (
+    BOOLEAN,
+    BadValue,
+    Binary,
+    Choice,
+    Conventions,
+    Custom,
+    FieldKind,
+    Identifier,
+    Notation,
+    TextKind,
+)
 from jobs.records.nested import DictOf, Inner, ListOf, Untyped
 from jobs.records.numbers import Float, Number, Scaled, Whole
 
-KINDS: dict[Any, Kind] = {
-    str: Text(),
+KINDS: dict[Any, FieldKind] = {
+    str: TextKind(),
     int: Whole(),
     float: Float(),
     Decimal: Number(),
@@ -95,7 +106,7 @@ def _default(field: dataclasses.Field[Any]) -> Callable[[], Any] | None:
     return None if field.default is MISSING else lambda: field.default
 
 
-def _may_run_job_code(kind: Kind) -> bool:
+def _may_run_job_code(kind: FieldKind) -> bool:
     return _may_run_job_code(kind.item.kind) if isinstance(kind, ListOf | DictOf) else isinstance(kind, Custom | Inner)
 
 
@@ -114,7 +125,7 @@ def _field(name: str, hint: Any, default: Callable[[], Any] | None = None) -> Fi
             return Field(name, _refined_kind(name, hint, column), column.name or name, optional, default)
 
 
-def _refined_kind(name: str, hint: Any, column: Column) -> Kind:
+def _refined_kind(name: str, hint: Any, column: Column) -> FieldKind:
     if column.convert:
         return Custom(column.convert)
     if column.format:
@@ -128,7 +139,7 @@ def _refined_kind(name: str, hint: Any, column: Column) -> Kind:
     return _kind(name, hint)
 
 
-def _kind(name: str, hint: Any) -> Kind:
+def _kind(name: str, hint: Any) -> FieldKind:
     origin, arguments = get_origin(hint) or hint, get_args(hint)
     if origin in KINDS:
         return KINDS[origin]

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from jobs.definition.errors import DefinitionError
-from jobs.definition.runtime import Setting, Update
+from jobs.definition.runtime import OpenContext, Update
 
 Refusals = Mapping[int, Exception]
 """The records that were not written, by their index in the chunk, each with its reason."""
@@ -28,12 +28,12 @@ class Chunk(list[Any]):
         self,
         records: Iterable[Any] = (),
         key: Callable[[int], str] = str,
-        meanwhile: Callable[[], None] = lambda: None,
+        read_ahead: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__(records)
         self._as_given = list(self)
         self._key = key
-        self.meanwhile = meanwhile
+        self.read_ahead = read_ahead
         """Call this while waiting for a server, and the engine reads ahead. It never raises or uses a database."""
 
     @cached_property
@@ -48,16 +48,16 @@ class Chunk(list[Any]):
             raise DefinitionError("The writer rearranged its list, and then used keys or indexes. Rearrange a copy.")
 
     def __copy__(self) -> "Chunk":
-        return Chunk(self, self._key, self.meanwhile)
+        return Chunk(self, self._key, self.read_ahead)
 
     def pick(self, indexes: Sequence[int]) -> "Chunk":
         """Some of the records, with their keys."""
-        return Chunk(map(self.__getitem__, indexes), lambda index: self._key(indexes[index]), self.meanwhile)
+        return Chunk(map(self.__getitem__, indexes), lambda index: self._key(indexes[index]), self.read_ahead)
 
     def map(self, function: Callable[[Any], Any]) -> "Chunk":
         """The function's result for each record, with that record's key."""
         self.require_order()
-        return Chunk(map(function, self), self._key, self.meanwhile)
+        return Chunk(map(function, self), self._key, self.read_ahead)
 
 
 def as_chunk(records: Sequence[Any]) -> Chunk:
@@ -109,7 +109,7 @@ class Writer(ABC):
         """How many records it holds from all attempts at the step, if it can tell. The step's count has to agree."""
         return None
 
-    def open(self, setting: Setting) -> None:  # noqa: B027
+    def open(self, context: OpenContext) -> None:  # noqa: B027
         """Get ready, writing nothing. Called for each attempt, and also to check a launch."""
 
     @abstractmethod

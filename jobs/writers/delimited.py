@@ -9,7 +9,7 @@ from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import OutputFile, Part
 from jobs.writers.faults import Faults
 from jobs.writers.files import Summary, TextFileWriter, banner_rows, texts_of
-from jobs.writers.shapes import Group, Names
+from jobs.writers.shapes import Names, ShapeGroup
 from jobs.writers.spreadsheet import RISKY_STARTS, protect
 from jobs.writers.values import NUMBERS, kinds_in
 
@@ -49,7 +49,7 @@ class CsvWriter(TextFileWriter):
         options = ("delimiter", "line_end", "protect_formulas")
         return super().describe() | {option: getattr(self, option) for option in options}
 
-    def _encode(self, groups: Sequence[Group], faults: Faults) -> bytes:
+    def _encode(self, groups: Sequence[ShapeGroup], faults: Faults) -> bytes:
         cells = [self._cells(name, values, faults) for name, values in self._columns(groups).items()]
         return self._lines(cells).encode()
 

@@ -15,7 +15,7 @@ from jobs.definition.runtime import OutputFile, Part
 from jobs.records.text import text_of
 from jobs.writers.faults import Faults, bad_value, blank_record
 from jobs.writers.files import FileWriter, Summary, banner_rows
-from jobs.writers.shapes import Group, Names
+from jobs.writers.shapes import Names, ShapeGroup
 from jobs.writers.values import NUMBERS
 
 ROWS_PER_SHEET = 1_048_576
@@ -56,7 +56,7 @@ class ExcelWriter(FileWriter):
             raise DefinitionError("A sheet's name has up to 26 characters, and none of [ ] : * ? / \\.")
         self.sheet = sheet
 
-    def _encode(self, groups: Sequence[Group], faults: Faults) -> bytes:
+    def _encode(self, groups: Sequence[ShapeGroup], faults: Faults) -> bytes:
         columns = {}
         for name, values in self._columns(groups).items():
             columns[name] = cells = [_cell(value, self._time_zone) for value in values]

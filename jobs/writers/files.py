@@ -11,11 +11,11 @@ from functools import reduce
 from typing import Any, BinaryIO
 
 from jobs.definition.errors import DefinitionError
-from jobs.definition.runtime import OutputFile, Part, Setting
+from jobs.definition.runtime import OpenContext, OutputFile, Part
 from jobs.records.text import text_of
 from jobs.writers.base import Refusals, Writer
 from jobs.writers.faults import Faults, bad_value
-from jobs.writers.shapes import Group, Names, as_names, by_shape, listed
+from jobs.writers.shapes import Names, ShapeGroup, as_names, by_shape, listed
 from jobs.writers.values import EXACT, TEXT_OF, date_texts
 
 Columns = dict[str, list[Any]]
@@ -55,9 +55,9 @@ class FileWriter(Writer):
     def records_held(self) -> int:
         return self.output.records_held()
 
-    def open(self, setting: Setting) -> None:
-        self._time_zone = setting.time_zone
-        self._is_replay = setting.is_replay
+    def open(self, context: OpenContext) -> None:
+        self._time_zone = context.time_zone
+        self._is_replay = context.is_replay
 
     def write(self, chunk: Sequence[Any]) -> Refusals:
         groups = by_shape(chunk, self.fields)
@@ -86,7 +86,7 @@ class FileWriter(Writer):
         self.output.publish(self._publish)
 
     @abstractmethod
-    def _encode(self, groups: Sequence[Group], faults: Faults) -> bytes:
+    def _encode(self, groups: Sequence[ShapeGroup], faults: Faults) -> bytes:
         """A chunk's part. If this adds to `faults`, by index, its result is not used."""
 
     @abstractmethod
@@ -124,10 +124,10 @@ class FileWriter(Writer):
                 "give the records that key with None. Then abandon this run, and launch it again."
             )
 
-    def _names(self, groups: Sequence[Group]) -> Names:
+    def _names(self, groups: Sequence[ShapeGroup]) -> Names:
         return self.fields or tuple(dict.fromkeys(name for group in groups for name in group.names))
 
-    def _columns(self, groups: Sequence[Group]) -> Columns:
+    def _columns(self, groups: Sequence[ShapeGroup]) -> Columns:
         """The chunk as one table, with None where a record lacks a field."""
         names = self._names(groups)
         if not names:
@@ -142,7 +142,7 @@ class FileWriter(Writer):
                     columns[name][index] = value
         return columns
 
-    def _amounts(self, name: str, groups: Sequence[Group], faults: Faults) -> list[Decimal]:
+    def _amounts(self, name: str, groups: Sequence[ShapeGroup], faults: Faults) -> list[Decimal]:
         amounts = []
         for group in groups:
             for index, value in zip(group.indexes, group.column_or_nulls(name), strict=True):
@@ -193,10 +193,10 @@ class LineWriter(TextFileWriter):
     """For a format in which each record is written by itself, whatever fields the others have."""
 
     @abstractmethod
-    def _lines(self, group: Group, faults: Faults) -> list[str]:
+    def _lines(self, group: ShapeGroup, faults: Faults) -> list[str]:
         """The text of each record, with its line end. Faults are by position in the group."""
 
-    def _encode(self, groups: Sequence[Group], faults: Faults) -> bytes:
+    def _encode(self, groups: Sequence[ShapeGroup], faults: Faults) -> bytes:
         lines: dict[int, str] = {}
         for group in groups:
             found: Faults = {}

@@ -13,7 +13,7 @@ from jobs.records import Column
 from jobs.records.text import text_of
 from jobs.writers.faults import Faults, bad_value, blank_record
 from jobs.writers.files import LineWriter, Summary, banner_rows, texts_of
-from jobs.writers.shapes import Group, Names, listed
+from jobs.writers.shapes import Names, ShapeGroup, listed
 from jobs.writers.values import EXACT, NUMBERS
 
 Widths = Sequence[int] | Mapping[str, int] | Mapping[str, tuple[int, int]]
@@ -59,7 +59,7 @@ class FixedWidthWriter(LineWriter):
             "line_end": self.line_end,
         }
 
-    def _lines(self, group: Group, faults: Faults) -> list[str]:
+    def _lines(self, group: ShapeGroup, faults: Faults) -> list[str]:
         names = self._fields_of(group)
         declared = _declared_columns(group.records[0].__class__) | dict(self.columns)
         cells = [
@@ -73,7 +73,7 @@ class FixedWidthWriter(LineWriter):
             faults.setdefault(position, bad_value(names[0], cells[0][position], "starts with a byte-order mark"))
         return [line + self.line_end for line in lines]
 
-    def _fields_of(self, group: Group) -> Names:
+    def _fields_of(self, group: ShapeGroup) -> Names:
         names = self.fields or group.names
         if len(names) != len(self.slots):
             raise DefinitionError(f"There are {len(self.slots)} widths, but the fields are {listed(names)}.")

@@ -8,7 +8,7 @@ from jobs.definition.errors import BadRecord
 from jobs.definition.runtime import OutputFile, Part
 from jobs.writers.faults import Faults
 from jobs.writers.files import LineWriter, Summary, banner
-from jobs.writers.shapes import Group
+from jobs.writers.shapes import ShapeGroup
 
 Banner = str | Callable[[Summary], str] | None
 
@@ -33,7 +33,7 @@ class FormatWriter(LineWriter):
     def format(self, values: dict[str, Any]) -> str:
         """The text of the record with these values, or raise `BadRecord`. It may be called more than once for one."""
 
-    def _lines(self, group: Group, faults: Faults) -> list[str]:
+    def _lines(self, group: ShapeGroup, faults: Faults) -> list[str]:
         columns = {name: group.column_or_nulls(name) for name in self.fields or group.names}
         texts = []
         for position in range(len(group.records)):

@@ -13,7 +13,7 @@ from jobs.definition.runtime import OutputFile, Part
 from jobs.records.text import json_of
 from jobs.writers.faults import Faults, bad_value
 from jobs.writers.files import LineWriter, Summary, banner, texts_of
-from jobs.writers.shapes import Group
+from jobs.writers.shapes import ShapeGroup
 from jobs.writers.values import NUMBERS
 
 QUOTED = {str, date, datetime, time, UUID}
@@ -35,7 +35,7 @@ class JsonLinesWriter(LineWriter):
     ) -> None:
         super().__init__(output, fields, header, footer, totals)
 
-    def _lines(self, group: Group, faults: Faults) -> list[str]:
+    def _lines(self, group: ShapeGroup, faults: Faults) -> list[str]:
         members = (json_of(str(name)).replace("%", "%%") + ": %s" for name in group.names)
         line = "{" + ", ".join(members) + "}\n"
         columns = [self._texts(name, group.column(name), faults) for name in group.names]

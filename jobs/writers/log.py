@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from jobs.definition.runtime import Setting
+from jobs.definition.runtime import OpenContext
 from jobs.writers.base import Writer
 
 
@@ -16,8 +16,8 @@ class LogWriter(Writer):
     def __init__(self, level: int = logging.INFO) -> None:
         self.level = level
 
-    def open(self, setting: Setting) -> None:
-        self._log = setting.log
+    def open(self, context: OpenContext) -> None:
+        self._log = context.log
 
     def write(self, chunk: Sequence[Any]) -> None:
         for record in chunk:

@@ -10,11 +10,11 @@ from django.db.models import Model
 
 from jobs.definition.errors import DefinitionError
 from jobs.writers.faults import Faults
-from jobs.writers.shapes import Group, Names
+from jobs.writers.shapes import Names, ShapeGroup
 from jobs.writers.table import TableWriter
-from jobs.writers.tables.columns import Column
+from jobs.writers.tables.columns import TableColumn
 from jobs.writers.tables.model_columns import CONVERSIONS, Lookup, column_of, is_stamped, is_stock, related_ids
-from jobs.writers.tables.rows import Mode, Rows
+from jobs.writers.tables.rows import Mode, TableRows
 
 
 class ModelWriter(TableWriter):
@@ -46,7 +46,7 @@ class ModelWriter(TableWriter):
         self.lookups = lookups or {}
         self.validate = validate
 
-    def _columns_by_field(self) -> Mapping[str, Column]:
+    def _columns_by_field(self) -> Mapping[str, TableColumn]:
         fields = (field for field in self.model._meta.concrete_fields if not field.generated)
         self._fields: dict[str, Any] = {self._target.stored_name(str(field.column)): field for field in fields}
         if missing := [name for name in self._fields if name not in self._target.columns]:
@@ -74,11 +74,11 @@ class ModelWriter(TableWriter):
         stamps = [name for name, field in self._fields.items() if getattr(field, "auto_now", False)]
         return tuple(dict.fromkeys(changes + stamps)) if changes else ()
 
-    def _never_null(self, rows: Rows) -> set[str]:
+    def _never_null(self, rows: TableRows) -> set[str]:
         # A default such as uuid4 gives each load new keys.
         return {name for name in super()._never_null(rows) if not self._fields[name].has_default()}
 
-    def _completed(self, group: Group, values: dict[str, list[Any]], faults: Faults) -> dict[str, list[Any]]:
+    def _completed(self, group: ShapeGroup, values: dict[str, list[Any]], faults: Faults) -> dict[str, list[Any]]:
         size, updating = len(group.records), self.mode is Mode.UPDATE
         for name, field in self._fields.items():
             if is_stamped(field) and (field.auto_now or not updating):
@@ -98,7 +98,7 @@ class ModelWriter(TableWriter):
         null_differs = self._target.columns[name].has_default or not is_stock(field, *CONVERSIONS)
         return field.get_default() is not None or (field.null and null_differs)
 
-    def _given(self, field: Any, group: Group, values: list[Any], faults: Faults) -> list[Any]:
+    def _given(self, field: Any, group: ShapeGroup, values: list[Any], faults: Faults) -> list[Any]:
         if field.name in self._lookups and field.name in group.names and not isinstance(group.records[0], self.model):
             return self._lookups[field.name].ids(field.name, values, self._time_zone, faults)
         if field.is_relation:
@@ -107,7 +107,7 @@ class ModelWriter(TableWriter):
             return [field.get_default() if value is None else value for value in values]
         return values
 
-    def _pre_saved(self, group: Group, values: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    def _pre_saved(self, group: ShapeGroup, values: dict[str, list[Any]]) -> dict[str, list[Any]]:
         """A field with a `pre_save` of its own, such as a file or an automatic slug, does need instances."""
         updating = self.mode is Mode.UPDATE
         special = {

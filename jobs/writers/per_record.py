@@ -12,7 +12,7 @@ from django.db import connections
 
 from jobs.definition.errors import BadRecord, DefinitionError, refuse_unrun
 from jobs.definition.policies import Retry, wait_asked_by
-from jobs.definition.runtime import Setting
+from jobs.definition.runtime import OpenContext
 from jobs.writers.base import Refusals, Writer, as_chunk
 from jobs.writers.faults import name_record
 
@@ -44,13 +44,13 @@ class PerRecordWriter(Writer):
         self._next_call = 0.0
         self._quiet_until = 0.0
 
-    def open(self, setting: Setting) -> None:
-        self._setting = setting
+    def open(self, context: OpenContext) -> None:
+        self._context = context
 
     def write(self, chunk: Sequence[Any]) -> Refusals:
-        if self._setting.dry_run:
+        if self._context.dry_run:
             return {}
-        keys, receipts = as_chunk(chunk).record_keys, self._setting.receipts
+        keys, receipts = as_chunk(chunk).record_keys, self._context.receipts
         known = receipts.lookup(keys) if receipts is not None else {}
         faults: dict[int, Exception] = {index: fault for index, key in enumerate(keys) if (fault := known.get(key))}
         waiting = deque((index, chunk[index], key) for index, key in enumerate(keys) if key not in known)
@@ -77,13 +77,13 @@ class PerRecordWriter(Writer):
                 except BadRecord as fault:
                     faults[index] = refusal = fault
                 except BaseException as error:
-                    if not isinstance(error, Exception) or not self._setting.may_skip(error):
+                    if not isinstance(error, Exception) or not self._context.may_skip(error):
                         name_record(error, key)
                         raise
                     faults[index] = error
                     continue  # The service gave no verdict, so a restart may as well ask again.
-                if self._setting.receipts is not None:
-                    self._setting.receipts.add(key, refusal)
+                if self._context.receipts is not None:
+                    self._context.receipts.add(key, refusal)
         except BaseException:
             halt.set()
             raise
@@ -105,7 +105,7 @@ class PerRecordWriter(Writer):
             except Exception as error:
                 if not self.retry or (wait := self.retry.wait_after(error, attempt)) is None:
                     raise
-                self._setting.log.warning("A call failed with %s. Trying again in %g s.", _name_of(error), wait)
+                self._context.log.warning("A call failed with %s. Trying again in %g s.", _name_of(error), wait)
                 with self._lock:
                     self._quiet_until = max(self._quiet_until, time.monotonic() + min(wait_asked_by(error), wait))
                 halt.wait(wait)

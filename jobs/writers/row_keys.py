@@ -11,7 +11,7 @@ from jobs.writers.base import ANY_ROW
 from jobs.writers.faults import Faults
 from jobs.writers.shapes import Names, by_shape
 from jobs.writers.statements import Effect
-from jobs.writers.tables.columns import Column
+from jobs.writers.tables.columns import TableColumn
 from jobs.writers.tables.target import Target
 
 
@@ -20,7 +20,7 @@ class Key:
     """The columns that find a row in a table, each with the names that a record's field for it may have."""
 
     table: tuple[str, str]
-    columns: Sequence[tuple[Column, Names]]
+    columns: Sequence[tuple[TableColumn, Names]]
 
     def of(self, records: Sequence[Any], time_zone: tzinfo) -> list[Hashable]:
         keys: list[Hashable] = [ANY_ROW] * len(records)
@@ -63,11 +63,11 @@ def statement_keys(effect: Effect, fields: Sequence[str], using: str, target: Ta
 
 
 def key_in(using: str, table: str, target: Target, fields: Mapping[str, Names]) -> Key:
-    columns = [(target.columns.get(name) or Column(name=name), fields[name]) for name in sorted(fields)]
+    columns = [(target.columns.get(name) or TableColumn(name=name), fields[name]) for name in sorted(fields)]
     return Key((using, table), columns)
 
 
-def _as_stored(column: Column, values: list[Any], time_zone: tzinfo) -> list[Hashable]:
+def _as_stored(column: TableColumn, values: list[Any], time_zone: tzinfo) -> list[Hashable]:
     """So that "07" and 7 are one key. What the column would not take, such as a code to look up, stays as it is."""
     values = [getattr(value, "pk", value) for value in values]
     faults: Faults = {}

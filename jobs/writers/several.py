@@ -10,7 +10,7 @@ from typing import Any
 from django.db import transaction
 
 from jobs.definition.errors import BadRecord, DefinitionError
-from jobs.definition.runtime import Receipts, Setting
+from jobs.definition.runtime import OpenContext, Receipts
 from jobs.writers.aliases import holding_on
 from jobs.writers.base import ANY_ROW, Chunk, Filtered, Refusals, Writer, as_chunk
 from jobs.writers.faults import shown
@@ -41,10 +41,10 @@ class WriterOfWriters(Writer):
         )
         return reduce(or_, each, super().describe())
 
-    def open(self, setting: Setting) -> None:
+    def open(self, context: OpenContext) -> None:
         for number, writer in enumerate(self.writers):
-            receipts = None if setting.receipts is None else OwnReceipts(setting.receipts, f"{number}:")
-            writer.open(replace(setting, receipts=receipts))
+            receipts = None if context.receipts is None else OwnReceipts(context.receipts, f"{number}:")
+            writer.open(replace(context, receipts=receipts))
         self.updates = [update for writer in self.writers for update in writer.updates]
         self._gather_facts()
 

@@ -16,7 +16,7 @@ Names = tuple[str, ...]
 
 
 @dataclass(slots=True)
-class Group:
+class ShapeGroup:
     """Records of one class that have the same fields, and where they stand in their chunk."""
 
     names: Names
@@ -56,7 +56,7 @@ def by_shape(
     names: Callable[[Any], Names] | None = None,
     *,
     each_instance: bool = False,
-) -> list[Group]:
+) -> list[ShapeGroup]:
     """Group the records by their fields, or by those of `fields` that they have. Most chunks make one group.
 
     `each_instance` says that `names` may differ between model instances that have the same fields.
@@ -64,11 +64,11 @@ def by_shape(
     names = names or names_of
     first = records[0]
     if _alike(records) and not (each_instance and isinstance(first, Model)):
-        return [Group(_chosen(first, fields, names), range(len(records)), records)]
+        return [ShapeGroup(_chosen(first, fields, names), range(len(records)), records)]
     found: dict[tuple[type, Names], list[int]] = defaultdict(list)
     for index, record in enumerate(records):
         found[type(record), _chosen(record, fields, names)].append(index)
-    return [Group(shape, indexes, [records[index] for index in indexes]) for (_, shape), indexes in found.items()]
+    return [ShapeGroup(shape, indexes, [records[index] for index in indexes]) for (_, shape), indexes in found.items()]
 
 
 def names_of(record: Any) -> Names:

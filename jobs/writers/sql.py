@@ -11,7 +11,7 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from jobs.definition.errors import BadRecord, DefinitionError
-from jobs.definition.runtime import Setting, Update
+from jobs.definition.runtime import OpenContext, Update
 from jobs.records.text import json_of
 from jobs.writers import statements
 from jobs.writers.aliases import chunk_transaction
@@ -22,7 +22,7 @@ from jobs.writers.row_keys import Key, keys_of, statement_keys
 from jobs.writers.shapes import by_shape
 from jobs.writers.table import open_target
 from jobs.writers.tables.catalog import describe_unlogged
-from jobs.writers.tables.columns import Column
+from jobs.writers.tables.columns import TableColumn
 from jobs.writers.tables.one_by_one import run_each
 from jobs.writers.tables.portable import require_rollback
 from jobs.writers.tables.target import NoTable, Plan, Target
@@ -68,9 +68,9 @@ class SqlWriter(Writer):
         target = {"database": self.using, "table": ", ".join(tables), "statement": self._verb}
         return {**super().describe(), **target, **describe_unlogged(self.using, tables)}
 
-    def open(self, setting: Setting) -> None:
-        self._setting = setting
-        self._columns: dict[int, Column] = {}
+    def open(self, context: OpenContext) -> None:
+        self._context = context
+        self._columns: dict[int, TableColumn] = {}
         self._targets: list[Target] = []
         self._keys: list[Key] = []
         if self._dialect == "mysql":
@@ -83,15 +83,15 @@ class SqlWriter(Writer):
     def write(self, chunk: Sequence[Any]) -> Refusals:
         faults: Faults = {}
         columns = [
-            self._columns.get(number, Column(name=name, adapt=self._plain)).clean(
-                name, values, self._setting.time_zone, faults
+            self._columns.get(number, TableColumn(name=name, adapt=self._plain)).clean(
+                name, values, self._context.time_zone, faults
             )
             for number, (name, values) in enumerate(self._values(chunk))
         ]
         rows = list(zip(*columns, strict=True))
         sound = [index for index in range(len(chunk)) if index not in faults]
         largest_group = max((target.largest_group for target in self._targets), default=0)
-        with chunk_transaction(self.using, dry_run=self._setting.dry_run):
+        with chunk_transaction(self.using, dry_run=self._context.dry_run):
             refused = isolate(sound, partial(self._run, rows), largest_group) if sound else {}
         fields = {column.name: self.statement.names[number] for number, column in self._columns.items()}
         for fault in refused.values():
@@ -100,7 +100,7 @@ class SqlWriter(Writer):
         return {**faults, **refused}
 
     def row_keys(self, records: Sequence[Any]) -> list[set[Hashable]]:
-        return keys_of(records, self._keys, self._setting.time_zone)
+        return keys_of(records, self._keys, self._context.time_zone)
 
     def _require_rollback(self) -> None:
         """Of the tables that `_look_at` does not find: those in another database, or any that the text may name."""
@@ -114,7 +114,7 @@ class SqlWriter(Writer):
         """Learn the columns that parameters go into. Return whether to run it twice is the same as once."""
         keyed, target = False, None
         with suppress(NoTable):  # The database's own error, at the first write, says whether it is really missing.
-            self._targets.append(target := open_target(Plan(self.using, effect.table, dry_run=self._setting.dry_run)))
+            self._targets.append(target := open_target(Plan(self.using, effect.table, dry_run=self._context.dry_run)))
             named = {number: target.columns.get(target.stored_name(name)) for number, name in effect.stored.items()}
             self._columns |= {number: replace(column, null=True) for number, column in named.items() if column}
             given = {column.name for column in named.values() if column and not column.null}
@@ -168,5 +168,5 @@ class SqlWriter(Writer):
         if isinstance(value, enum.Enum):
             return value.value
         if isinstance(value, datetime) and value.tzinfo and not connections[self.using].features.supports_timezones:
-            return value.astimezone(self._setting.time_zone).replace(tzinfo=None)
+            return value.astimezone(self._context.time_zone).replace(tzinfo=None)
         return json_of(value) if isinstance(value, Mapping) else value

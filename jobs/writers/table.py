@@ -10,18 +10,18 @@ from django.db.models import Model
 from django.db.models.expressions import DatabaseDefault
 
 from jobs.definition.errors import DefinitionError
-from jobs.definition.runtime import Setting, Update
+from jobs.definition.runtime import OpenContext, Update
 from jobs.writers.aliases import check_alias, chunk_transaction
 from jobs.writers.base import Refusals, Writer, as_chunk
 from jobs.writers.changes import changed
 from jobs.writers.faults import Faults, Outcomes, empty
 from jobs.writers.row_keys import key_in, keys_of
-from jobs.writers.shapes import Group, Names, as_names, by_shape, listed, names_of
+from jobs.writers.shapes import Names, ShapeGroup, as_names, by_shape, listed, names_of
 from jobs.writers.tables.catalog import describe_unlogged
-from jobs.writers.tables.columns import Column, Fragment
+from jobs.writers.tables.columns import Fragment, TableColumn
 from jobs.writers.tables.portable import PortableTable
 from jobs.writers.tables.postgres import PostgresTable
-from jobs.writers.tables.rows import Mode, Rows, in_waves
+from jobs.writers.tables.rows import Mode, TableRows, split_by_key_order
 from jobs.writers.tables.target import Plan, Target
 
 
@@ -56,11 +56,11 @@ class TableWriter(Writer):
         target = {"database": self.using, "table": self.table, "key": list(self.key)}
         return {"writer": self.mode.name.lower(), **target, **describe_unlogged(self.using, [self.table])}
 
-    def open(self, setting: Setting) -> None:
+    def open(self, context: OpenContext) -> None:
         check_alias(self.using)
-        self._time_zone = setting.time_zone
-        self._dry_run = setting.dry_run
-        self._target = open_target(Plan(self.using, self.table, self.mode, setting.dry_run))
+        self._time_zone = context.time_zone
+        self._dry_run = context.dry_run
+        self._target = open_target(Plan(self.using, self.table, self.mode, context.dry_run))
         self._columns = self._columns_by_field()
         self._key = self._target.key = self._key_columns()
         if self.fields is not None:
@@ -84,7 +84,7 @@ class TableWriter(Writer):
         if groups and self.mode is not Mode.UPDATE:
             self.appends = not all(self._holds_unique_key(self._never_null(rows)) for rows in groups)
         with chunk_transaction(self.using, dry_run=self._dry_run):
-            faults |= self._target.write_all(groups, as_chunk(chunk).meanwhile)
+            faults |= self._target.write_all(groups, as_chunk(chunk).read_ahead)
         if groups:
             self.method = self._target.method
         return faults
@@ -95,11 +95,11 @@ class TableWriter(Writer):
         keys = [key_in(self.using, self.table, self._target, fields)] if self.updates else []
         return keys_of(records, keys, self._time_zone)
 
-    def _columns_by_field(self) -> Mapping[str, Column]:
+    def _columns_by_field(self) -> Mapping[str, TableColumn]:
         """The column for each name that a record's field may have."""
         return self._target.columns
 
-    def _completed(self, group: Group, values: dict[str, list[Any]], faults: Faults) -> dict[str, list[Any]]:
+    def _completed(self, group: ShapeGroup, values: dict[str, list[Any]], faults: Faults) -> dict[str, list[Any]]:
         """The values to store, by column, given those that the records hold."""
         return values
 
@@ -107,23 +107,23 @@ class TableWriter(Writer):
         """The columns to set in a row that exists, when the records give these."""
         return tuple(name for name in given if name not in self._key and name not in self._target.primary_key)
 
-    def _in_order(self, groups: list[Rows]) -> list[Rows]:
+    def _in_order(self, groups: list[TableRows]) -> list[TableRows]:
         """Arrange rows into statements whose result is that of writing the records one at a time."""
         unique, is_plain = self._target.unique_keys, self._target.is_plain
         if self.mode is Mode.INSERT:
-            return in_waves(groups, unique, overtaking=is_plain) if len(groups) > 1 else groups
+            return split_by_key_order(groups, unique, overtaking=is_plain) if len(groups) > 1 else groups
         # One row may free a unique value that a later one takes.
         changes = {name for rows in groups for name in rows.changes}
-        return in_waves(groups, [self._key], overtaking=is_plain and all(map(changes.isdisjoint, unique)))
+        return split_by_key_order(groups, [self._key], overtaking=is_plain and all(map(changes.isdisjoint, unique)))
 
-    def _rows(self, group: Group, refusals: Outcomes) -> Iterator[Rows]:
+    def _rows(self, group: ShapeGroup, refusals: Outcomes) -> Iterator[TableRows]:
         fields = self._match(group.names)
         faults: Faults = {}
         values = self._completed(group, {name: group.column(field) for name, field in fields.items()}, faults)
         self._require(values, group, faults)
         columns = {column.name: column for column in self._columns.values() if column.name in values}
         types = {name: None if column.adapt else column.kind for name, column in columns.items()}
-        whole = Rows(group.indexes, values, fields, types, self._changes(list(fields)))
+        whole = TableRows(group.indexes, values, fields, types, self._changes(list(fields)))
         refusals |= whole.by_index(faults)
         for rows in self._by_defaults(whole.without(faults), columns):
             faults = {}
@@ -137,7 +137,7 @@ class TableWriter(Writer):
             refusals |= rows.by_index(faults)
             yield rows.without(faults)
 
-    def _by_defaults(self, rows: Rows, columns: Mapping[str, Column]) -> Iterator[Rows]:
+    def _by_defaults(self, rows: TableRows, columns: Mapping[str, TableColumn]) -> Iterator[TableRows]:
         """Split rows by the columns that they leave to the database, such as an id that is None."""
         left: dict[int, Names] = defaultdict(tuple)
         for name, values in rows.values.items():
@@ -155,7 +155,7 @@ class TableWriter(Writer):
         for names, positions in parts.items():
             yield rows.pick(positions).leaving_out(names)
 
-    def _require(self, values: Mapping[str, object], group: Group, faults: Faults) -> None:
+    def _require(self, values: Mapping[str, object], group: ShapeGroup, faults: Faults) -> None:
         """A class without a needed field is a mistake in the job. A dict without one may be a fault of the data."""
         required = [column.name for column in self._columns.values() if column.required]
         needed = self._key + (() if self.mode is Mode.UPDATE else tuple(required))
@@ -185,7 +185,7 @@ class TableWriter(Writer):
                 raise DefinitionError(f"{other} and {field} are the same column of {self.table}. Leave one out.")
         return matched
 
-    def _column(self, field: str) -> Column:
+    def _column(self, field: str) -> TableColumn:
         if column := self._columns.get(field) or self._columns.get(self._target.stored_name(str(field))):
             return column
         close = get_close_matches(str(field), self._columns, 1)
@@ -208,7 +208,7 @@ class TableWriter(Writer):
     def _key_field(self, column: str) -> str:
         return next(field for field in (*self.key, *self._columns) if self._columns[field].name == column)
 
-    def _never_null(self, rows: Rows) -> set[str]:
+    def _never_null(self, rows: TableRows) -> set[str]:
         given = rows.fields.keys() & rows.values.keys()
         return {name for name in given if name in self._key or not self._target.columns[name].null}
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jobs.definition.runtime import Setting, Update
+from jobs.definition.runtime import OpenContext, Update
 from jobs.writers.base import Chunk, Refusals, Writer
 from jobs.writers.function import as_writer
 
@@ -38,8 +38,8 @@ class WrappingWriter(Writer):
     def records_held(self) -> int | None:
         return self.inner.records_held()
 
-    def open(self, setting: Setting) -> None:
-        self.inner.open(setting)
+    def open(self, context: OpenContext) -> None:
+        self.inner.open(context)
 
     def write(self, chunk: Chunk) -> Refusals | None:
         return self.inner.write(chunk)

@@ -13,7 +13,7 @@ from jobs.definition.runtime import OutputFile, Part
 from jobs.records.text import text_of
 from jobs.writers.faults import Faults, bad_value
 from jobs.writers.files import LineWriter, Summary, banner, texts_of
-from jobs.writers.shapes import Group, names_of
+from jobs.writers.shapes import ShapeGroup, names_of
 
 FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # A parser would read a bare carriage return as a line feed.
@@ -41,7 +41,7 @@ class XmlWriter(LineWriter):
     def describe(self) -> dict[str, Any]:
         return {**super().describe(), "tag": self.tag}
 
-    def _lines(self, group: Group, faults: Faults) -> list[str]:
+    def _lines(self, group: ShapeGroup, faults: Faults) -> list[str]:
         columns = [self._elements(_checked(name), group.column(name), faults) for name in group.names]
         rows = zip(*columns, strict=True) if columns else repeat((), len(group.records))
         return [f"<{self.tag}>{''.join(row)}</{self.tag}>\n" for row in rows]

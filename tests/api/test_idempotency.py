@@ -4,7 +4,7 @@ import pytest
 from django.db.models import F
 
 from jobs.api import launching
-from jobs.models import Answer, AuditEntry, JobExecution
+from jobs.models import AuditEntry, IdempotentResponse, JobExecution
 from jobs.operations.retention import prune
 from tests.support.defining import OPERATOR, Fuse, at_once
 
@@ -27,7 +27,7 @@ def test_a_retry_gets_the_first_answer_and_does_nothing_more(api, upload, histor
 
         assert api.post(path, body(), status, **key) == first
         assert AuditEntry.objects.count() == audited
-    assert "hunter22" not in str(list(Answer.objects.values()))
+    assert "hunter22" not in str(list(IdempotentResponse.objects.values()))
 
 
 def test_a_key_stands_for_one_request_of_one_user(api, caller, upload):
@@ -60,6 +60,6 @@ def test_an_answer_is_kept_for_a_day(api, upload):
     api.post(LAUNCH, {"source": upload("1,a")}, 201, **KEY)
 
     for hours, left in ((23, 1), (2, 0)):
-        Answer.objects.update(created_at=F("created_at") - timedelta(hours=hours))
+        IdempotentResponse.objects.update(created_at=F("created_at") - timedelta(hours=hours))
         prune(OPERATOR, None)
-        assert Answer.objects.count() == left
+        assert IdempotentResponse.objects.count() == left

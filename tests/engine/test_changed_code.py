@@ -329,7 +329,7 @@ def test_a_near_copy_within_one_folder_is_not_loaded_twice(csv_file, partitioned
 
 def test_a_replay_is_refused_if_the_reader_cannot_revive_records():
     class Once(Reader):
-        def open(self, checkpoint, setting):
+        def open(self, checkpoint, context):
             self.done = checkpoint
 
         def read(self, size):

@@ -129,7 +129,7 @@ def test_a_secret_in_a_readers_checkpoint_is_stored_encrypted_and_comes_back():
     fuse, opened_at = Fuse(1), []
 
     class Pages(Reader):
-        def open(self, checkpoint, setting):
+        def open(self, checkpoint, open_context):
             opened_at.append(checkpoint)
             self.done = checkpoint is not None
 

@@ -33,7 +33,7 @@ class Queue(Reader):
     def __init__(self, messages):
         self.messages, self.opened = messages, 0
 
-    def open(self, checkpoint, setting):
+    def open(self, checkpoint, context):
         self.given, self.opened = 0, self.opened + 1
 
     def read(self, size):

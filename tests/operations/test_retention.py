@@ -302,7 +302,7 @@ def test_an_instance_that_an_operator_is_working_on_is_left_for_later():
     let_pass(31)
 
     with transaction.atomic():
-        identity.take_turn("tick", old.instance.family)
+        identity.advisory_lock("tick", old.instance.non_file_identity)
         assert at_once([lambda: prune(OPERATOR, MONTH).executions]) == [0]
 
     assert prune(OPERATOR, MONTH).executions == 1

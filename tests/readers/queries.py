@@ -3,7 +3,7 @@
 import json
 import uuid
 
-from jobs.definition.runtime import Setting
+from jobs.definition.runtime import OpenContext
 
 
 class MemoryKeyLists(dict):
@@ -18,21 +18,21 @@ class MemoryKeyLists(dict):
 KEY_LISTS = MemoryKeyLists()
 
 
-def batches(reader, size, checkpoint=None, **setting):
-    reader.open(json.loads(json.dumps(checkpoint)), Setting(key_lists=KEY_LISTS, **setting))
+def batches(reader, size, checkpoint=None, **context):
+    reader.open(json.loads(json.dumps(checkpoint)), OpenContext(key_lists=KEY_LISTS, **context))
     while batch := reader.read(size):
         yield batch
     reader.close()
 
 
-def records(reader, size, checkpoint=None, **setting):
-    return [record for batch in batches(reader, size, checkpoint, **setting) for record in batch.records]
+def records(reader, size, checkpoint=None, **context):
+    return [record for batch in batches(reader, size, checkpoint, **context) for record in batch.records]
 
 
-def restarting(make, size, between=lambda found: None, **setting):
+def restarting(make, size, between=lambda found: None, **context):
     """What a new reader for each chunk gives."""
     found, checkpoint = [], None
-    while batch := next(batches(reader := make(), size, checkpoint, **setting), None):
+    while batch := next(batches(reader := make(), size, checkpoint, **context), None):
         reader.close()
         found, checkpoint = found + batch.records, batch.checkpoint
         between(found)

@@ -12,7 +12,7 @@ import xlsxwriter
 
 from jobs import BadFile, BadRecord, InputFile
 from jobs.definition.read_options import ReadOptions
-from jobs.definition.runtime import Setting, Skipped
+from jobs.definition.runtime import OpenContext, Skipped
 from jobs.readers import CsvReader
 
 
@@ -58,9 +58,9 @@ def workbook_of(sheets, name="people.xlsx", **options):
     return file_of(data.getvalue(), name, **options)
 
 
-def batches(reader, size=1000, checkpoint=None, **setting):
+def batches(reader, size=1000, checkpoint=None, **context):
     with closing(reader):
-        reader.open(checkpoint, Setting(**setting))
+        reader.open(checkpoint, OpenContext(**context))
         while batch := reader.read(size):
             yield batch
 
@@ -70,8 +70,8 @@ def entries_of(batch):
     return [Entry(batch.source, batch.lines[index], record, batch.fields(index)) for index, record in records]
 
 
-def entries(reader, size=1000, **setting):
-    return [entry for batch in batches(reader, size, **setting) for entry in entries_of(batch)]
+def entries(reader, size=1000, **context):
+    return [entry for batch in batches(reader, size, **context) for entry in entries_of(batch)]
 
 
 def restarting(make_reader, size):
@@ -94,8 +94,8 @@ def comparable(found):
     return [each._replace(record=repr(each.record)) for each in found]
 
 
-def records(reader, size=1000, **setting):
-    return [plain(entry.record) for entry in entries(reader, size, **setting)]
+def records(reader, size=1000, **context):
+    return [plain(entry.record) for entry in entries(reader, size, **context)]
 
 
 def numbered(reader):
@@ -116,7 +116,7 @@ def reports(reader, size=1000):
     found, checkpoint = {}, None
     while True:
         with closing(reader):
-            reader.open(checkpoint, Setting())
+            reader.open(checkpoint, OpenContext())
             batch = reader.read(size)
             found |= {(each.number, each.sheet): each for each in reader.reports()}
         if batch is None:
@@ -128,7 +128,7 @@ def revived(reader, found, edits=None):
     """Replay entries as the engine does, with the reader open at its last checkpoint."""
     *_, last = batches(reader)
     with closing(reader):
-        reader.open(last.checkpoint, Setting())
+        reader.open(last.checkpoint, OpenContext())
         return reader.revive([Skipped(each.source, each.line, each.fields, edits=edits) for each in found])
 
 
@@ -138,5 +138,5 @@ def column(kind, *cells, fixed=None, **options):
     return CsvReader(file_of(text, **options), record, **fixed or {})
 
 
-def values(reader, size=1000, **setting):
-    return [getattr(each, "value", each) for each in records(reader, size, **setting)]
+def values(reader, size=1000, **context):
+    return [getattr(each, "value", each) for each in records(reader, size, **context)]

@@ -12,7 +12,7 @@ from itertools import cycle
 import pytest
 
 from jobs import BadRecord
-from jobs.definition.runtime import Setting
+from jobs.definition.runtime import OpenContext
 from jobs.readers import (
     CsvReader,
     Delimited,
@@ -136,7 +136,7 @@ def test_a_new_reader_goes_on_from_every_checkpoint(make, size):
 def test_batches_have_the_size_asked_for_and_progress_only_rises(make):
     found, progress = [], [0.0]
     with closing(make()) as reader:
-        reader.open(None, Setting())
+        reader.open(None, OpenContext())
         for size in cycle([3, 1, 9]):
             if not (batch := reader.read(size)):
                 break

@@ -17,7 +17,7 @@ class Transfer:
 
 
 @dataclass
-class Opening:
+class FilePreview:
     tag: str
     bank: str
 
@@ -34,7 +34,7 @@ def trailer(summed="amount", **more):
 
 
 def bank(content, **more):
-    header = Control("H", Delimited(Opening))
+    header = Control("H", Delimited(FilePreview))
     return LineReader(file_of(content, "bank.txt"), Delimited(Transfer), header=header, trailer=trailer(**more))
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from jobs import BadFile, InputFile, InputFolder
 from jobs.definition.errors import DefinitionError
-from jobs.definition.runtime import Setting, Skipped
+from jobs.definition.runtime import OpenContext, Skipped
 from jobs.readers import CsvReader, JsonLinesReader, JsonReader, XmlReader
 from tests.readers.support import ANN, BO, CY, Person, batches, entries, file_of, records, refusal, revived
 
@@ -112,7 +112,7 @@ def test_a_replay_reads_little_of_an_xml_file():
     *_, last = batches(XmlReader(file, Person))
     sizes.clear()
     with closing(XmlReader(file, Person)) as reader:
-        reader.open(last.checkpoint, Setting())
+        reader.open(last.checkpoint, OpenContext())
         assert reader.revive([Skipped(file.name, 1, last.fields(0))]) == last.records[:1]
     assert sum(sizes) < file.size / 5
 

@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 
 from jobs import BadRecord, JobError
 from jobs.definition.errors import DefinitionError
-from jobs.definition.runtime import Setting, Skipped, Update
+from jobs.definition.runtime import OpenContext, Skipped, Update
 from jobs.readers import QueryReader, SqlReader
 from jobs.records import fields_of
 from jobs.writers import Chunk, ModelWriter
@@ -105,7 +105,7 @@ def test_any_query_gives_its_rows_once_and_in_order_with_or_without_restarts(usi
 )
 def test_a_query_that_cannot_be_paged_is_refused(queryset, words):
     with pytest.raises(DefinitionError, match=words):
-        QueryReader(queryset).open(None, Setting())
+        QueryReader(queryset).open(None, OpenContext())
 
 
 READERS = {
@@ -139,7 +139,7 @@ def test_a_skipped_row_is_fetched_again_with_its_corrections(make):
     Entry.objects.filter(id=third).delete()
     wanted = [(0, None), (1, {"number": "12"}), (1, {"number": "x"}), (2, None)]
     reader = make()
-    reader.open(batch.checkpoint, Setting())
+    reader.open(batch.checkpoint, OpenContext())
 
     revived = reader.revive([Skipped("", None, {}, key=batch.keys(n), edits=edits) for n, edits in wanted])
 
@@ -169,7 +169,7 @@ def test_rows_that_share_a_key_are_told_apart_and_each_is_fetched_again(make):
     fill()
     found = keyed(4)
     reader = make()
-    reader.open(None, Setting())
+    reader.open(None, OpenContext())
 
     revived = reader.revive([Skipped("", None, {}, key=key) for key, _ in found])
 
@@ -277,7 +277,7 @@ def test_a_late_page_does_not_go_through_the_rows_before_it(reader):
         return sql(counts)[0][0]
 
     sql("INSERT INTO testapp_seat SELECT n / 4, n % 4, false FROM generate_series(1, 20000) n; ANALYZE testapp_seat")
-    reader.open(None, Setting(updates=[Update("default", "testapp_seat", frozenset({"taken"}))]))
+    reader.open(None, OpenContext(updates=[Update("default", "testapp_seat", frozenset({"taken"}))]))
     reader.read(5000)
     before = rows_touched()
 
@@ -299,7 +299,7 @@ def test_a_restart_with_another_order_is_refused():
     batch = next(batches(QueryReader(A.order_by("stock")), 2))
 
     with pytest.raises(JobError, match="order has changed"):
-        QueryReader(A.order_by("-stock")).open(batch.checkpoint, Setting())
+        QueryReader(A.order_by("-stock")).open(batch.checkpoint, OpenContext())
 
 
 @pytest.mark.parametrize(
@@ -308,7 +308,7 @@ def test_a_restart_with_another_order_is_refused():
 )
 def test_a_step_that_updates_the_column_by_which_it_finds_rows_is_refused(reader):
     with pytest.raises(DefinitionError, match="may update name"):
-        reader.open(None, Setting(updates=[Update("default", "testapp_article", frozenset({"name"}))]))
+        reader.open(None, OpenContext(updates=[Update("default", "testapp_article", frozenset({"name"}))]))
 
 
 @pytest.mark.parametrize(
@@ -321,17 +321,19 @@ def test_a_step_that_updates_the_column_by_which_it_finds_rows_is_refused(reader
 )
 def test_a_step_that_updates_what_its_order_or_its_groups_are_computed_from_is_refused(reader, words):
     with pytest.raises(DefinitionError, match=f"may update number.*{words}"):
-        reader.open(None, Setting(updates=[Update("default", "testapp_specimen", frozenset({"number"}))]))
+        reader.open(None, OpenContext(updates=[Update("default", "testapp_specimen", frozenset({"number"}))]))
 
 
 def test_sql_on_another_database_refuses_a_moving_alias_and_rows_that_it_cannot_lock(other_database):
     create_tables(other_database, Entry)
-    setting = Setting(updates=[Update(other_database, "testapp_entry", frozenset({"number"}))])
+    open_context = OpenContext(updates=[Update(other_database, "testapp_entry", frozenset({"number"}))])
 
     with pytest.raises(DefinitionError, match="may update number"):
-        SqlReader("SELECT `number` + 1 n FROM testapp_entry", key="n", using=other_database).open(None, setting)
+        SqlReader("SELECT `number` + 1 n FROM testapp_entry", key="n", using=other_database).open(None, open_context)
     with pytest.raises(DefinitionError, match="cannot lock"):
-        SqlReader("SELECT * FROM (SELECT * FROM testapp_entry) e", key="id", using=other_database).open(None, setting)
+        SqlReader("SELECT * FROM (SELECT * FROM testapp_entry) e", key="id", using=other_database).open(
+            None, open_context
+        )
 
 
 @pytest.mark.django_db(transaction=True)
@@ -350,11 +352,11 @@ def test_rows_that_will_be_updated_are_locked_from_the_read_to_the_write(using, 
 
     first, *_, last = A.using(using).order_by("pk").values_list("pk", flat=True)
     writer = ModelWriter(Article, update_only=True, fields=["stock"], using=using)
-    writer.open(Setting(dry_run=dry_run))
+    writer.open(OpenContext(dry_run=dry_run))
     reader = SqlReader("SELECT id, stock FROM testapp_article", key="id", using=using)
     if kind == "query":
         reader = QueryReader(A.select_related("vendor"), using=using)
-    reader.open(None, Setting(updates=writer.updates, dry_run=dry_run))
+    reader.open(None, OpenContext(updates=writer.updates, dry_run=dry_run))
 
     with transaction.atomic():
         batch = reader.read(2)
@@ -368,7 +370,7 @@ def test_rows_that_will_be_updated_are_locked_from_the_read_to_the_write(using, 
 def test_an_update_writes_only_what_the_processor_changed():
     fill()
     writer = ModelWriter(Article, update_only=True)
-    writer.open(Setting())
+    writer.open(OpenContext())
     first, second, third = next(batches(QueryReader(A.all()), 3, updates=writer.updates)).records
     A.update(name="edited")
     first.stock = 99

@@ -4,7 +4,7 @@ import pytest
 from django.db import OperationalError, connections, transaction
 
 from jobs.definition.errors import DefinitionError
-from jobs.definition.runtime import Setting, Skipped, Update
+from jobs.definition.runtime import OpenContext, Skipped, Update
 from jobs.readers import SqlReader
 from tests.support.defining import at_once
 from tests.testapp.models.writers import Article
@@ -12,7 +12,7 @@ from tests.writers.support import sql
 
 pytestmark = pytest.mark.django_db
 
-PRICE = Setting(updates=[Update("default", "testapp_article", frozenset({"price"}))])
+PRICE = OpenContext(updates=[Update("default", "testapp_article", frozenset({"price"}))])
 OUTER_JOIN = "SELECT a.id, a.price FROM testapp_article a LEFT JOIN testapp_vendor v ON v.id = a.vendor_id"
 
 
@@ -127,6 +127,6 @@ def test_on_mysql_an_updated_table_behind_views_is_refused(other_database):
         cursor.execute("CREATE VIEW offer AS SELECT * FROM priced")
     reader = SqlReader("SELECT id, price FROM offer", key="id", using=other_database)
 
-    reader.open(None, Setting(updates=[Update(other_database, "other", frozenset({"price"}))]))
+    reader.open(None, OpenContext(updates=[Update(other_database, "other", frozenset({"price"}))]))
     with pytest.raises(DefinitionError, match="cannot lock"):
-        reader.open(None, Setting(updates=[Update(other_database, "goods", frozenset({"price"}))]))
+        reader.open(None, OpenContext(updates=[Update(other_database, "goods", frozenset({"price"}))]))

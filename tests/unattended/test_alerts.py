@@ -54,7 +54,7 @@ def test_repeats_of_one_cause_are_folded_and_counted_an_hour_later(receiver):
         send()
     assert len(receiver.messages) == 2
 
-    Alert.objects.update(told_at=F("told_at") - timedelta(minutes=61))
+    Alert.objects.update(notified_at=F("notified_at") - timedelta(minutes=61))
     send()
     send()
 
@@ -171,7 +171,7 @@ def test_each_message_of_one_alert_has_its_own_state(receiver):
     first, second = (run_job("nightly", {"fault": "bug"}).execution for _ in range(2))
     send()
     receiver.status = 500
-    Alert.objects.update(told_at=F("told_at") - timedelta(minutes=61))
+    Alert.objects.update(notified_at=F("notified_at") - timedelta(minutes=61))
     send()
 
     older, newer = alerts_page()

@@ -6,7 +6,7 @@ import json
 from django.apps.registry import Apps
 from django.db import connections, models, transaction
 
-from jobs.definition.runtime import Part, Setting
+from jobs.definition.runtime import OpenContext, Part
 from jobs.writers import Chunk
 
 
@@ -31,12 +31,12 @@ class MemoryReceipts(dict):
         self[key] = refusal
 
 
-def write(writer, records, size=None, **setting):
+def write(writer, records, size=None, **context):
     """Write all the records, and return the refusals by each record's place among them."""
     records, refusals = list(records), {}
     size = size or len(records) or 1
     try:
-        writer.open(Setting(**setting))
+        writer.open(OpenContext(**context))
         for start in range(0, len(records), size):
             chunk = Chunk(records[start : start + size], lambda index, start=start: str(start + index))
             refusals |= {start + index: error for index, error in (_write(writer, chunk) or {}).items()}

@@ -17,7 +17,7 @@ from python_calamine import CalamineWorkbook
 
 from jobs import InputFile, readers
 from jobs.definition.errors import DefinitionError
-from jobs.definition.runtime import Setting
+from jobs.definition.runtime import OpenContext
 from jobs.records import Column
 from jobs.records.text import json_of, text_of
 from jobs.writers import CsvWriter, ExcelWriter, FixedWidthWriter, JsonLinesWriter, JsonWriter, XmlWriter, excel
@@ -95,7 +95,7 @@ def test_what_is_written_reads_back_the_same_whatever_the_chunk_size(name, data)
 
     assert file_of(writer, records, size=2, **options) == content
     reader = reader_class(InputFile(f"file.{name}", len(content), lambda: io.BytesIO(content)), Payment, **read_options)
-    reader.open(None, Setting())
+    reader.open(None, OpenContext())
     assert reader.read(100).records == records
     reader.close()
 

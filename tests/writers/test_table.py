@@ -9,7 +9,7 @@ import pytest
 from django.db import DatabaseError, connections, transaction
 
 from jobs.definition.errors import DefinitionError, JobError
-from jobs.definition.runtime import Setting
+from jobs.definition.runtime import OpenContext
 from jobs.writers import Chunk, ModelWriter, SqlWriter, TableWriter
 from jobs.writers.database_errors import explain
 from tests.support.databases import create_tables
@@ -205,10 +205,10 @@ def test_a_write_may_be_the_first_statement_of_its_transaction(transactional_db)
 
 def test_the_engine_may_read_ahead_while_the_server_works(db):
     writer, busy = ModelWriter(Vendor), []
-    writer.open(Setting())
+    writer.open(OpenContext())
     info = connections["default"].connection.info
 
-    writer.write(Chunk([{"code": "a"}], meanwhile=lambda: busy.append(info.transaction_status.name)))
+    writer.write(Chunk([{"code": "a"}], read_ahead=lambda: busy.append(info.transaction_status.name)))
 
     assert busy == ["ACTIVE"]
 

@@ -12,7 +12,7 @@ from django.db.models.functions import Upper
 
 from jobs import Job, Pipeline, chunked
 from jobs.definition.errors import DefinitionError, JobError
-from jobs.definition.runtime import Setting
+from jobs.definition.runtime import OpenContext
 from jobs.readers import SqlReader
 from jobs.testing import run_job
 from jobs.writers import Chunk, CompositeWriter, CsvWriter, Filtered, ModelWriter, SqlWriter, TableWriter
@@ -166,7 +166,7 @@ def test_a_statement_that_counts_no_row_is_not_written(t, statement):
 
 def test_a_trigger_that_appears_while_the_step_runs_fails_it(t):
     writer = TableWriter("t")
-    writer.open(Setting())
+    writer.open(OpenContext())
     trigger("BEFORE INSERT", "RETURN NULL")
 
     with pytest.raises(JobError, match="took 0 of 2 rows"):
@@ -279,7 +279,7 @@ def test_a_name_that_postgresql_cuts_is_still_its_column(make):
 
 def test_many_upserts_of_one_key_leave_no_savepoint_open(t):
     writer = TableWriter("t", key="id")
-    writer.open(Setting())
+    writer.open(OpenContext())
 
     writer.write(Chunk({"id": 1, "n": n} for n in range(100)))
 

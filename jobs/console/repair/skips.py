@@ -131,7 +131,7 @@ def _executions_with_skips(request: Request, actor: Actor) -> HttpResponse:
     for cause in SkipCause.objects.filter(instance__in=ids, open__gt=0).order_by("-open"):
         causes[cause.instance_id].append(cause)
     runs = JobExecution.objects.filter(instance__in=ids, kind=ExecutionKind.RUN, is_latest=True).defer(
-        "stored_graph", "terms"
+        "stored_graph", "search_terms"
     )
     rows = [
         {

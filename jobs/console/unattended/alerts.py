@@ -64,7 +64,7 @@ def _rows(shown: list[AlertMessage]) -> list[Row]:
     rows = []
     for message in shown:
         alert = message.alert
-        due_at = alert.told_at + alerts.FOLD_FOR if alert.is_open and alert.told_at else None
+        due_at = alert.notified_at + alerts.FOLD_FOR if alert.is_open and alert.notified_at else None
         repeats = Repeats(alert, urls.get(alert, ""), due_at) if message.pk in last else None
         rows.append(Row(message, urls.get(message, ""), repeats))
     return rows

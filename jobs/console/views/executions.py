@@ -39,7 +39,7 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
     shown = actor.execution(number)
     account = report(actor, shown)
     relatives = list(shown.instance.executions.defer(*BULKY, "parameters").order_by("-id")[:MOST_RELATIVES])
-    attempts = [each for each in relatives if each.series == shown.series]
+    attempts = [each for each in relatives if each.replay_number == shown.replay_number]
     earlier = [each for each in attempts if each.attempt < shown.attempt][: MOST_ATTEMPTS_DRAWN - 1]
     output_url = numbered_url("batch:output", number, ...)
     focus = _step_in_focus(account.steps)

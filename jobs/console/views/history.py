@@ -38,12 +38,12 @@ def history(request: Request, actor: Actor) -> HttpResponse:
     search = _search(request, actor)
     # An attempt has a row of its own only if no later one matches, for then it is nested under that one.
     later = search.rows.filter(
-        instance=OuterRef("instance"), series=OuterRef("series"), attempt__gt=OuterRef("attempt")
+        instance=OuterRef("instance"), replay_number=OuterRef("replay_number"), attempt__gt=OuterRef("attempt")
     )
     heads = paginate(request, search.rows.filter(Q(is_latest=True) | ~Q(Exists(later))).defer(*BULKY), size=ROWS)
     groups = defaultdict(list)
     for run in runs_of([*heads, *_earlier_attempts(heads)]):
-        groups[run.execution.instance_id, run.execution.series].append(run)
+        groups[run.execution.instance_id, run.execution.replay_number].append(run)
     context = {"search": search, "page": heads, "groups": list(groups.values())}
     if actor.may(Permission.OPERATE):
         context["offers"] = bulk.possible(search.rows)
@@ -86,7 +86,7 @@ def _earlier_attempts(heads: Iterable[JobExecution]) -> QuerySet[JobExecution]:
     for head in heads:
         if head.attempt > 1:
             attempts = (head.attempt - EARLIER_ATTEMPTS, head.attempt - 1)
-            wanted |= Q(instance=head.instance_id, series=head.series, attempt__range=attempts)
+            wanted |= Q(instance=head.instance_id, replay_number=head.replay_number, attempt__range=attempts)
     return JobExecution.objects.filter(wanted).defer(*BULKY).order_by("-attempt")
 
 

@@ -14,7 +14,7 @@ from jobs.console.choosers import Chooser, posted_text
 from jobs.console.forms import ParameterForm, default_texts
 from jobs.console.pages import Request, go, page
 from jobs.console.paging import number
-from jobs.console.previews import opening_table, skipped_table
+from jobs.console.previews import preview_table, skipped_table
 from jobs.definition.blueprint import Blueprint
 from jobs.models import JobExecution
 from jobs.operations.access import Actor, Permission
@@ -102,8 +102,8 @@ def _key(request: Request) -> str:
 def _plan(actor: Actor, job: Blueprint, form: ParameterForm) -> dict[str, Any]:
     plan = plan_launch(actor, job.name, form.values())
     context: dict[str, Any] = {"plan": plan, **(_ways_out(plan.refusal, form) if plan.refusal else {})}
-    if plan.openings and actor.may(Permission.VIEW_RECORDS):
-        context["preview"] = opening_table(plan.openings[0])
+    if plan.file_previews and actor.may(Permission.VIEW_RECORDS):
+        context["preview"] = preview_table(plan.file_previews[0])
     return context
 
 

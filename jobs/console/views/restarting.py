@@ -11,7 +11,7 @@ from django.urls import reverse
 from jobs.console import remedies
 from jobs.console.forms import ParameterForm, default_texts
 from jobs.console.pages import Request, go, page
-from jobs.console.previews import opening_table
+from jobs.console.previews import preview_table
 from jobs.console.views.launching import parameter_form, texts_of
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
@@ -57,7 +57,7 @@ def restart(request: Request, actor: Actor, number: int) -> HttpResponse:
     except Forbidden:
         raise
     except Refusal as refusal:
-        latest = execution.instance.executions.filter(series=execution.series).latest("attempt")
+        latest = execution.instance.executions.filter(replay_number=execution.replay_number).latest("attempt")
         if request.method == "POST" and latest != execution:
             messages.warning(request, f"{execution} was already restarted, as #{latest.pk}.")
             return go(request, reverse("batch:execution", args=[latest.pk]))
@@ -74,8 +74,8 @@ def _preview(request: Request, execution: JobExecution, form: ParameterForm) -> 
     context: dict[str, Any] = {
         "conflicts": remedies.with_buttons([*preview.conflicts, *preview.holds], restarting=execution)
     }
-    if preview.openings and request.actor.may(Permission.VIEW_RECORDS):
-        context["preview"] = opening_table(preview.openings[0])
+    if preview.file_previews and request.actor.may(Permission.VIEW_RECORDS):
+        context["preview"] = preview_table(preview.file_previews[0])
     return context
 
 

@@ -116,7 +116,7 @@ class Accounts:
         used: int = self._parent.values_list("partition_skips", flat=True).get() - getattr(self._row, self._counter)
         return used
 
-    def _take_turn(self) -> None:
+    def _lock_parent(self) -> None:
         """Partitions commit their skips one at a time, so that together they cannot pass the limit."""
         if self._row.parent_id:
             self._parent.select_for_update(no_key=True).exists()
@@ -124,7 +124,7 @@ class Accounts:
     def _store(self, result: ChunkResult) -> list[Skipped]:
         if not result.faults.found:
             return []
-        self._take_turn()
+        self._lock_parent()
         self._used_elsewhere = self._siblings_skips()
         result.faults.check_limit(self._used_elsewhere + getattr(self._row, self._counter))
         skipped = store_skips(self._row, self._row.chunks + 1, result, self._attempt.redact)

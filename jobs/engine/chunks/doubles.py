@@ -51,7 +51,7 @@ class Loads:
     job: Blueprint
     step: str
     stored: Mapping[str, Any]
-    family: str
+    non_file_identity: str
     instance_id: int | None = None
 
     def conflict_with(self, first: FirstRecords) -> Conflict | None:
@@ -73,7 +73,7 @@ class Loads:
 
     def _candidates(self, name: str, hashes: set[int]) -> Iterator[LoadedFile]:
         """A step that the job no longer has may be this one, renamed."""
-        alike = JobInstance.objects.filter(values.alike(self.job, self.stored, self.family))
+        alike = JobInstance.objects.filter(values.alike(self.job, self.stored, self.non_file_identity))
         files = LoadedFile.objects.filter(record_hashes__overlap=list(hashes), instance__in=alike)
         files = files.filter(Q(step=self.step) | ~Q(step__in=list(self.job.steps)))
         for file in files.order_by("-id")[:100]:
@@ -121,7 +121,9 @@ class DoubleGuard:
     def __init__(self, job: Blueprint, step: StepExecution) -> None:
         execution = step.execution
         self._step = step
-        self._loads = Loads(job, step.name, execution.parameters, execution.instance.family, execution.instance_id)
+        self._loads = Loads(
+            job, step.name, execution.parameters, execution.instance.non_file_identity, execution.instance_id
+        )
         self._source = step.source
         self._wanted = 0
         self._hashes: Sequence[int | None] = ()

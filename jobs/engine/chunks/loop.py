@@ -88,13 +88,13 @@ def _open(
 ) -> tuple[OpenPipeline, Accounts]:
     row, step = attempt.row, attempt.step
     receipts = stack.enter_context(closing(StoredReceipts(row.execution.instance_id, attempt.redact)))
-    setting = replace(attempt.setting, receipts=receipts, key_lists=key_lists, may_skip=retries.may_skip)
+    context = replace(attempt.open_context, receipts=receipts, key_lists=key_lists, may_skip=retries.may_skip)
     replays = row.kind == StepKind.REPLAY
     attempt.runtime.outputs.forget_names()
     follow_cursors()
     pipeline = stack.enter_context(build_pipeline(attempt.job, step))
     spec = continuity.bind(attempt, pipeline)
-    start(pipeline, step, setting, attempt.redact.unsealed(original_checkpoint(row) if replays else row.checkpoint))
+    start(pipeline, step, context, attempt.redact.unsealed(original_checkpoint(row) if replays else row.checkpoint))
     if not replays:
         readings.begin(attempt, pipeline.reader)
         columns.check(attempt, pipeline)
@@ -110,7 +110,7 @@ def _open(
     attempt.runtime.outputs.is_under_way = True
     if replays:
         pipeline.reader = ReplayReader(pipeline.reader, row)
-        pipeline.reader.open(row.checkpoint, setting)
+        pipeline.reader.open(row.checkpoint, context)
         return pipeline, ReplayAccounts(attempt, pipeline, receipts)
     return pipeline, Accounts(attempt, pipeline, receipts)
 

@@ -11,7 +11,7 @@ from django.db import DEFAULT_DB_ALIAS
 
 from jobs.definition.errors import CannotBeTried, DefinitionError
 from jobs.definition.job import Job
-from jobs.definition.runtime import Setting, Update
+from jobs.definition.runtime import OpenContext, Update
 from jobs.definition.steps import Pipeline, Step
 from jobs.engine.errors import during, is_unwinding
 from jobs.models import Phase
@@ -36,10 +36,10 @@ class OpenPipeline:
 
 @contextmanager
 def open_pipeline(
-    job: Job, step: Step, setting: Setting, checkpoint: Any = None, *, read: bool = True
+    job: Job, step: Step, context: OpenContext, checkpoint: Any = None, *, read: bool = True
 ) -> Iterator[OpenPipeline]:
     with build_pipeline(job, step) as pipeline:
-        start(pipeline, step, setting, checkpoint, read=read)
+        start(pipeline, step, context, checkpoint, read=read)
         yield pipeline
 
 
@@ -52,15 +52,15 @@ def build_pipeline(job: Job, step: Step) -> Iterator[OpenPipeline]:
         yield pipeline
 
 
-def start(pipeline: OpenPipeline, step: Step, setting: Setting, checkpoint: Any, *, read: bool = True) -> None:
+def start(pipeline: OpenPipeline, step: Step, context: OpenContext, checkpoint: Any, *, read: bool = True) -> None:
     with during(Phase.START):
-        pipeline.writer.open(setting)
+        pipeline.writer.open(context)
     if read:
         with during(Phase.READ):
-            if setting.dry_run and pipeline.reader.consumes:
+            if context.dry_run and pipeline.reader.consumes:
                 name = type(pipeline.reader).__name__
                 raise CannotBeTried(f"{name} can read each record only once, so its input cannot be tried or counted.")
-            pipeline.reader.open(checkpoint, _for_reader(setting, step, pipeline))
+            pipeline.reader.open(checkpoint, _for_reader(context, step, pipeline))
 
 
 def may_update(step: Step, writer: Writer) -> bool:
@@ -68,11 +68,11 @@ def may_update(step: Step, writer: Writer) -> bool:
     return writer.may_update if step.updates is None else step.updates
 
 
-def _for_reader(setting: Setting, step: Step, pipeline: OpenPipeline) -> Setting:
+def _for_reader(context: OpenContext, step: Step, pipeline: OpenPipeline) -> OpenContext:
     writer = pipeline.writer
     undeclared = [Update(DEFAULT_DB_ALIAS)] if step.exactly_once and writer.transactional else []
     own_code = pipeline.processor is not None or not writer.transactional
-    return replace(setting, updates=[*writer.updates, *undeclared], own_code=own_code)
+    return replace(context, updates=[*writer.updates, *undeclared], own_code=own_code)
 
 
 def _build(job: Job, step: Step) -> OpenPipeline:

@@ -14,26 +14,26 @@ from jobs.models.steps import last_attempts
 from jobs.operations import identity
 from jobs.operations.admission import changes, doubling, staleness, state
 from jobs.operations.admission.choices import Choices
-from jobs.operations.preflight import Opening
+from jobs.operations.preflight import FilePreview
 
 __all__ = ["Choices", "for_launch", "for_replay", "for_restart"]
 
 
 def for_launch(
-    job: Blueprint, stored: Mapping[str, Any], openings: list[Opening], *, is_new_data: bool
+    job: Blueprint, stored: Mapping[str, Any], file_previews: list[FilePreview], *, is_new_data: bool
 ) -> Iterator[Conflict]:
     """For a new instance. One that is declared as new data is not compared with others' data."""
     if not is_new_data:
         yield from doubling.with_unfinished(job, stored)
-        yield from doubling.with_loaded(job, stored, openings)
+        yield from doubling.with_loaded(job, stored, file_previews)
     yield from staleness.of_launch(job, stored)
-    yield from _of_columns(job, stored, openings)
+    yield from _of_columns(job, stored, file_previews)
 
 
 def for_restart(
-    job: Blueprint, last: JobExecution, stored: Mapping[str, Any], openings: list[Opening]
+    job: Blueprint, last: JobExecution, stored: Mapping[str, Any], file_previews: list[FilePreview]
 ) -> Iterator[Conflict]:
-    """`openings` are those of the files that the restart brings."""
+    """`file_previews` are those of the files that the restart brings."""
     yield from state.of_restart(job, last)
     steps = last_attempts(last)
     yield from staleness.of_steps(job, order.Place.of(job, last), staleness.still_to_run(job, last, steps), last)
@@ -41,7 +41,7 @@ def for_restart(
         yield from doubling.with_replacement(job, last)
         if not last.instance.may_reload:
             yield from doubling.with_same_launch(job, last, stored)
-            yield from doubling.with_loaded(job, stored, openings, last.instance)
+            yield from doubling.with_loaded(job, stored, file_previews, last.instance)
         yield from changes.of_restart(job, last, steps, stored)
 
 
@@ -54,8 +54,10 @@ def for_replay(
     yield from staleness.of_steps(job, order.Place.of(job, original), steps, original, replaying=True)
 
 
-def _of_columns(job: Blueprint, stored: Mapping[str, Any], openings: list[Opening]) -> Iterator[Conflict]:
+def _of_columns(job: Blueprint, stored: Mapping[str, Any], file_previews: list[FilePreview]) -> Iterator[Conflict]:
     """Only some of a folder's files are looked at here. The step checks them all before it writes."""
-    reports = [report for each in openings for report in each.reports if report.columns is not None]
-    if reports and (usual := UsualColumns.find(job.name, identity.family_of(job, stored), openings[0].step)):
+    reports = [report for each in file_previews for report in each.reports if report.columns is not None]
+    if reports and (
+        usual := UsualColumns.find(job.name, identity.non_file_identity_of(job, stored), file_previews[0].step)
+    ):
         yield from map(usual.conflict, islice(filter(usual.lacking_in, reports), doubling.MOST_LISTED))

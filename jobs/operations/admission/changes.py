@@ -15,7 +15,7 @@ from jobs.engine import arguments
 from jobs.engine.conflicts import Action, Code, Conflict, remedies_of_hold
 from jobs.engine.continuity import COMPARED_FOR_REPLAY
 from jobs.engine.errors import StepError
-from jobs.engine.rehearsal import rehearse
+from jobs.engine.rehearsal import open_rolled_back
 from jobs.engine.spec import Spec, conflicts_over
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.models.steps import last_attempts
@@ -82,7 +82,7 @@ def _build(
     first = row.partitions.order_by("partition_number").values_list("partition", flat=True).first()
     with suppress(StepError, JobError):
         values = arguments.decode(job, stored)
-        with rehearse(job, step, values, context=context, partition=first, opened=False) as pipeline:
+        with open_rolled_back(job, step, values, context=context, partition=first, opened=False) as pipeline:
             spec = Spec.of(pipeline, arguments.redactor(stored, job))
             spec.plan = Spec.plan_of(step)
             return Built(spec, pipeline.reader.can_revive)

@@ -34,7 +34,7 @@ def with_unfinished(job: Blueprint, stored: Mapping[str, Any]) -> Iterator[Confl
     open_instances = identity.alike(job, stored).filter(outcome="")
     is_same = set(open_instances.filter(values.agreeing(hashes)).values_list("id", flat=True))
     runs = _latest_runs(open_instances)
-    for other in (runs if _terms(job, stored) else runs.filter(instance__in=is_same)).order_by("-id"):
+    for other in (runs if _search_terms(job, stored) else runs.filter(instance__in=is_same)).order_by("-id"):
         name = _shared_name(job, stored, other.parameters)
         if (name or other.instance_id in is_same) and _may_have_written(other):
             if other.instance_id in is_same:
@@ -45,11 +45,11 @@ def with_unfinished(job: Blueprint, stored: Mapping[str, Any]) -> Iterator[Confl
 
 def with_replacement(job: Blueprint, execution: JobExecution) -> Iterator[Conflict]:
     """For the restart of a run that wrote nothing, and so let a file of the same name be launched."""
-    terms = _terms(job, execution.parameters)
-    if not terms or _may_have_written(execution):
+    search_terms = _search_terms(job, execution.parameters)
+    if not search_terms or _may_have_written(execution):
         return
     later = identity.alike(job, execution.parameters).filter(pk__gt=execution.instance_id, may_reload=False)
-    for other in _latest_runs(later).filter(terms__overlap=terms).order_by("id").iterator(100):
+    for other in _latest_runs(later).filter(search_terms__overlap=search_terms).order_by("id").iterator(100):
         name = _shared_name(job, other.parameters, execution.parameters)
         if name and _may_have_written(other):
             remedies = [
@@ -72,15 +72,18 @@ def with_same_launch(job: Blueprint, execution: JobExecution, stored: Mapping[st
 
 
 def with_loaded(
-    job: Blueprint, stored: Mapping[str, Any], openings: list[preflight.Opening], instance: JobInstance | None = None
+    job: Blueprint,
+    stored: Mapping[str, Any],
+    file_previews: list[preflight.FilePreview],
+    instance: JobInstance | None = None,
 ) -> Iterator[Conflict]:
     """Only some of a folder's files are looked at here. The step checks each one before it writes."""
-    appended = [each for each in openings if each.appends and each.batch.source]
+    appended = [each for each in file_previews if each.appends and each.batch.source]
     if not appended:
         return
     firsts = [FirstRecords(each.batch.source, each.batch.records) for each in appended]
-    family = instance.family if instance else identity.family_of(job, stored)
-    loads = Loads(job, appended[0].step, stored, family, instance.pk if instance else None)
+    non_file_identity = instance.non_file_identity if instance else identity.non_file_identity_of(job, stored)
+    loads = Loads(job, appended[0].step, stored, non_file_identity, instance.pk if instance else None)
     found = [
         *_identical_files(job, stored),
         *(copy_in_folder(b.name, a.name) for a, b in combinations(firsts, 2) if a.name != b.name and b.is_copy_of(a)),
@@ -98,7 +101,7 @@ def _identical_files(job: Blueprint, stored: Mapping[str, Any]) -> Iterator[Conf
             if first_with.setdefault(file["sha256"], file["name"]) != file["name"]
         }
         for digest, copy in copies.items():
-            if preflight.read_openings(job, {**stored, name: {**value, "files": [copy]}}):  # It may hold no record.
+            if preflight.preview_files(job, {**stored, name: {**value, "files": [copy]}}):  # It may hold no record.
                 yield copy_in_folder(copy["name"], first_with[digest])
                 return
 
@@ -131,7 +134,7 @@ def _may_have_written(execution: JobExecution) -> bool:
     return execution.is_live or _steps_of(execution).filter(left_something).exists()
 
 
-def _terms(job: Blueprint, stored: Mapping[str, Any]) -> list[str]:
+def _search_terms(job: Blueprint, stored: Mapping[str, Any]) -> list[str]:
     return [identity.term(name) for names in _file_names(job, stored).values() for name in names]
 
 

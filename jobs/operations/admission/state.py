@@ -67,7 +67,9 @@ def of_defaults(job: Blueprint, given: Mapping[str, Any], stored: Mapping[str, A
 
 
 def of_restart(job: Blueprint, execution: JobExecution) -> Iterator[Conflict]:
-    last = JobExecution.objects.filter(instance=execution.instance_id, series=execution.series).latest("attempt")
+    last = JobExecution.objects.filter(instance=execution.instance_id, replay_number=execution.replay_number).latest(
+        "attempt"
+    )
     if settled := [*of_closed(last.status, last)] or [*of_running(execution.instance)]:
         yield from settled
     elif last != execution:

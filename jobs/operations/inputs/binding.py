@@ -7,12 +7,12 @@ from typing import Any
 from django.db.models import QuerySet
 
 from jobs.definition.blueprint import Blueprint
-from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.engine import arguments
 from jobs.engine.conflicts import Action, Code, Conflict, Remedy
 from jobs.models import ExecutionKind, JobExecution, Status, StoredFile
 from jobs.operations import identity
-from jobs.operations.inputs.files import BadValue, Incoming, Staging
+from jobs.operations.inputs.files import BadParameterValue, Incoming, Staging
 from jobs.operations.inputs.parameters import READ_OPTIONS, bind_option, bind_value, is_blank, unknown_names
 from jobs.operations.refusals import BadParameters, Conflicting
 
@@ -92,7 +92,7 @@ class Binding:
         return {**value, "files": own, "options": shared}
 
     def _store(self, parameter: Parameter, label: str, files: Found, *, pass_over_loaded: bool) -> dict[str, Any]:
-        if parameter.kind == Kind.FILE:
+        if parameter.kind == ParameterKind.FILE:
             return self._encode(files[0])
         if earlier := self._earlier.get(parameter.name):
             return self._corrected_folder(parameter, earlier, files)
@@ -146,7 +146,7 @@ class Binding:
     def _blaming(self, name: str) -> Iterator[None]:
         try:
             yield
-        except BadValue as error:
+        except BadParameterValue as error:
             self._errors[name] = str(error)
 
 

@@ -17,7 +17,7 @@ from django.core.files import File
 from django.db import InterfaceError, OperationalError
 
 from jobs import conf
-from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.engine import arguments, storage
 from jobs.models import JobExecution, StoredFile
 from jobs.models.text import storable
@@ -33,7 +33,7 @@ EXECUTION = "execution"
 NOT_IN_A_PATH = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")  # The other surrogates stand for a name's odd bytes.
 
 
-class BadValue(Exception):
+class BadParameterValue(Exception):
     """What is wrong with the value given for one parameter."""
 
 
@@ -83,15 +83,15 @@ class Staging:
         """
         several = list(given) if isinstance(given, list | tuple) else [given]
         found = [(each, file) for each in several for file in self._find(parameter, each)]
-        if parameter.kind == Kind.FOLDER and not is_correction:
+        if parameter.kind == ParameterKind.FOLDER and not is_correction:
             _refuse_strays(parameter, [file.name for each, file in found if _is_upload(each)])
         files = [file for _, file in found]
         names = [file.name for file in files]
-        if parameter.kind == Kind.FILE and len(files) != 1:
-            raise BadValue(f"{parameter.name} takes one file, but {len(files)} were given.")
+        if parameter.kind == ParameterKind.FILE and len(files) != 1:
+            raise BadParameterValue(f"{parameter.name} takes one file, but {len(files)} were given.")
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
-            raise BadValue(f"{parameter.name} has two files named {twice}. Rename one of them.")
+            raise BadParameterValue(f"{parameter.name} has two files named {twice}. Rename one of them.")
         is_path = len(several) == 1 and isinstance(several[0], str | Path) and not _is_reference(str(several[0]))
         name = storable(str(several[0])) if is_path else f"{len(files):,} file{'s' * (len(files) != 1)}"
         return name, sorted(map(_in_place, files) if self._in_place else files, key=lambda file: file.name)
@@ -127,7 +127,7 @@ class Staging:
         if isinstance(given, File):
             return [Incoming(_name_of(given), partial(nullcontext, given))]
         if not isinstance(given, str | Path) or NOT_IN_A_PATH.search(str(given)):
-            raise BadValue(f"{parameter.name} takes a {parameter.kind.value}. Give its path, or upload it.")
+            raise BadParameterValue(f"{parameter.name} takes a {parameter.kind.value}. Give its path, or upload it.")
         if isinstance(given, Path) or not _is_reference(given) or (self._actor.is_trusted and os.path.lexists(given)):
             return _on_server(parameter, Path(given), None if self._actor.is_trusted else conf.input_dirs())
         kind, _, key = given.partition(":")
@@ -135,7 +135,7 @@ class Staging:
             return _on_server(parameter, _sample(parameter, key), None)
         stored = self._stored(parameter, kind, int(key))
         if not stored:
-            raise BadValue(f"The file for {parameter.name} is no longer stored. Upload it again.")
+            raise BadParameterValue(f"The file for {parameter.name} is no longer stored. Upload it again.")
         return stored
 
     def _stored(self, parameter: Parameter, kind: str, number: int) -> list[StoredFile]:
@@ -189,7 +189,7 @@ def _is_data(name: str, pattern: str = "*") -> bool:
 def _refuse_strays(parameter: Parameter, names: list[str]) -> None:
     """What would be left in a folder is refused in an upload, since someone has chosen it."""
     if strays := [name for name in names if not _is_data(name, parameter.pattern)]:
-        raise BadValue(
+        raise BadParameterValue(
             f"{parameter.name} takes files that match {parameter.pattern} and are not hidden, "
             f"so not {listing(strays)}. Upload only such files."
         )
@@ -201,7 +201,9 @@ def _sample(parameter: Parameter, label: str) -> Path:
     path = next((path for name, path in samples.items() if wanted in (name, path.name)), None)
     if path is None:
         known = ", ".join(f"sample:{path.name}" for path in samples.values())
-        raise BadValue(f"{parameter.name} has no such sample. " + (f"It has {known}." if known else "Give a file."))
+        raise BadParameterValue(
+            f"{parameter.name} has no such sample. " + (f"It has {known}." if known else "Give a file.")
+        )
     return path
 
 
@@ -214,11 +216,13 @@ def _on_server(parameter: Parameter, path: Path, allowed: list[Path] | None) -> 
         path = next((folder / path for folder in allowed if glob.glob(str(folder / path))), Path(*allowed[:1], path))  # noqa: PTH207
     try:
         _confine(parameter, path, allowed)
-        paths = _matching(parameter, path, given) if parameter.kind == Kind.FOLDER else [path]
+        paths = _matching(parameter, path, given) if parameter.kind == ParameterKind.FOLDER else [path]
         real = [_readable(parameter, _confine(parameter, each, allowed), given) for each in paths]
     except (OSError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or "it leads to itself"
-        raise BadValue(f'{parameter.name} is "{given}", which cannot be read: {reason}. Check the path.') from None
+        raise BadParameterValue(
+            f'{parameter.name} is "{given}", which cannot be read: {reason}. Check the path.'
+        ) from None
     base = os.path.commonpath([each.parent for each in paths])
     names = [storable(each.relative_to(base).as_posix()) for each in paths]
     return [Incoming(name, partial(each.open, "rb"), each) for name, each in zip(names, real, strict=True)]
@@ -232,16 +236,16 @@ def _matching(parameter: Parameter, path: Path, given: str) -> list[Path]:
     files = [each for each in found if each.is_file() and _is_data(each.name)]
     if not files:
         wanted = f"no file that matches {parameter.pattern}" if path.is_dir() else "nothing there"
-        raise BadValue(f'{parameter.name} is "{given}", and there is {wanted}. Check the path.')
+        raise BadParameterValue(f'{parameter.name} is "{given}", and there is {wanted}. Check the path.')
     if len(files) > MOST_FILES:
-        raise BadValue(f"{parameter.name} has more than {MOST_FILES:,} files. Launch them in several parts.")
+        raise BadParameterValue(f"{parameter.name} has more than {MOST_FILES:,} files. Launch them in several parts.")
     return files
 
 
 def _confine(parameter: Parameter, path: Path, allowed: list[Path] | None) -> Path:
     real = path.resolve()
     if allowed is not None and not any(real.is_relative_to(folder) for folder in allowed):
-        raise BadValue(
+        raise BadParameterValue(
             f"{parameter.name} must lie in one of the server's input folders. Upload the file, or have its folder "
             "added to BATCHADMIN_INPUT_DIRS."
         )
@@ -250,7 +254,7 @@ def _confine(parameter: Parameter, path: Path, allowed: list[Path] | None) -> Pa
 
 def _readable(parameter: Parameter, path: Path, given: str) -> Path:
     if path.exists() and not path.is_file():
-        raise BadValue(f'{parameter.name} is "{given}", which is not a file. Give the path of one file.')
+        raise BadParameterValue(f'{parameter.name} is "{given}", which is not a file. Give the path of one file.')
     path.open("rb").close()
     return path
 

@@ -13,12 +13,12 @@ from django.core.exceptions import ValidationError
 
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import BadRecord
-from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.definition.read_options import CHECKS
 from jobs.engine import arguments
 from jobs.engine.secrets import Redactor
 from jobs.models.text import storable
-from jobs.operations.inputs.files import BadValue
+from jobs.operations.inputs.files import BadParameterValue
 from jobs.records import parse_value
 
 LONGEST_VALUE = 1_000_000
@@ -33,7 +33,7 @@ def bind_value(job: Blueprint, parameter: Parameter, given: Any) -> Any:
     """The stored form of a value that is not a file. It may be given as text, or already typed."""
     if is_blank(given):
         if parameter.required:
-            raise BadValue(f"{parameter.name} is required ({parameter.expects}).")
+            raise BadParameterValue(f"{parameter.name} is required ({parameter.expects}).")
         given = parameter.default_value()
         if given is None or given == "":
             return given
@@ -43,7 +43,7 @@ def bind_value(job: Blueprint, parameter: Parameter, given: Any) -> Any:
         else:
             value = _parse(job, parameter, given)
     except BadRecord as error:
-        raise BadValue(str(error)) from None
+        raise BadParameterValue(str(error)) from None
     return arguments.encode(parameter, _cleaned(parameter, value))
 
 
@@ -61,7 +61,7 @@ def _cleaned(parameter: Parameter, value: Any) -> Any:
         cleaned = parameter.clean(value) if parameter.clean else None
     except (ValueError, ValidationError) as error:
         problem = " ".join(error.messages) if isinstance(error, ValidationError) else str(error)
-        raise BadValue(Redactor([value] if parameter.secret else [])(f"{parameter.name}: {problem}")) from None
+        raise BadParameterValue(Redactor([value] if parameter.secret else [])(f"{parameter.name}: {problem}")) from None
     return value if cleaned is None else cleaned  # Django's validators return nothing.
 
 
@@ -84,7 +84,7 @@ def _items(parameter: Parameter, given: Any) -> list[Any]:
     try:
         rows = list(csv.reader(_checked(parameter, given).splitlines(), skipinitialspace=True, strict=True))
     except csv.Error:
-        raise BadValue(f"{parameter.name} has a quote that is not closed, or text right after one.") from None
+        raise BadParameterValue(f"{parameter.name} has a quote that is not closed, or text right after one.") from None
     return [item.strip() for row in rows for item in row if item.strip()]
 
 
@@ -94,26 +94,30 @@ def _parse(job: Blueprint, parameter: Parameter, given: Any) -> Any:
     elif isinstance(given, datetime.date | datetime.time):
         given = given.isoformat()
     elif isinstance(given, dict | list):
-        raise BadValue(f"{parameter.name} takes one value ({parameter.expects}).")
-    if parameter.kind == Kind.DECIMAL and not isinstance(given, str | bool):
+        raise BadParameterValue(f"{parameter.name} takes one value ({parameter.expects}).")
+    if parameter.kind == ParameterKind.DECIMAL and not isinstance(given, str | bool):
         return given if given - given == 0 else _parse(job, parameter, str(given))
     text = _checked(parameter, str(given))
-    if parameter.kind == Kind.TEXT:
+    if parameter.kind == ParameterKind.TEXT:
         return text if parameter.secret else text.strip()
     value = parse_value(text, parameter.type, time_zone=job.time_zone, name=parameter.name)
-    if parameter.kind == Kind.DATETIME:
+    if parameter.kind == ParameterKind.DATETIME:
         try:
             value.astimezone(datetime.UTC)
         except OverflowError:
-            raise BadValue(f"{parameter.name} is outside the years 1 to 9999 in UTC. Give another time.") from None
+            raise BadParameterValue(
+                f"{parameter.name} is outside the years 1 to 9999 in UTC. Give another time."
+            ) from None
     return value
 
 
 def _checked(parameter: Parameter, text: str) -> str:
     if len(text) > LONGEST_VALUE:
-        raise BadValue(f"{parameter.name} is longer than {LONGEST_VALUE:,} characters. Give that much as a file.")
+        raise BadParameterValue(
+            f"{parameter.name} is longer than {LONGEST_VALUE:,} characters. Give that much as a file."
+        )
     if storable(text) != text:
-        raise BadValue(f"{parameter.name} holds a character that is not text. Type it again.")
+        raise BadParameterValue(f"{parameter.name} holds a character that is not text. Type it again.")
     return text
 
 
@@ -121,21 +125,21 @@ def _encoding(text: str) -> str:
     try:
         "".encode(text.strip())
     except (LookupError, ValueError):
-        raise BadValue("an encoding that is known, such as utf-8, cp1252, latin-1 or utf-16") from None
+        raise BadParameterValue("an encoding that is known, such as utf-8, cp1252, latin-1 or utf-16") from None
     return codecs.lookup(text.strip()).name
 
 
 def _delimiter(text: str) -> str:
     delimiter = DELIMITER_NAMES.get(text.lower(), text)
     if len(delimiter) != 1 or delimiter in '"\r\n\0':
-        raise BadValue('one character, such as ; or |, or the word "tab"')
+        raise BadParameterValue('one character, such as ; or |, or the word "tab"')
     return delimiter
 
 
 def _one_of(*choices: str) -> Callable[[str], str]:
     def choose(text: str) -> str:
         if text.strip().upper() not in choices:
-            raise BadValue(" or ".join(f'"{choice}"' for choice in choices))
+            raise BadParameterValue(" or ".join(f'"{choice}"' for choice in choices))
         return text.strip().upper()
 
     return choose
@@ -156,8 +160,8 @@ def bind_option(name: str, given: Any) -> str | None:
     if given is None or given == "":
         return None
     if isinstance(given, list | dict) or storable(str(given)) != str(given):
-        raise BadValue(f"{name} takes one piece of plain text. Type it again.")
+        raise BadParameterValue(f"{name} takes one piece of plain text. Type it again.")
     try:
         return READ_OPTIONS[name.partition(".")[2]](str(given))
-    except (BadValue, ValueError) as expected:
-        raise BadValue(f'{name} is "{storable(str(given))[:60]}". It must be {expected}.') from None
+    except (BadParameterValue, ValueError) as expected:
+        raise BadParameterValue(f'{name} is "{storable(str(given))[:60]}". It must be {expected}.') from None

@@ -146,7 +146,7 @@ def changing(actor: Actor, execution: JobExecution) -> Iterator[None]:
     actor.require_operator_of(execution)
     actor.require(Permission.VIEW_RECORDS)
     with transaction.atomic():
-        identity.take_turn(execution.job_name, execution.instance.family)
+        identity.advisory_lock(execution.job_name, execution.instance.non_file_identity)
         yield
 
 

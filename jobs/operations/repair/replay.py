@@ -54,7 +54,7 @@ def replay(
             instance,
             files,
             kind=ExecutionKind.REPLAY,
-            series=instance.executions.aggregate(last=Max("series"))["last"] + 1,
+            replay_number=instance.executions.aggregate(last=Max("replay_number"))["last"] + 1,
             original=plan.original,
             parameters=plan.original.parameters,
             stored_graph=_in_line(plan.steps).to_json(),

@@ -11,7 +11,7 @@ from jobs.engine import arguments
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.errors import StepError, describe, is_lock_timeout
 from jobs.engine.merging import edits_for
-from jobs.engine.rehearsal import NeedsEarlierSteps, can_be_rolled_back, rehearse, work_through
+from jobs.engine.rehearsal import NeedsEarlierSteps, can_be_rolled_back, open_rolled_back, work_through
 from jobs.engine.replay import revive
 from jobs.models import ExecutionKind, JobExecution, Phase, SkippedRecord, StepExecution
 from jobs.models.steps import last_attempts
@@ -50,7 +50,9 @@ def try_record(actor: Actor, record: SkippedRecord, changes: Mapping[str, str]) 
     skipped = replace(skipped, edits=edits_for(record, {**skipped.corrected, **changes}))
     try:
         values = arguments.decode(job, run.parameters)
-        with rehearse(job, step, values, context=context, partition=row.partition, checkpoint=checkpoint) as pipeline:
+        with open_rolled_back(
+            job, step, values, context=context, partition=row.partition, checkpoint=checkpoint
+        ) as pipeline:
             trial = _try(pipeline, step, skipped, run)
     except JobError:
         return Trial(Result.UNKNOWN)

@@ -12,7 +12,7 @@ from jobs.definition.steps import StepKind
 from jobs.engine import arguments, correction, storage
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.errors import StepError, describe
-from jobs.engine.rehearsal import rehearse
+from jobs.engine.rehearsal import open_rolled_back
 from jobs.engine.spec import Spec
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.operations import preflight
@@ -37,11 +37,11 @@ def _whole(old: Mapping[str, Any], copy: Mapping[str, Any]) -> dict[str, Any]:
     return {**copy, "name": old["name"], "path": old["path"] if is_kept else copy["path"]}
 
 
-def openings_of_changed(job: Blueprint, last: JobExecution, stored: Mapping[str, Any]) -> list[preflight.Opening]:
+def preview_changed_files(job: Blueprint, last: JobExecution, stored: Mapping[str, Any]) -> list[preflight.FilePreview]:
     changed = _changed(last.parameters, stored)
     if changed and last.is_replay:
         raise BadParameters(dict.fromkeys(changed, "A replay reads no file. Correct its records instead."))
-    return preflight.read_openings(job, stored) if changed else []
+    return preflight.preview_files(job, stored) if changed else []
 
 
 def compare_files(
@@ -106,7 +106,7 @@ class StepFiles:
 
     def compare(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> list[correction.Rebase]:
         watched = {name: self._watch(value, after[name]) for name, value in before.items()}
-        with self._until_a_changed_file(), self._rehearse(watched) as pipeline:
+        with self._until_a_changed_file(), self._open_rolled_back(watched) as pipeline:
             # One record more than was read, which opens the file that comes next.
             for _ in correction.batches(pipeline.reader, self._step.read + 1 if pipeline.reader.may_open_files else 0):
                 if self._opened_changed_file:
@@ -116,7 +116,7 @@ class StepFiles:
         has_same_bytes = all(_hashes(value) == _hashes(after[name]) for name, value in before.items())
         if has_same_bytes and self._step.read and not self._can_begin(before):
             before = after
-        with self._rehearse(before) as old, self._rehearse(after) as new:
+        with self._open_rolled_back(before) as old, self._open_rolled_back(after) as new:
             rebase = correction.Comparison(self._step, self._job.steps[self._step.name]).run(old.reader, new.reader)
         # A reader that also has a file of this machine is compared again by its worker, from the stored copy.
         return [rebase] if all(file.stored_at for file in rebase.files) else []
@@ -124,7 +124,7 @@ class StepFiles:
     def _can_begin(self, values: Mapping[str, Any]) -> bool:
         """An older version may have begun a file by a guess, where this one needs a read option."""
         try:
-            with self._rehearse(values) as pipeline:
+            with self._open_rolled_back(values) as pipeline:
                 next(correction.batches(pipeline.reader, 1), None)
         except StepError as problem:
             return not isinstance(problem.error, BadFile)
@@ -139,9 +139,9 @@ class StepFiles:
             if not isinstance(problem.error, BadFile | CannotBeTried) and not self._opened_changed_file:
                 raise
 
-    def _rehearse(self, values: Mapping[str, Any]) -> AbstractContextManager[OpenPipeline]:
+    def _open_rolled_back(self, values: Mapping[str, Any]) -> AbstractContextManager[OpenPipeline]:
         step = self._job.steps[self._step.name]
-        return rehearse(self._job, step, values, context=self._context, partition=self._step.partition)
+        return open_rolled_back(self._job, step, values, context=self._context, partition=self._step.partition)
 
     def _watch(self, old: Any, new: Any) -> Any:
         if isinstance(old, InputFolder):

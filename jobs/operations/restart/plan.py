@@ -13,7 +13,7 @@ from jobs.operations import admission, preflight
 from jobs.operations.access import Actor, Permission
 from jobs.operations.admission import changes, state
 from jobs.operations.inputs.files import staging
-from jobs.operations.restart.files import openings_of_changed
+from jobs.operations.restart.files import preview_changed_files
 from jobs.operations.restart.resuming import bind_restart
 
 
@@ -31,7 +31,7 @@ class Preview:
     conflicts: list[Conflict]
     holds: list[Conflict]
     """What held the last attempt, and will hold the next unless it is waived or no longer so."""
-    openings: list[preflight.Opening]
+    file_previews: list[preflight.FilePreview]
 
 
 def preview_restart(actor: Actor, execution: JobExecution, values: Mapping[str, Any]) -> Preview:
@@ -40,7 +40,7 @@ def preview_restart(actor: Actor, execution: JobExecution, values: Mapping[str, 
     job = actor.job(execution.job_name)
     with staging(actor, in_place=True) as files:
         stored = bind_restart(job, execution, values, files)
-        changed = openings_of_changed(job, execution, stored)
+        changed = preview_changed_files(job, execution, stored)
         conflicts = list(admission.for_restart(job, execution, stored, changed))
     met = {conflict.code for conflict in conflicts}
     holds = [each for each in changes.holds_of(execution) if each.code not in met and each.can_be_waived]

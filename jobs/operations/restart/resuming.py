@@ -19,7 +19,7 @@ from jobs.operations.admission.choices import audit_waivers
 from jobs.operations.inputs.binding import Binding
 from jobs.operations.inputs.files import Staging, staging
 from jobs.operations.refusals import BadParameters
-from jobs.operations.restart.files import compare_files, keeping_same_files, openings_of_changed
+from jobs.operations.restart.files import compare_files, keeping_same_files, preview_changed_files
 
 
 def restart(
@@ -77,12 +77,12 @@ def restart_with(
     state.refuse(state.of_restart(job, last))
     steps = last_attempts(last)
     stored = keeping_same_files(last.parameters, stored)
-    conflicts = admission.for_restart(job, last, stored, openings_of_changed(job, last, stored))
+    conflicts = admission.for_restart(job, last, stored, preview_changed_files(job, last, stored))
     waived = choices.admit(conflicts, changes.holds_of(last))
     skip_limits = {**last.skip_limits, **_raised_limits(steps, skip_limit)}
     rebases = compare_files(job, last, steps, stored)
     with brief_transaction():
-        identity.take_turn(job.name, last.instance.family)
+        identity.advisory_lock(job.name, last.instance.non_file_identity)
         last.refresh_from_db()
         state.refuse(state.of_restart(job, last))
         if not last.is_replay:
@@ -99,7 +99,7 @@ def restart_with(
             last.instance,
             files,
             kind=last.kind,
-            series=last.series,
+            replay_number=last.replay_number,
             attempt=last.attempt + 1,
             original_id=last.original_id,
             parameters=stored,

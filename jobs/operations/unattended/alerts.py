@@ -32,13 +32,13 @@ SCHEDULER = Actor("scheduler")
 
 def review() -> None:
     with transaction.atomic():
-        if _take_turn():
+        if _try_lock():
             _review_firings()
             _review_executions()
             _review_overdue()
             _close_those_of_deleted_launchers()
-            rested = Q(told_at=None) | Q(told_at__lt=Now() - FOLD_FOR)
-            for alert in Alert.objects.filter(rested, is_open=True, count__gt=F("told")):
+            rested = Q(notified_at=None) | Q(notified_at__lt=Now() - FOLD_FOR)
+            for alert in Alert.objects.filter(rested, is_open=True, count__gt=F("notified_count")):
                 outbox.post(alert)
 
 
@@ -62,7 +62,7 @@ def send_test(actor: Actor) -> None:
         actor.audit("test alert")
 
 
-def _take_turn() -> bool:
+def _try_lock() -> bool:
     """One scheduler reviews at a time, so that a recovery cannot overtake its failure."""
     with connection.cursor() as cursor:
         cursor.execute("SET LOCAL idle_in_transaction_session_timeout = '1min'")

@@ -20,7 +20,7 @@ from jobs.models.status import StatusQuerySet
 from jobs.operations import identity
 from jobs.operations.access import Actor
 from jobs.operations.inputs import folders
-from jobs.operations.inputs.files import BadValue, Incoming
+from jobs.operations.inputs.files import BadParameterValue, Incoming
 from jobs.operations.inputs.parameters import bind_value
 from jobs.operations.launch import Unattended, launch
 from jobs.operations.refusals import Refusal
@@ -78,7 +78,7 @@ class Arrival:
         """Of this feed: the trigger's own, and those that someone launched by hand with the same other values."""
         fired = Firing.objects.filter(job_name=self._job.name, trigger__isnull=False, execution__isnull=False)
         ours = fired.filter(trigger=self._trigger).values("execution__instance")
-        by_hand = Q(instance__family=_family(self._job, self._values)) & ~Q(
+        by_hand = Q(instance__non_file_identity=_non_file_identity(self._job, self._values)) & ~Q(
             instance__in=fired.values("execution__instance")
         )
         return JobExecution.objects.filter(Q(instance__in=ours) | by_hand, job_name=self._job.name)
@@ -112,13 +112,13 @@ class Arrival:
         return older.exists()
 
 
-def _family(job: Blueprint, values: Mapping[str, Any]) -> str:
+def _non_file_identity(job: Blueprint, values: Mapping[str, Any]) -> str:
     stored = {}
     for name, parameter in job.parameters.items():
         if parameter.identifying and not parameter.takes_files:
-            with suppress(BadValue):  # The launch says what is wrong.
+            with suppress(BadParameterValue):  # The launch says what is wrong.
                 stored[name] = bind_value(job, parameter, values.get(name))
-    return identity.family_of(job, stored)
+    return identity.non_file_identity_of(job, stored)
 
 
 def _paths_of(execution: JobExecution | None) -> set[str]:

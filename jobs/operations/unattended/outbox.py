@@ -35,7 +35,7 @@ def post(alert: Alert) -> None:
         Delivery(message=message, receiver=receiver.key, receiver_label=receiver.label, next_try_at=Now())
         for receiver in receivers()
     )
-    Alert.objects.filter(pk=alert.pk).update(told=alert.count, told_at=Now())
+    Alert.objects.filter(pk=alert.pk).update(notified_count=alert.count, notified_at=Now())
 
 
 def deliver(receiver: Receiver) -> None:

@@ -13,13 +13,13 @@ from jobs import conf
 from jobs.definition import placeholders
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.cron import BadCron, Cron
-from jobs.definition.parameters import Kind, Parameter
+from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.definition.unattended import LONGEST_NAME, Schedule, Trigger
 from jobs.engine import secrets
 from jobs.models import StoredSchedule
 from jobs.models.text import storable
 from jobs.operations.access import Actor
-from jobs.operations.inputs.files import EXECUTION, SAMPLE, UPLOAD, BadValue, Staging
+from jobs.operations.inputs.files import EXECUTION, SAMPLE, UPLOAD, BadParameterValue, Staging
 from jobs.operations.inputs.parameters import bind_option, bind_value, is_blank, unknown_names
 from jobs.operations.refusals import BadParameters
 from jobs.operations.unattended.firing import is_secret, values_at
@@ -79,13 +79,13 @@ def _later_mistakes(job: Blueprint, values: Mapping[str, Any], cron: Cron, now: 
     errors = {}
     for name, value in values.items():
         parameter = job.parameters.get(name)
-        is_parsed = parameter and parameter.kind != Kind.TEXT and not parameter.takes_files
+        is_parsed = parameter and parameter.kind != ParameterKind.TEXT and not parameter.takes_files
         if parameter and is_parsed and not callable(value) and placeholders.depends_on_time(value):
             parameter = replace(parameter, clean=None)  # It may depend on the day on which it is called.
             for time in _times_to_try(cron, now):
                 try:
                     bind_value(job, parameter, placeholders.fill(value, time))
-                except BadValue as error:
+                except BadParameterValue as error:
                     errors[name] = f"The firing on {time:%d %b %Y} would be refused: {error}"
                     break
     return errors
@@ -121,7 +121,7 @@ def _check(actor: Actor, job: Blueprint, values: Mapping[str, Any]) -> None:
                 bind_value(job, parameter, value)
             elif name not in errors:
                 bind_option(name, value)
-        except BadValue as error:
+        except BadParameterValue as error:
             errors[name] = str(error)
     if errors:
         raise BadParameters(errors)
@@ -130,11 +130,13 @@ def _check(actor: Actor, job: Blueprint, values: Mapping[str, Any]) -> None:
 def _check_path(actor: Actor, parameter: Parameter, path: Any) -> None:
     """The file need not be there yet. Each launch checks again where it lies."""
     if not isinstance(path, str) or storable(path) != path or path.startswith((f"{UPLOAD}:", f"{EXECUTION}:")):
-        raise BadValue(f"{parameter.name} must be a path, at which each firing finds its {parameter.kind.value}.")
+        raise BadParameterValue(
+            f"{parameter.name} must be a path, at which each firing finds its {parameter.kind.value}."
+        )
     if path.partition(":")[0] == SAMPLE:
         Staging(actor).find(parameter, path)
     elif not (actor.is_trusted or conf.is_input(path)):
-        raise BadValue(
+        raise BadParameterValue(
             f"{parameter.name} must lie in one of the server's input folders. Have its folder added to "
             "BATCHADMIN_INPUT_DIRS."
         )

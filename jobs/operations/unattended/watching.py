@@ -44,7 +44,7 @@ def _round(row: QuerySet[StoredTrigger]) -> None:
             if file and file.unchanged_since <= now - timedelta(seconds=trigger.settle):
                 arrivals.take(trigger, file, path_of(file))
             deadlines.mind(trigger, now)
-            trigger.save(update_fields=["came", "next_at", "last_sha256"])
+            trigger.save(update_fields=["file_arrived", "next_at", "last_sha256"])
     with holding(row.filter(files__state=State.TAKEN)) as trigger:
         if trigger:
             for file in trigger.files.filter(state=State.TAKEN):

@@ -11,8 +11,8 @@ from jobs.writers.faults import Faults
 from jobs.writers.tables import wire
 from jobs.writers.tables.catalog import Catalog
 from jobs.writers.tables.clauses import PLACE, listed, on_conflict, paired, unnested
-from jobs.writers.tables.rows import Mode, Rows
-from jobs.writers.tables.screen import Screen
+from jobs.writers.tables.rows import Mode, TableRows
+from jobs.writers.tables.screen import ConstraintPrecheck
 from jobs.writers.tables.target import NO_ROW, Target
 
 ROWS_PER_BLOCK = 500
@@ -29,25 +29,25 @@ class Bulk:
         connection: wire.Connection = connections[self.target.plan.using].connection
         return connection
 
-    def screen(self, rows: Rows, meanwhile: Callable[[], None]) -> Faults:
-        screen = Screen(self.catalog, rows.values, inserting=self.target.plan.mode is Mode.INSERT)
-        if not screen.tests:
+    def precheck(self, rows: TableRows, read_ahead: Callable[[], None]) -> Faults:
+        precheck = ConstraintPrecheck(self.catalog, rows.values, inserting=self.target.plan.mode is Mode.INSERT)
+        if not precheck.tests:
             return {}
-        suspects = wire.run(self._connection, screen.statement(), self._blocks(rows, screen.columns), meanwhile)
-        return screen.faults(rows, suspects)
+        suspects = wire.run(self._connection, precheck.statement(), self._blocks(rows, precheck.columns), read_ahead)
+        return precheck.faults(rows, suspects)
 
-    def write(self, rows: Rows, meanwhile: Callable[[], None]) -> Faults:
+    def write(self, rows: TableRows, read_ahead: Callable[[], None]) -> Faults:
         names, mode, key = list(rows.values), self.target.plan.mode, self.target.key
         if mode is Mode.UPDATE:
-            return {position: rows.bad_key(key, position, NO_ROW) for position in self._unmatched(rows, meanwhile)}
+            return {position: rows.bad_key(key, position, NO_ROW) for position in self._unmatched(rows, read_ahead)}
         if mode is Mode.INSERT:
             statement = f"COPY {self.catalog.name} ({listed(names)}) FROM STDIN"
             every = range(len(rows))
             blocks = self._blocks(rows, names, _cut(every, every[::ROWS_PER_BLOCK]))
-            taken = wire.copy(self._connection, statement, blocks, meanwhile)
+            taken = wire.copy(self._connection, statement, blocks, read_ahead)
         else:
             pieces = self._pieces(rows)
-            taken = wire.insert(self._connection, self._upsert(rows), self._blocks(rows, names, pieces), meanwhile)
+            taken = wire.insert(self._connection, self._upsert(rows), self._blocks(rows, names, pieces), read_ahead)
         if taken != len(rows) and (mode is Mode.INSERT or rows.changes):
             raise JobError(
                 f"The table {self.target.plan.table} took {taken:,} of {len(rows):,} rows. "
@@ -55,18 +55,18 @@ class Bulk:
             )
         return {}
 
-    def _unmatched(self, rows: Rows, meanwhile: Callable[[], None]) -> list[int]:
+    def _unmatched(self, rows: TableRows, read_ahead: Callable[[], None]) -> list[int]:
         """Update, and return the positions that match no row.
 
         A statement changes a row once, so of keys that only the database calls equal, such as "a" and "A", some wait.
         """
-        places = wire.run(self._connection, self._update(rows), self._blocks(rows, list(rows.values)), meanwhile)
+        places = wire.run(self._connection, self._update(rows), self._blocks(rows, list(rows.values)), read_ahead)
         left = sorted(set(range(len(rows))).difference(place for (place,) in places))
         if left and places and rows.changes:
-            return [left[position] for position in self._unmatched(rows.pick(left), meanwhile)]
+            return [left[position] for position in self._unmatched(rows.pick(left), read_ahead)]
         return left
 
-    def _upsert(self, rows: Rows) -> str:
+    def _upsert(self, rows: TableRows) -> str:
         names, key = list(rows.values), self.target.key
         statement = (
             f"INSERT INTO {self.catalog.name} ({listed(names)}) OVERRIDING SYSTEM VALUE "
@@ -74,7 +74,7 @@ class Bulk:
         )
         return f"{statement} {on_conflict(key, rows.changes)}" if rows.values.keys() >= set(key) else statement
 
-    def _update(self, rows: Rows) -> str:
+    def _update(self, rows: TableRows) -> str:
         given = f"({unnested(self.catalog, list(rows.values))}) given"
         match = paired(self.target.key, "stored.", "given.", " AND ")
         if not rows.changes:
@@ -82,7 +82,7 @@ class Bulk:
         changes = paired(rows.changes, "", "given.", ", ")
         return f"UPDATE {self.catalog.name} stored SET {changes} FROM {given} WHERE {match} RETURNING {PLACE}"
 
-    def _pieces(self, rows: Rows) -> list[range]:
+    def _pieces(self, rows: TableRows) -> list[range]:
         """Cut a small statement off the front, so that the server starts while the rest is turned into text.
 
         Rows that may refer to each other stay in one statement, since that is when a plain foreign key is checked.
@@ -90,7 +90,7 @@ class Bulk:
         stay_together = len(rows) < FEWEST_TO_CUT or any(each.refers_to_itself for each in self.catalog.constraints)
         return _cut(range(len(rows)), [0] if stay_together else [0, len(rows) // 8])
 
-    def _blocks(self, rows: Rows, names: Sequence[str], parts: Sequence[range] = ()) -> Iterator[wire.Block]:
+    def _blocks(self, rows: TableRows, names: Sequence[str], parts: Sequence[range] = ()) -> Iterator[wire.Block]:
         connection = self._connection
         for part in parts or [range(len(rows))]:
             yield [

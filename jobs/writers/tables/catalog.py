@@ -14,7 +14,7 @@ from jobs.engine.transactions import ClientCursor
 from jobs.writers.aliases import check_alias
 from jobs.writers.base import UNLOGGED_SINCE
 from jobs.writers.shapes import Names
-from jobs.writers.tables.columns import TYPES, Column, json_unless_text
+from jobs.writers.tables.columns import TYPES, TableColumn, json_unless_text
 
 LONGEST_NAME = 63
 
@@ -130,7 +130,7 @@ class Catalog:
     unique_indexes: list[Any]
     constraints: list[Any]
 
-    def columns(self) -> dict[str, Column]:
+    def columns(self) -> dict[str, TableColumn]:
         return {name: _column(attribute) for name, attribute in self.attributes.items()}
 
     def unique_keys(self) -> list[Names]:
@@ -177,7 +177,7 @@ def _spellings(table: str) -> list[str]:
     return [quoted(table), ".".join(quoted(part.strip('"')) for part in table.split(".", 1))]
 
 
-def _column(attribute: Any) -> Column:
+def _column(attribute: Any) -> TableColumn:
     column = _typed(attribute.name, attribute.kind, attribute.modifier)
     if attribute.item_kind and attribute.item_modifier >= 0:
         column = replace(column, inner=_typed(attribute.name, attribute.item_kind, attribute.item_modifier))
@@ -190,13 +190,13 @@ def _column(attribute: Any) -> Column:
     )
 
 
-def _typed(name: str, type_name: str, modifier: int) -> Column:
+def _typed(name: str, type_name: str, modifier: int) -> TableColumn:
     if type_name == "money":
-        return Column(name=name, inner=Column(name=name, kind=Decimal, digits=19, places=2))
+        return TableColumn(name=name, inner=TableColumn(name=name, kind=Decimal, digits=19, places=2))
     kind = TYPES.get(KINDS.get(type_name, ""))
     bits, size = BITS.get(type_name), max(modifier - 4, 0)
     exact, timed = kind is Decimal and size, kind in (datetime, time) or type_name == "interval"
-    return Column(
+    return TableColumn(
         name=name,
         kind=kind,
         length=size if kind is str else None,

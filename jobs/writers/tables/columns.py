@@ -56,7 +56,7 @@ class Fragment:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Column:
+class TableColumn:
     name: str
     kind: type | None = None
     """None leaves the value to `adapt` and to the database."""
@@ -73,7 +73,7 @@ class Column:
     places: int = 0
     second_places: int = 6
     zoned: bool = True
-    inner: "Column | None" = None
+    inner: "TableColumn | None" = None
     """Has to hold the value too or, if that is a list, each item in it: for an array, or for money."""
     checks: Sequence[Check] = ()
     adapt: Callable[[Any], Any] | None = None

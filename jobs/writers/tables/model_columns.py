@@ -19,7 +19,7 @@ from django.db.models.sql import Query
 
 from jobs.writers.database_errors import UNKNOWN
 from jobs.writers.faults import Faults, bad_value
-from jobs.writers.tables.columns import TYPES, Column, Fragment, JsonText, json_text
+from jobs.writers.tables.columns import TYPES, Fragment, JsonText, TableColumn, json_text
 from jobs.writers.tables.validation import checks_of
 
 CONVERSIONS = ("get_prep_value", "get_db_prep_value", "get_db_prep_save")
@@ -28,7 +28,7 @@ PLAIN_OTHERS = (models.BinaryField, models.DurationField, models.GenericIPAddres
 """Beside `TYPES`: the fields whose prepared values PostgreSQL reads from text as it does from Django's INSERT."""
 
 
-def column_of(field: Any, using: str, *, validate: bool, stored_as: Column | None = None) -> Column:
+def column_of(field: Any, using: str, *, validate: bool, stored_as: TableColumn | None = None) -> TableColumn:
     """`stored_as` is the column as the table has it."""
     connection = connections[using]
     stored = field
@@ -47,7 +47,7 @@ def column_of(field: Any, using: str, *, validate: bool, stored_as: Column | Non
     automatic = isinstance(field, AutoFieldMixin)
     filled = field.has_default() or field.has_db_default() or field.empty_strings_allowed or is_stamped(field)
     checks = checks_of(field, converted=kind is not None) if validate else []
-    return Column(
+    return TableColumn(
         name=stored_as.name if stored_as else field.column,
         kind=kind,
         null=field.null,
@@ -66,7 +66,7 @@ def column_of(field: Any, using: str, *, validate: bool, stored_as: Column | Non
     )
 
 
-def _items_of(field: Any, using: str) -> Column | None:
+def _items_of(field: Any, using: str) -> TableColumn | None:
     """For an array: what its items have to fit, since Django would make 1 of 1.5."""
     if type(field) is not ArrayField:
         return None
@@ -74,7 +74,7 @@ def _items_of(field: Any, using: str) -> Column | None:
     return own.inner or replace(own, null=True, adapt=None, adapts_null=False)
 
 
-def _is_plain(field: Any, stored: Any, stored_as: Column | None) -> bool:
+def _is_plain(field: Any, stored: Any, stored_as: TableColumn | None) -> bool:
     """Whether Django is known to store the field's value as it is. `stored` is the field that a relation leads to."""
     if type(field) is ArrayField:
         item = field.base_field
@@ -93,7 +93,7 @@ def _is_plain(field: Any, stored: Any, stored_as: Column | None) -> bool:
 class Compiled:
     """Has Django's own compiler turn a field's values into SQL, as it would for `update()`."""
 
-    def __init__(self, field: Any, using: str, stored_as: Column | None) -> None:
+    def __init__(self, field: Any, using: str, stored_as: TableColumn | None) -> None:
         self._field = field
         self._compiler = Query(getattr(field, "model", None)).get_compiler(using)
         kind = stored_as.kind if stored_as else None

@@ -14,7 +14,7 @@ from jobs.writers.faults import Outcomes
 from jobs.writers.shapes import Names
 from jobs.writers.statements import Statement
 from jobs.writers.tables.columns import Fragment
-from jobs.writers.tables.rows import Mode, Rows
+from jobs.writers.tables.rows import Mode, TableRows
 from jobs.writers.tables.target import NO_ROW, Target
 
 MARK = "\0"
@@ -27,7 +27,7 @@ class OneByOne:
     table: str
     """Quoted."""
 
-    def write(self, rows: Rows) -> Outcomes:
+    def write(self, rows: TableRows) -> Outcomes:
         mode = self.target.plan.mode
         if mode is Mode.UPDATE:
             return self._update(rows)
@@ -35,12 +35,12 @@ class OneByOne:
             return self._upsert(rows)
         return self._insert(rows)
 
-    def _insert(self, rows: Rows) -> Outcomes:
+    def _insert(self, rows: TableRows) -> Outcomes:
         """A trigger on MySQL cannot drop a row, only refuse it."""
         joined = connections[self.target.plan.using].vendor == "mysql"
         return {position: Filtered() for position in self._uncounted(self._insertion(rows), rows, joined=joined)}
 
-    def _upsert(self, rows: Rows) -> Outcomes:
+    def _upsert(self, rows: TableRows) -> Outcomes:
         """MySQL's own upsert would match on any unique column, and so overwrite a row that has another key."""
         update, insertion = statement_of(self._change(rows)), statement_of(self._insertion(rows))
         pairs = zip(_values_for(update, rows), _values_for(insertion, rows), strict=True)
@@ -51,21 +51,21 @@ class OneByOne:
                 if not (_run(cursor, update, changed) or _run(cursor, insertion, whole))
             }
 
-    def _update(self, rows: Rows) -> Outcomes:
+    def _update(self, rows: TableRows) -> Outcomes:
         return self._explain(rows, self._uncounted(self._change(rows), rows))
 
-    def _change(self, rows: Rows) -> str:
+    def _change(self, rows: TableRows) -> str:
         """With nothing to set, it only looks for the row."""
         if not rows.changes:
             return self._search(self._matching(self.target.key))
         changes = ", ".join(f"{self._quoted(name)} = {value_of(name)}" for name in rows.changes)
         return f"UPDATE {self.table} SET {changes} WHERE {self._matching(self.target.key)}"
 
-    def _explain(self, rows: Rows, uncounted: list[int]) -> Outcomes:
+    def _explain(self, rows: TableRows, uncounted: list[int]) -> Outcomes:
         """Say what became of the rows for which the server counted no update."""
         return {position: rows.bad_key(self.target.key, position, NO_ROW) for position in uncounted}
 
-    def _insertion(self, rows: Rows) -> str:
+    def _insertion(self, rows: TableRows) -> str:
         names, values = ", ".join(map(self._quoted, rows.values)), ", ".join(map(value_of, rows.values))
         return f"INSERT INTO {self.table} ({names}) VALUES ({values})"
 
@@ -78,7 +78,7 @@ class OneByOne:
     def _quoted(self, name: str) -> str:
         return connections[self.target.plan.using].ops.quote_name(name)
 
-    def _uncounted(self, text: str, rows: Rows, *, joined: bool = False) -> list[int]:
+    def _uncounted(self, text: str, rows: TableRows, *, joined: bool = False) -> list[int]:
         """Run the statement for each row, and return the positions for which the server counts none."""
         statement = statement_of(text)
         counts = run_each(self.target.plan.using, statement, _values_for(statement, rows), joined=joined)
@@ -109,7 +109,7 @@ def run_each(using: str, statement: Statement, rows: Sequence[Sequence[Any]], *,
     return counts
 
 
-def _values_for(statement: Statement, rows: Rows) -> list[Any]:
+def _values_for(statement: Statement, rows: TableRows) -> list[Any]:
     return list(zip(*(rows.values[name] for name in statement.names), strict=True)) or [()] * len(rows)
 
 

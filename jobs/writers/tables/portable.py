@@ -11,9 +11,9 @@ from django.db import connections, transaction
 from jobs.definition.errors import JobError
 from jobs.writers.faults import Faults, Outcomes, bad_value
 from jobs.writers.halving import isolate
-from jobs.writers.tables.columns import TYPES, Column, Fragment, json_unless_text
+from jobs.writers.tables.columns import TYPES, Fragment, TableColumn, json_unless_text
 from jobs.writers.tables.one_by_one import OneByOne
-from jobs.writers.tables.rows import Rows
+from jobs.writers.tables.rows import TableRows
 from jobs.writers.tables.target import Plan, Target
 from jobs.writers.views import tables_behind
 
@@ -43,7 +43,7 @@ class PortableTable(Target):
     def method(self) -> str:
         return self._one_by_one("only PostgreSQL's tables are written in bulk")
 
-    def write(self, rows: Rows, meanwhile: Callable[[], None]) -> Outcomes:
+    def write(self, rows: TableRows, read_ahead: Callable[[], None]) -> Outcomes:
         def attempt(positions: Sequence[int]) -> Outcomes:
             with transaction.atomic(self.plan.using):
                 return {positions[at]: outcome for at, outcome in self._rows.write(rows.pick(positions)).items()}
@@ -55,7 +55,7 @@ class PortableTable(Target):
             return column
         return next((name for name in self.columns if name.lower() == column.lower()), column)
 
-    def _column(self, info: Any) -> Column:
+    def _column(self, info: Any) -> TableColumn:
         connection = connections[self.plan.using]
         kind = field_type(connection.introspection, info)
         python_type, automatic = TYPES.get(kind), kind.endswith("AutoField")
@@ -65,7 +65,7 @@ class PortableTable(Target):
         exact, is_mysql = python_type is Decimal and info.precision, connection.vendor == "mysql"
         is_instant = is_mysql and info.data_type == "timestamp"
         checks = [_check_finite] if is_mysql and python_type is float else []
-        return Column(
+        return TableColumn(
             name=info.name,
             kind=python_type,
             null=bool(info.null_ok),

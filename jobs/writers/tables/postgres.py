@@ -17,7 +17,7 @@ from jobs.writers.tables import wire
 from jobs.writers.tables.bulk import Bulk
 from jobs.writers.tables.catalog import LONGEST_NAME, look_up
 from jobs.writers.tables.postgres_one_by_one import PostgresOneByOne
-from jobs.writers.tables.rows import Mode, Rows
+from jobs.writers.tables.rows import Mode, TableRows
 from jobs.writers.tables.target import Plan, Target
 
 IN_BULK = {
@@ -81,21 +81,21 @@ class PostgresTable(Target):
     def stored_name(self, column: str) -> str:
         return column.encode()[:LONGEST_NAME].decode(errors="ignore")
 
-    def write(self, rows: Rows, meanwhile: Callable[[], None]) -> Outcomes:
+    def write(self, rows: TableRows, read_ahead: Callable[[], None]) -> Outcomes:
         reason = self._table_reason() or self._rows_reason(rows)
         self._reason = self._reason or reason
 
         def attempt(positions: Sequence[int]) -> Outcomes:
             some = rows.pick(positions)
-            outcomes = self._write_one_by_one(some) if reason else self._write_in_bulk(some, meanwhile)
+            outcomes = self._write_one_by_one(some) if reason else self._write_in_bulk(some, read_ahead)
             return {positions[position]: outcome for position, outcome in outcomes.items()}
 
         return isolate(range(len(rows)), attempt, self.largest_group)
 
-    def write_all(self, groups: Sequence[Rows], meanwhile: Callable[[], None]) -> Outcomes:
+    def write_all(self, groups: Sequence[TableRows], read_ahead: Callable[[], None]) -> Outcomes:
         """Rows that a trigger judges together may have different columns, as a debit and its credit may."""
         if self.largest_group < ROWS_JUDGED_TOGETHER or len(groups) < 2:
-            return super().write_all(groups, meanwhile)
+            return super().write_all(groups, read_ahead)
         places = [(number, position) for number, rows in enumerate(groups) for position in range(len(rows))]
 
         def attempt(positions: Sequence[int]) -> Outcomes:
@@ -120,7 +120,7 @@ class PostgresTable(Target):
             return "its key is deferrable"
         return self.catalog.why_not_plain or ""
 
-    def _rows_reason(self, rows: Rows) -> str:
+    def _rows_reason(self, rows: TableRows) -> str:
         if rows.with_sql:
             return f"the field {rows.fields.get(rows.with_sql[0], rows.with_sql[0])} needs Django's own SQL"
         if not rows.values:
@@ -132,26 +132,26 @@ class PostgresTable(Target):
                 return f"it changes {changed[0]}, which is unique"
         return ""
 
-    def _write_one_by_one(self, rows: Rows) -> Outcomes:
+    def _write_one_by_one(self, rows: TableRows) -> Outcomes:
         with self._savepoint():
             outcomes = self._rows.write(rows)
             self._advance_sequences(rows.without(outcomes))
         return outcomes
 
-    def _write_in_bulk(self, rows: Rows, meanwhile: Callable[[], None]) -> Outcomes:
+    def _write_in_bulk(self, rows: TableRows, read_ahead: Callable[[], None]) -> Outcomes:
         if not self._wary:
             with suppress(IntegrityError), self._savepoint():
-                return self._store(rows, meanwhile)
+                return self._store(rows, read_ahead)
         self._wary = True
         with self._savepoint():
-            faults = self._bulk.screen(rows, meanwhile)
+            faults = self._bulk.precheck(rows, read_ahead)
             kept = [position for position in range(len(rows)) if position not in faults]
-            missing = self._store(rows.pick(kept), meanwhile) if kept else {}
+            missing = self._store(rows.pick(kept), read_ahead) if kept else {}
         self._wary = bool(faults)
         return {**faults, **{kept[position]: fault for position, fault in missing.items()}}
 
-    def _store(self, rows: Rows, meanwhile: Callable[[], None]) -> Outcomes:
-        missing = self._bulk.write(rows, meanwhile)
+    def _store(self, rows: TableRows, read_ahead: Callable[[], None]) -> Outcomes:
+        missing = self._bulk.write(rows, read_ahead)
         self._advance_sequences(rows)
         return dict(missing)
 
@@ -168,7 +168,7 @@ class PostgresTable(Target):
                     self._execute("ROLLBACK TO rows; RELEASE rows")
                 raise
 
-    def _advance_sequences(self, rows: Rows, *, checking: bool = True) -> None:
+    def _advance_sequences(self, rows: TableRows, *, checking: bool = True) -> None:
         """With `checking`, deferred constraints go first, so that a refused row does not move a sequence."""
         if self.plan.dry_run or self.plan.mode is Mode.UPDATE:
             return

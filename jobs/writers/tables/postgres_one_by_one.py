@@ -12,7 +12,7 @@ from jobs.writers.tables import wire
 from jobs.writers.tables.catalog import Catalog, quoted
 from jobs.writers.tables.clauses import PLACE, listed, on_conflict, unnested
 from jobs.writers.tables.one_by_one import OneByOne, statement_of, value_of
-from jobs.writers.tables.rows import Rows
+from jobs.writers.tables.rows import TableRows
 
 # The server goes through the rows itself, which is five times quicker than to send it each statement.
 LOOP = """
@@ -33,13 +33,13 @@ RUN_LOOP = "DO %s; SELECT current_setting('batchadmin.uncounted')"
 class PostgresOneByOne(OneByOne):
     catalog: Catalog
 
-    def _upsert(self, rows: Rows) -> Outcomes:
+    def _upsert(self, rows: TableRows) -> Outcomes:
         if not self.catalog.takes_on_conflict(self.target.key):
             return self._update_or_insert(rows)
         uncounted = self._uncounted(f"{self._insertion(rows)} {on_conflict(self.target.key, rows.changes)}", rows)
         return {position: Filtered() for position in self._differing(rows, uncounted)}
 
-    def _update_or_insert(self, rows: Rows) -> Outcomes:
+    def _update_or_insert(self, rows: TableRows) -> Outcomes:
         outcomes: Outcomes = {}
         for position in range(len(rows)):
             row = rows.pick([position])
@@ -50,13 +50,13 @@ class PostgresOneByOne(OneByOne):
                 outcomes[position] = outcome
         return outcomes
 
-    def _explain(self, rows: Rows, uncounted: list[int]) -> Outcomes:
+    def _explain(self, rows: TableRows, uncounted: list[int]) -> Outcomes:
         """A trigger may drop an update because the row has these values already, or for reasons of its own."""
         differing = self._differing(rows, uncounted)
         missing = self._not_found(rows, differing, self._matching(self.target.key))
         return {position: Filtered() for position in differing} | super()._explain(rows, missing)
 
-    def _differing(self, rows: Rows, positions: list[int]) -> list[int]:
+    def _differing(self, rows: TableRows, positions: list[int]) -> list[int]:
         """Values are compared as JSON, since not every type has an equality."""
         types = {name: self.catalog.attributes[name].sql_type for name in rows.changes}
         unpadded = {name: "text" if sql_type == "bpchar" else sql_type for name, sql_type in types.items()}
@@ -66,11 +66,11 @@ class PostgresOneByOne(OneByOne):
         )
         return self._not_found(rows, positions, " AND ".join([self._matching(self.target.key), *same]))
 
-    def _not_found(self, rows: Rows, positions: list[int], condition: str) -> list[int]:
+    def _not_found(self, rows: TableRows, positions: list[int], condition: str) -> list[int]:
         found = self._uncounted(self._search(condition), rows.pick(positions)) if positions else []
         return [positions[position] for position in found]
 
-    def _insertion(self, rows: Rows) -> str:
+    def _insertion(self, rows: TableRows) -> str:
         if not rows.values:
             return f"INSERT INTO {self.table} DEFAULT VALUES"
         names, values = listed(list(rows.values)), ", ".join(map(value_of, rows.values))
@@ -79,7 +79,7 @@ class PostgresOneByOne(OneByOne):
     def _quoted(self, name: str) -> str:
         return quoted(name)
 
-    def _uncounted(self, text: str, rows: Rows, *, joined: bool = False) -> list[int]:
+    def _uncounted(self, text: str, rows: TableRows, *, joined: bool = False) -> list[int]:
         statement = statement_of(text)
         if rows.with_sql or not statement.names:
             return super()._uncounted(text, rows)

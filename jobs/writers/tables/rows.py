@@ -19,7 +19,7 @@ class Mode(enum.Enum):
 
 
 @dataclass(slots=True)
-class Rows:
+class TableRows:
     indexes: Sequence[int]
     """Where each row's record stands in its chunk."""
     values: dict[str, list[Any]]
@@ -35,16 +35,16 @@ class Rows:
     def __len__(self) -> int:
         return len(self.indexes)
 
-    def pick(self, positions: Sequence[int]) -> "Rows":
+    def pick(self, positions: Sequence[int]) -> "TableRows":
         if len(positions) == len(self):
             return self
         values = {name: [column[position] for position in positions] for name, column in self.values.items()}
         return replace(self, indexes=[self.indexes[position] for position in positions], values=values)
 
-    def without(self, positions: Mapping[int, object]) -> "Rows":
+    def without(self, positions: Mapping[int, object]) -> "TableRows":
         return self.pick([p for p in range(len(self)) if p not in positions] if positions else range(len(self)))
 
-    def leaving_out(self, columns: Names) -> "Rows":
+    def leaving_out(self, columns: Names) -> "TableRows":
         values = {name: column for name, column in self.values.items() if name not in columns}
         return replace(self, values=values, changes=tuple(name for name in self.changes if name in values))
 
@@ -70,7 +70,7 @@ class Rows:
         return keys
 
 
-def in_waves(groups: Sequence[Rows], keys: Sequence[Names], *, overtaking: bool) -> list[Rows]:
+def split_by_key_order(groups: Sequence[TableRows], keys: Sequence[Names], *, overtaking: bool) -> list[TableRows]:
     """Regroup rows so that two with the same key are written one after the other, in their records' order.
 
     With `overtaking`, a row may be written before an earlier one that has another key, which takes fewer waves.

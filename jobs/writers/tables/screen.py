@@ -10,7 +10,7 @@ from jobs.writers.faults import Faults, broken_rule
 from jobs.writers.shapes import Names
 from jobs.writers.tables.catalog import Catalog, quoted
 from jobs.writers.tables.clauses import PLACE, unnested
-from jobs.writers.tables.rows import Rows
+from jobs.writers.tables.rows import TableRows
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,14 +18,14 @@ class Test:
     columns: Names
     fails: str
     """SQL that is true for a row of `given` that breaks the constraint, whatever else is in the chunk."""
-    fault: Callable[[Rows, int], BadRecord]
+    fault: Callable[[TableRows, int], BadRecord]
     rivals: str = "NULL"
     """For a unique key, SQL for a number that rows share if they cannot both be stored."""
     terms: Sequence[str] = ()
     """What `given` has to compute for it."""
 
 
-class Screen:
+class ConstraintPrecheck:
     """Covers the plain checks, foreign keys and unique indexes whose columns are all given. Halving finds the rest."""
 
     def __init__(self, catalog: Catalog, given: Collection[str], *, inserting: bool) -> None:
@@ -51,7 +51,7 @@ class Screen:
             f"SELECT * FROM (SELECT {PLACE}, {results} FROM given OFFSET 0) tested WHERE {suspect} ORDER BY 1"
         )
 
-    def faults(self, rows: Rows, suspects: Sequence[tuple[Any, ...]]) -> Faults:
+    def faults(self, rows: TableRows, suspects: Sequence[tuple[Any, ...]]) -> Faults:
         """Go through the statement's rows in order, so that only a row which will be stored takes its keys."""
         faults = {}
         taken: set[tuple[int, int]] = set()
@@ -97,7 +97,7 @@ class Screen:
 def _check(constraint: Any) -> Test:
     columns = tuple(constraint.columns)
 
-    def fault(rows: Rows, position: int) -> BadRecord:
+    def fault(rows: TableRows, position: int) -> BadRecord:
         return broken_rule(constraint.name, rows.fields.get(columns[0], columns[0]))
 
     return Test(columns, f"({constraint.condition}) IS FALSE", fault)

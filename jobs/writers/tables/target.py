@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from jobs.definition.errors import JobError
 from jobs.writers.faults import Outcomes
 from jobs.writers.shapes import Names
-from jobs.writers.tables.columns import Column
-from jobs.writers.tables.rows import Mode, Rows
+from jobs.writers.tables.columns import TableColumn
+from jobs.writers.tables.rows import Mode, TableRows
 
 NO_ROW = "matches no row to update"
 STATEMENTS = {Mode.INSERT: "an INSERT", Mode.UPSERT: "an upsert", Mode.UPDATE: "an UPDATE"}
@@ -33,7 +33,7 @@ class Plan:
 
 class Target(ABC):
     plan: Plan
-    columns: dict[str, Column]
+    columns: dict[str, TableColumn]
     primary_key: Names
     unique_keys: list[Names]
     key: Names = ()
@@ -49,14 +49,14 @@ class Target(ABC):
         """How it is written, and why."""
 
     @abstractmethod
-    def write(self, rows: Rows, meanwhile: Callable[[], None]) -> Outcomes:
+    def write(self, rows: TableRows, read_ahead: Callable[[], None]) -> Outcomes:
         """Write the rows that the table takes, and return what became of the others, by position."""
 
-    def write_all(self, groups: Sequence[Rows], meanwhile: Callable[[], None]) -> Outcomes:
+    def write_all(self, groups: Sequence[TableRows], read_ahead: Callable[[], None]) -> Outcomes:
         """Write them in order, and return the outcomes by place in the chunk."""
         outcomes: Outcomes = {}
         for rows in groups:
-            outcomes |= rows.by_index(self.write(rows, meanwhile))
+            outcomes |= rows.by_index(self.write(rows, read_ahead))
         return outcomes
 
     def stored_name(self, column: str) -> str:

@@ -36,30 +36,30 @@ def array_literal(connection: Connection, values: list[Any], kind: type | None) 
     return Literal(_array(texts(connection, values, kind))).as_string(connection)
 
 
-def copy(connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]) -> int:
+def copy(connection: Connection, statement: str, blocks: Iterable[Block], read_ahead: Callable[[], None]) -> int:
     """Return how many rows the server took. It stores one block while the next is being made."""
     with connection.cursor() as cursor:
         with cursor.copy(statement) as sending:
             for block in blocks:
                 sending.write(_copy_lines(block))
-            meanwhile()
+            read_ahead()
         return cursor.rowcount
 
 
 def run(
-    connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]
+    connection: Connection, statement: str, blocks: Iterable[Block], read_ahead: Callable[[], None]
 ) -> list[tuple[Any, ...]]:
     """Run a statement for each block, with an array of text for each column, and return the last one's rows."""
-    return _run(connection, statement, blocks, meanwhile)[-1].fetchall()
+    return _run(connection, statement, blocks, read_ahead)[-1].fetchall()
 
 
-def insert(connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]) -> int:
+def insert(connection: Connection, statement: str, blocks: Iterable[Block], read_ahead: Callable[[], None]) -> int:
     """As `run`, but return how many rows the server took."""
-    return sum(cursor.rowcount for cursor in _run(connection, statement, blocks, meanwhile))
+    return sum(cursor.rowcount for cursor in _run(connection, statement, blocks, read_ahead))
 
 
 def _run(
-    connection: Connection, statement: str, blocks: Iterable[Block], meanwhile: Callable[[], None]
+    connection: Connection, statement: str, blocks: Iterable[Block], read_ahead: Callable[[], None]
 ) -> list[RawCursor]:
     """In a pipeline, `execute` does not wait. So the server works on one block while the next is being made."""
     cursors = []
@@ -69,7 +69,7 @@ def _run(
         with connection.pipeline():
             cursors.append(RawCursor(connection).execute(statement, arrays, prepare=False))
             if not (arrays := next(made, None)):
-                meanwhile()
+                read_ahead()
     return cursors
 
 

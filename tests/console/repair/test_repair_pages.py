@@ -176,7 +176,7 @@ def test_a_replay_that_is_posted_twice_starts_once(operator, query):
     for _ in range(2):
         assert "HX-Redirect" in post(operator, f"/skips/replay/{query}", expected="4", key="click")
 
-    assert JobExecution.objects.filter(series__gt=0).count() == 1
+    assert JobExecution.objects.filter(replay_number__gt=0).count() == 1
     assert "is already running" in words(operator.get(f"/skips/replay/{query}"))
 
 
