@@ -7,9 +7,9 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from jobs.accounts.auditing import auditing_user
 from jobs.console.pages import problem
 from jobs.operations.access import Actor
-from jobs.operations.accounts.auditing import auditing_user
 
 
 class PasswordChangeView(views.PasswordChangeView):

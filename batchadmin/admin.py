@@ -10,8 +10,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
+from jobs.accounts import auditing
 from jobs.operations.access import Actor
-from jobs.operations.accounts import auditing
 
 
 class Audited(admin.ModelAdmin):  # type: ignore[type-arg]

@@ -16,9 +16,9 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from requests import RequestException
 
+from jobs.accounts.auditing import audit_new_user
 from jobs.console.pages import problem
 from jobs.operations.access import Actor
-from jobs.operations.accounts.auditing import audit_new_user
 
 PROVIDER = "oidc"
 

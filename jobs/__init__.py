@@ -1,6 +1,6 @@
 """Restartable batch jobs for Django. These are the names that a job's definition needs."""
 
-from jobs.definition.commands import command_job
+from jobs.commands.wrapping import command_job
 from jobs.definition.errors import BadFile, BadRecord, JobError
 from jobs.definition.files import InputFile, InputFolder
 from jobs.definition.flow import parallel
@@ -8,8 +8,8 @@ from jobs.definition.job import Job
 from jobs.definition.parameters import param
 from jobs.definition.partitions import by_file, by_range
 from jobs.definition.policies import Retry, Skip
+from jobs.definition.scheduling import Expect, Schedule, Trigger
 from jobs.definition.steps import Pipeline, chunked, decider, tasklet
-from jobs.definition.unattended import Expect, Schedule, Trigger
 
 __all__ = [
     "BadFile",

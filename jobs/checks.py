@@ -23,7 +23,7 @@ def check_definitions(**_: Any) -> list[CheckMessage]:
 @register("batch_schedules")  # Not "batch": each worker and command would wait for it.
 def check_declared_values(**_: Any) -> list[CheckMessage]:
     """Only a warning, since the job's other launches are sound."""
-    from jobs.operations.unattended import schedule_checks
+    from jobs.scheduling import schedule_checks
 
     mistakes = (text for job in registry.all_jobs() for text in schedule_checks.declared_mistakes(job))
     return [CheckWarning(text, id="batch.W001") for text in mistakes]

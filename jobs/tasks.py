@@ -16,11 +16,12 @@ from celery import Task, shared_task, signals
 from django.db import Error
 
 from jobs import celery_internals, conf
-from jobs.engine import dispatch, runner, sessions
+from jobs.db.unpooled import unpooled
+from jobs.engine import runner
+from jobs.engine.claims import dispatch, sessions
+from jobs.engine.claims.presence import WorkerPresence
 from jobs.engine.errors import StepError, is_transient
-from jobs.engine.presence import WorkerPresence
 from jobs.models import StepExecution
-from jobs.unpooled import unpooled
 
 logger = logging.getLogger(__name__)
 _presences: list[WorkerPresence] = []

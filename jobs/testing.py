@@ -16,19 +16,20 @@ from jobs.definition.graph import Edge, Graph
 from jobs.definition.job import Job
 from jobs.definition.runtime import OpenContext, Skipped
 from jobs.definition.steps import Step
-from jobs.engine import recovery, storage
+from jobs.engine.claims import recovery
 from jobs.engine.errors import Unwind
-from jobs.engine.inline import follower_of, run_here
-from jobs.engine.secrets import Redactor
+from jobs.files import storage
 from jobs.models import JobExecution, StepExecution
 from jobs.operations import control
 from jobs.operations.access import Actor
+from jobs.operations.inline import follower_of, run_here
 from jobs.operations.launch import launch
 from jobs.operations.refusals import Refusal
 from jobs.operations.reports import report
 from jobs.operations.restart import restart
-from jobs.readers.base import Reader
+from jobs.parameters.secrets import Redactor
 from jobs.records import fields_of
+from jobs.records.reader import Reader
 
 TESTER = Actor("test")
 

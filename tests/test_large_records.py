@@ -12,19 +12,20 @@ from django.urls import reverse
 from jobs import InputFile, Job, Pipeline, Skip, chunked, tasklet
 from jobs.models import SkippedRecord
 from jobs.operations import tokens
-from jobs.operations.repair import editing
-from jobs.operations.repair.corrections import apply_corrections
-from jobs.operations.repair.rejects import rejects_csv
-from jobs.operations.repair.rejects_workbook import rejects_workbook
-from jobs.operations.repair.selection import Selection
-from jobs.readers import CsvReader, QueryReader, SqlReader, limits
-from jobs.readers.iterable import IterableReader
+from jobs.readers import CsvReader, QueryReader, SqlReader
+from jobs.records import limits
+from jobs.records.iterable import IterableReader
+from jobs.repair import editing
+from jobs.repair.corrections import apply_corrections
+from jobs.repair.rejects import rejects_csv
+from jobs.repair.rejects_workbook import rejects_workbook
+from jobs.repair.selection import Selection
 from jobs.testing import run_job
 from jobs.writers import ModelWriter
 from tests.console.support import document, signed_in
-from tests.readers.support import batches
 from tests.support.databases import create_tables
 from tests.support.defining import OPERATOR, Line
+from tests.support.reading import batches
 from tests.support.repairing import cells_of, member, refusing, replayed
 from tests.testapp.models.engine import Row
 from tests.testapp.models.writers import Article, Entry

@@ -3,7 +3,7 @@
 import pytest
 
 from jobs import Job, Pipeline, Skip, chunked, tasklet
-from jobs.readers.base import Batch, Reader
+from jobs.records.reader import Batch, Reader
 from jobs.testing import check_resumes, run_job, run_step
 from jobs.writers import CsvWriter
 from tests.support.defining import RowWriter, numbers, trace, traces

@@ -5,7 +5,7 @@ import time
 
 from django.db import close_old_connections
 
-from jobs.engine import sessions
+from jobs.engine.claims import sessions
 
 IDLE_SECONDS = 10
 

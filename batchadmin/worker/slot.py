@@ -19,7 +19,7 @@ from batchadmin.local import lifeline
 from batchadmin.worker.idle import IdleConnections
 from batchadmin.worker.reports import FREE, OTHER_TASK
 from jobs import celery_internals, tasks
-from jobs.engine import dispatch
+from jobs.engine.claims import dispatch
 
 
 def run_slot(worker: str, queues: list[str], *, is_replacement: bool) -> int:

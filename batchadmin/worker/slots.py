@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from batchadmin.local.supervisor import Child, Supervisor
 from batchadmin.worker.reports import FREE, OTHER_TASK
-from jobs.engine.dispatch import as_stored
-from jobs.engine.presence import WorkerPresence
+from jobs.engine.claims.dispatch import as_stored
+from jobs.engine.claims.presence import WorkerPresence
 from jobs.models.processes import stuck_after
 
 GRACE_SECONDS = 5

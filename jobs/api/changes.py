@@ -11,7 +11,7 @@ from jobs import models
 from jobs.api.auth import Request
 from jobs.api.routes import Document, Given, Number, Page, Paging, Routes
 from jobs.api.skips import CHANGE, SEE
-from jobs.operations.repair import history
+from jobs.repair import history
 
 routes = Routes("Changes to skipped records")
 

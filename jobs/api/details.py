@@ -10,12 +10,12 @@ from pydantic import Field
 from jobs.api.auth import Request
 from jobs.api.documents import Counts, FileAsRead
 from jobs.api.routes import Document, Given, Number, Page, Paging, Routes, Text, download, one_of
-from jobs.console.streaming import stored_file
-from jobs.engine import arguments
 from jobs.models import ChunkEntry, LogLine, Output, Status, StepExecution
 from jobs.operations.access import Permission
 from jobs.operations.readings import HowRead, readings_of
 from jobs.operations.refusals import NotFound
+from jobs.parameters import arguments
+from jobs.web.streaming import stored_file
 
 routes = Routes("Inside an execution")
 BYTES = "application/octet-stream"

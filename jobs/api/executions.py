@@ -13,7 +13,6 @@ from jobs.api import values
 from jobs.api.auth import Request
 from jobs.api.documents import Execution, ExecutionSummary, Several, document_of, several
 from jobs.api.routes import Document, Given, Number, Overriding, Page, Paging, Rerunning, Routes, Text
-from jobs.console.filters import STATUSES, HistoryFilter
 from jobs.models import JobExecution
 from jobs.operations import bulk, control
 from jobs.operations import restart as restarting
@@ -21,6 +20,7 @@ from jobs.operations.access import Permission
 from jobs.operations.health import health
 from jobs.operations.refusals import BadParameters
 from jobs.operations.reports import summaries_of
+from jobs.web.filters import STATUSES, HistoryFilter
 
 routes = Routes("Executions")
 

@@ -9,7 +9,6 @@ from jobs.api import values
 from jobs.api.auth import Request
 from jobs.api.documents import Counts, Execution, document_of
 from jobs.api.routes import Conflict, Document, Number, Refused, Rerunning, Routes
-from jobs.console.previews import preview_table
 from jobs.definition.blueprint import Blueprint
 from jobs.operations import launch as launching
 from jobs.operations.access import Permission
@@ -17,6 +16,7 @@ from jobs.operations.admission import Choices
 from jobs.operations.dry_run import dry_run
 from jobs.operations.inputs import files
 from jobs.operations.reports import job_document
+from jobs.web.previews import preview_table
 
 routes = Routes("Jobs")
 

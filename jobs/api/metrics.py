@@ -24,7 +24,7 @@ from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Refusal
 from jobs.operations.retention import last_good_run
-from jobs.operations.unattended import schedules
+from jobs.scheduling import schedules
 
 WATCHED = (Status.QUEUED, Status.RUNNING, Status.STOPPING, *UNFINISHED)
 

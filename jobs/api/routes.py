@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from jobs.api import idempotency
 from jobs.api.auth import Request, Session, Token
-from jobs.engine.conflicts import WAIVERS, Action, Code
+from jobs.conflicts import WAIVERS, Action, Code
 from jobs.models.paging import page_beside
 from jobs.operations.access import Permission
 from jobs.operations.refusals import BadParameters, NotFound

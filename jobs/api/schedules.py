@@ -12,7 +12,7 @@ from jobs.api.routes import Count, Document, Given, Number, Page, Paging, Routes
 from jobs.models import Firing
 from jobs.models.schedules import Launcher
 from jobs.operations.access import Permission
-from jobs.operations.unattended import schedules
+from jobs.scheduling import schedules
 
 routes = Routes("Schedules")
 OPERATE = Permission.OPERATE

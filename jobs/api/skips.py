@@ -23,15 +23,15 @@ from jobs.api.routes import (
     Text,
     download,
 )
-from jobs.console.streaming import StreamedFile, attachment
 from jobs.models import Change, SkippedRecord
 from jobs.operations import attention
 from jobs.operations.access import Permission
 from jobs.operations.refusals import Conflicting
-from jobs.operations.repair import corrections, editing, replay
-from jobs.operations.repair.rejects import rejects_csv
-from jobs.operations.repair.rejects_workbook import MEDIA_TYPE, rejects_workbook
-from jobs.operations.repair.selection import Seen, Selection
+from jobs.repair import corrections, editing, replay
+from jobs.repair.rejects import rejects_csv
+from jobs.repair.rejects_workbook import MEDIA_TYPE, rejects_workbook
+from jobs.repair.selection import Seen, Selection
+from jobs.web.streaming import StreamedFile, attachment
 
 routes = Routes("Skipped records")
 SEE = Permission.VIEW_RECORDS

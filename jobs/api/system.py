@@ -5,12 +5,12 @@ from typing import Any
 
 from ninja import Field, Query
 
+from jobs.alerts import alerts
 from jobs.api.auth import Request
 from jobs.api.routes import Document, Given, Number, Page, Paging, Routes, Text, one_of
 from jobs.models import Alert, AuditEntry, Process, StepExecution
 from jobs.operations.access import Permission
 from jobs.operations.health import why_stuck
-from jobs.operations.unattended import alerts
 
 routes = Routes("System")
 

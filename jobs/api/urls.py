@@ -10,7 +10,7 @@ from django.views.generic import RedirectView
 
 from jobs.api.app import api, no_such_endpoint
 from jobs.api.metrics import metrics
-from jobs.isolation import read_committed
+from jobs.db.isolation import read_committed
 
 
 def _on_its_own(view: Callable[..., Any]) -> Any:

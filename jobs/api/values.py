@@ -8,9 +8,9 @@ from django.http import HttpRequest
 
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Parameter, ParameterKind
-from jobs.engine import arguments
 from jobs.operations.inputs.parameters import READ_OPTIONS
 from jobs.operations.refusals import Refusal
+from jobs.parameters import arguments
 
 FORMS = ("multipart/form-data", "application/x-www-form-urlencoded")
 BODY = {

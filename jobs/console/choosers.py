@@ -11,11 +11,11 @@ from jobs import conf
 from jobs.console import formats
 from jobs.console.pages import Request
 from jobs.definition.parameters import Parameter, ParameterKind
-from jobs.engine import arguments
 from jobs.models import StoredFile
 from jobs.models.text import storable
 from jobs.operations.access import Actor
 from jobs.operations.inputs import files
+from jobs.parameters import arguments
 
 UPLOADS = re.compile(rf"{files.UPLOAD}:[0-9]{{1,18}}( {files.UPLOAD}:[0-9]{{1,18}})*")
 EARLIER = re.compile(rf"{files.EXECUTION}:([0-9]{{1,18}})")

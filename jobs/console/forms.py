@@ -10,8 +10,8 @@ from django.utils.html import escape
 from jobs.console.choosers import Chooser
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Parameter, ParameterKind
-from jobs.engine import arguments
 from jobs.operations.inputs.parameters import text_of
+from jobs.parameters import arguments
 
 READ_OPTIONS = {
     "encoding": ("Encoding", "Such as cp1252 or utf-16", ()),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from django.urls import reverse
 
 from jobs import conf
-from jobs.console.unattended import summaries
+from jobs.console.scheduling import summaries
 from jobs.models import Status
 from jobs.operations import attention
 from jobs.operations.access import Permission

@@ -21,7 +21,7 @@ from django.views.decorators.http import require_http_methods
 from django_htmx.http import HTMX_STOP_POLLING, HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from jobs.isolation import read_committed
+from jobs.db.isolation import read_committed
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Forbidden, NotFound, Refusal
 

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from django.http import HttpRequest
 from django.urls import reverse
 
-from jobs.engine.conflicts import WAIVERS, Action, Code, Conflict, Remedy
+from jobs.conflicts import WAIVERS, Action, Code, Conflict, Remedy
 from jobs.models import JobExecution
 
 CHOICE = "_choice"

@@ -9,9 +9,9 @@ from django.db.models import Count, Min, QuerySet, Sum
 
 from jobs.console.progress import Progress
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments
 from jobs.models import Failure, JobExecution, SkipCause, Status, StepExecution
 from jobs.operations.reports import input_step, waiting_sentence
+from jobs.parameters import arguments
 
 MOST_CAUSES = 10
 BULKY = ("search_terms", "stored_graph", "skip_limits")

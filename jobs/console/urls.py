@@ -39,6 +39,6 @@ urlpatterns = [
     path("audit/", audit.audit, name="audit"),
     path("", include("jobs.console.repair.urls")),
     path("", include("jobs.console.tokens.urls")),
-    path("", include("jobs.console.unattended.urls")),
+    path("", include("jobs.console.scheduling.urls")),
     path("", include("jobs.console.users.urls")),
 ]

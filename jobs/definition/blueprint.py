@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.conf import settings
 
-from jobs.definition import flow, parameters, unattended
+from jobs.definition import flow, parameters, scheduling
 from jobs.definition.errors import DefinitionError
 from jobs.definition.graph import AFTER_JOB, BEFORE_JOB, Graph
 from jobs.definition.job import Job
@@ -55,7 +55,7 @@ def read_job(job_class: type[Job]) -> Blueprint:
     for mistake in mistakes_in(job_class, steps, declared):
         raise DefinitionError(mistake)
     description, declared = job_class._describe(declared)
-    for mistake in unattended.mistakes(job_class.schedules, job_class.triggers, declared):
+    for mistake in scheduling.mistakes(job_class.schedules, job_class.triggers, declared):
         raise DefinitionError(mistake)
     return Blueprint(
         name=options.name,

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 from jobs.definition.flow import Flow
 from jobs.definition.parameters import Parameter
 from jobs.definition.runtime import Counts, OutputFile, Runtime, Skipped, StepResult
+from jobs.definition.scheduling import Schedule, Trigger
 from jobs.definition.steps import Step
-from jobs.definition.unattended import Schedule, Trigger
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from datetime import timedelta
 from itertools import chain
 from typing import Any
 
-from jobs.definition import unattended
+from jobs.definition import scheduling
 from jobs.definition.job import Job
 from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.definition.partitions import ByFile, Partitioner
@@ -31,7 +31,7 @@ NUMBERS: dict[str, Any] = {
 POLICIES: dict[str, tuple[Any, str]] = {
     "skip": (Skip, "Skip(limit=100)"),
     "retry": (Retry, "Retry(on=TimeoutError, attempts=3)"),
-    "expect": (unattended.Expect, "Expect(at_least=10)"),
+    "expect": (scheduling.Expect, "Expect(at_least=10)"),
     "partitions": (Partitioner, "by_range(Model, parts=8)"),
 }
 

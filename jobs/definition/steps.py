@@ -10,7 +10,7 @@ from typing import Any
 from jobs.definition.flow import Node
 from jobs.definition.partitions import Partitioner
 from jobs.definition.policies import Retry, Skip
-from jobs.definition.unattended import Expect
+from jobs.definition.scheduling import Expect
 
 
 class StepKind(enum.StrEnum):

@@ -13,16 +13,16 @@ from jobs.definition.errors import DefinitionError
 from jobs.definition.job import Job
 from jobs.definition.runtime import OpenContext
 from jobs.definition.steps import Step, StepKind
-from jobs.engine import arguments
-from jobs.engine.advance import advance, advance_past, end_steps, lock_again
 from jobs.engine.chunks.pipeline import OpenPipeline, build_pipeline
-from jobs.engine.claim import Claim, LostClaim
+from jobs.engine.claims.claim import Claim, LostClaim
 from jobs.engine.errors import during
 from jobs.engine.failures import store_failure
+from jobs.engine.flow.advance import advance, advance_past, end_steps, lock_again
 from jobs.engine.log import StepLog
 from jobs.engine.runtime import StepRuntime
-from jobs.engine.secrets import Redactor
 from jobs.models import Failure, JobExecution, Phase, Status, StepExecution
+from jobs.parameters import arguments
+from jobs.parameters.secrets import Redactor
 
 
 class Attempt:

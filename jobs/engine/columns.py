@@ -8,16 +8,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
+from jobs.conflicts import Code, Conflict, Held, remedies_of_hold, waiver
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, expectations, readings
+from jobs.engine import expectations, readings
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.pipeline import OpenPipeline
-from jobs.engine.conflicts import Code, Conflict, Held, remedies_of_hold, waiver
 from jobs.engine.errors import StepError, during
-from jobs.engine.rehearsal import open_rolled_back, plan_of
+from jobs.engine.rolled_back import open_rolled_back, plan_of
 from jobs.models import Phase, StepExecution
 from jobs.models.text import storable
-from jobs.readers.report import FileReport
+from jobs.parameters import arguments
+from jobs.records.report import FileReport
 from jobs.records.text import listing
 
 

@@ -6,8 +6,8 @@ from copy import deepcopy
 from typing import Any
 
 from jobs.definition.errors import DefinitionError
-from jobs.engine.secrets import Redactor
 from jobs.models.text import storable
+from jobs.parameters.secrets import Redactor
 
 
 class Context(MutableMapping[str, Any]):

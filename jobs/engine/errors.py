@@ -13,10 +13,10 @@ import psycopg
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import DatabaseError, Error, OperationalError
 
+from jobs.db.errors import explain, is_row_fault
 from jobs.definition.errors import BadFile, BadRecord, JobError
 from jobs.definition.job import declared
 from jobs.models import Phase
-from jobs.writers.database_errors import explain, is_row_fault
 
 THIS_APP = f"{Path(__file__).parent.parent}/"
 OUR_PROJECT = "batchadmin"

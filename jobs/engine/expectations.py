@@ -8,16 +8,16 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Case, When
 
+from jobs.conflicts import Code, Conflict, Held, remedies_of_hold
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import BEFORE_JOB, COMPLETED
 from jobs.definition.steps import Step
-from jobs.engine import arguments
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
-from jobs.engine.conflicts import Code, Conflict, Held, remedies_of_hold
 from jobs.engine.errors import StepError
-from jobs.engine.rehearsal import open_rolled_back, plan_of
+from jobs.engine.rolled_back import open_rolled_back, plan_of
 from jobs.models import ExecutionKind, JobExecution, Status, StepExecution
+from jobs.parameters import arguments
 
 RUNS_CONSIDERED = 200
 RECORDS_AT_ONCE = 2_000

@@ -3,12 +3,12 @@
 import hashlib
 import traceback
 
+from jobs.conflicts import Held
 from jobs.definition.errors import BadFile, BadRecord
-from jobs.engine.conflicts import Held
 from jobs.engine.errors import StepError, describe
-from jobs.engine.secrets import Redactor
 from jobs.models import Failure, JobExecution, StepExecution
 from jobs.models.failures import OVER_LIMIT
+from jobs.parameters.secrets import Redactor
 
 LONGEST_MESSAGE = 4_000
 

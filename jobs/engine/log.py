@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 
 from django.db import connection, transaction
 
-from jobs.engine.secrets import Redactor, blanking_logs
 from jobs.models import LogLine, StepExecution
+from jobs.parameters.secrets import Redactor, blanking_logs
 
 FIRST_LINES = 10_000
 FEWEST_FIRST_LINES = 100

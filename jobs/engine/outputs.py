@@ -14,10 +14,11 @@ from jobs.definition.errors import DefinitionError, JobError
 from jobs.definition.files import InputFile
 from jobs.definition.runtime import Part
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, storage
 from jobs.engine.errors import EngineError
 from jobs.engine.unsaved import Unsaved
+from jobs.files import storage
 from jobs.models import JobExecution, Output, OutputPart, StepExecution
+from jobs.parameters import arguments
 
 
 class Outputs:

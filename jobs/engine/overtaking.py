@@ -12,15 +12,15 @@ from django.db import transaction
 
 from jobs.definition.errors import BadRecord, place
 from jobs.definition.steps import StepKind
-from jobs.engine import copies
 from jobs.engine.attempt import Attempt
+from jobs.engine.checkpoints import copies
+from jobs.engine.checkpoints.spec import Spec
 from jobs.engine.chunks.pipeline import Feed, OpenPipeline, start
 from jobs.engine.errors import is_transient
 from jobs.engine.replay import Outcome, chosen_by, originals
-from jobs.engine.spec import Spec
 from jobs.models import SkippedRecord, Status, StepExecution
 from jobs.models.skips import RECORDS_AT_ONCE, in_id_pages
-from jobs.writers.base import ANY_ROW
+from jobs.records.writer import ANY_ROW
 
 State = SkippedRecord.State
 CURE = "Dismiss this record or, to write it all the same, replay it again and override the refusal."

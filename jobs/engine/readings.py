@@ -8,8 +8,8 @@ from django.db.models import QuerySet
 from jobs.engine.attempt import Attempt
 from jobs.models import FileReading, StepExecution
 from jobs.models.text import storable
-from jobs.readers.base import Reader
-from jobs.readers.report import FileReport
+from jobs.records.reader import Reader
+from jobs.records.report import FileReport
 
 
 def begin(attempt: Attempt, reader: Reader) -> None:

@@ -15,17 +15,18 @@ from jobs.definition.errors import BadRecord
 from jobs.definition.policies import Skip
 from jobs.definition.runtime import OpenContext, Skipped
 from jobs.definition.steps import StepKind
-from jobs.engine import secrets, storage
 from jobs.engine.chunks.accounts import Accounts
 from jobs.engine.chunks.chunk import ChunkResult
 from jobs.engine.chunks.skips import causes_for, describe_skips, lock_causes
 from jobs.engine.errors import EngineError
+from jobs.engine.flow.resumption import mark_out_of_date
 from jobs.engine.outputs import parts_folder
-from jobs.engine.resumption import mark_out_of_date
+from jobs.files import storage
 from jobs.models import JobExecution, OutputPart, SkipCause, SkippedRecord, StepExecution
 from jobs.models.skips import SkipQuerySet, in_id_pages
 from jobs.models.steps import StepQuerySet
-from jobs.readers.base import Batch, Reader
+from jobs.parameters import secrets
+from jobs.records.reader import Batch, Reader
 
 State = SkippedRecord.State
 Outcome = SkippedRecord.ReplayOutcome

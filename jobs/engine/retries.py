@@ -10,7 +10,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from jobs.definition.policies import Retry
 from jobs.engine.chunks.faults import Faults
-from jobs.engine.claim import Claim
+from jobs.engine.claims.claim import Claim
 from jobs.engine.errors import StepError, is_transient
 from jobs.models import Phase
 

@@ -11,21 +11,23 @@ from django.utils import timezone
 
 from jobs.definition import registry
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, columns, expectations, partitions, turns
-from jobs.engine.advance import requeue
+from jobs.engine import columns, expectations
 from jobs.engine.attempt import Attempt
 from jobs.engine.chunks.loop import run_chunks
-from jobs.engine.claim import Claim, Interrupted, LostClaim
+from jobs.engine.claims.claim import Claim, Interrupted, LostClaim
+from jobs.engine.claims.lease_renewer import LeaseRenewer
+from jobs.engine.claims.sessions import reset_sessions
 from jobs.engine.errors import StepError, during
 from jobs.engine.failures import failure_of
-from jobs.engine.keeper import LeaseRenewer
+from jobs.engine.flow import partitions, turns
+from jobs.engine.flow.advance import requeue
 from jobs.engine.log import StepLog, logger
 from jobs.engine.overtaking import note_overtaken
 from jobs.engine.retries import Retries, retry_in_transaction
-from jobs.engine.secrets import Redactor
-from jobs.engine.sessions import reset_sessions
 from jobs.engine.tasklets import run_tasklet
 from jobs.models import ChunkEntry, Failure, JobExecution, Phase, Status
+from jobs.parameters import arguments
+from jobs.parameters.secrets import Redactor
 
 
 def run_step(

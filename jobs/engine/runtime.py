@@ -10,11 +10,11 @@ from django.db.models import Q
 from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import OutputFile, Skipped, StepResult
 from jobs.definition.steps import StepKind
-from jobs.engine.claim import Claim
+from jobs.engine.claims.claim import Claim
 from jobs.engine.context import Context
 from jobs.engine.outputs import Outputs
-from jobs.engine.secrets import Redactor
 from jobs.models import ExecutionKind, Failure, JobExecution, SkippedRecord, StepExecution
+from jobs.parameters.secrets import Redactor
 
 
 class StepRuntime:

@@ -2,11 +2,11 @@
 
 import threading
 
-from jobs.definition.commands import CommandJob
+from jobs.commands.wrapping import CommandJob
 from jobs.definition.errors import DefinitionError, refuse_unrun
 from jobs.definition.steps import Pipeline, StepKind
-from jobs.engine import commands
 from jobs.engine.attempt import Attempt
+from jobs.engine.commands import running
 from jobs.engine.errors import during
 from jobs.engine.retries import retry_in_transaction
 from jobs.models import Phase
@@ -29,8 +29,8 @@ def run_tasklet(attempt: Attempt, claim_lost: threading.Event) -> None:
 def _call(attempt: Attempt, claim_lost: threading.Event) -> None:
     step = attempt.step
     with during(Phase.LISTENER if step.kind == StepKind.HOOK else Phase.TASKLET):
-        if isinstance(attempt.job, CommandJob) and step.name == "run" and commands.can_use_subprocess():
-            commands.run_in_subprocess(attempt.job, attempt, claim_lost)
+        if isinstance(attempt.job, CommandJob) and step.name == "run" and running.can_use_subprocess():
+            running.run_in_subprocess(attempt.job, attempt, claim_lost)
             return
         answer = step.method(attempt.job)
         if step.kind == StepKind.DECIDER:

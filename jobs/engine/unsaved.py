@@ -8,7 +8,7 @@ from typing import IO
 
 from django.conf import settings
 
-from jobs.engine import storage
+from jobs.files import storage
 from jobs.models import StoredFile
 
 MOST_IN_MEMORY = 2**20

@@ -16,8 +16,8 @@ from jobs.models.executions import JobExecution, JobInstance
 from jobs.models.status import Phase
 from jobs.models.steps import StepExecution
 from jobs.models.text import AnyTextField, RecordField, record_text
-from jobs.readers.sizes import in_batches
 from jobs.records import WHOLE_TEXT
+from jobs.records.sizes import in_batches
 
 RECORDS_AT_ONCE = 2_000
 

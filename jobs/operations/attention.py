@@ -5,9 +5,9 @@ from django.db.models.functions import Coalesce
 
 from jobs.models import Alert, Failure, JobExecution, SkipCause
 from jobs.models.status import UNFINISHED
+from jobs.operations import overdue as lateness
 from jobs.operations.access import Actor, Permission
 from jobs.operations.failures import NOT_OVERTAKEN
-from jobs.operations.unattended import overdue as lateness
 
 
 def unfinished(actor: Actor) -> QuerySet[JobExecution]:

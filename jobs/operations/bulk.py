@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from jobs.engine import order
+from jobs.engine.flow import order
 from jobs.models import JobExecution, Status
 from jobs.models.status import UNFINISHED
 from jobs.models.steps import last_attempts

@@ -3,8 +3,9 @@
 from django.db.models import Q
 
 from jobs.definition.graph import AFTER_JOB
-from jobs.engine import recovery, replay
-from jobs.engine.advance import advance, brief_transaction, end_steps, lock
+from jobs.engine import replay
+from jobs.engine.claims import recovery
+from jobs.engine.flow.advance import advance, brief_transaction, end_steps, lock
 from jobs.models import ExecutionKind, JobExecution, JobInstance, Status, StepExecution
 from jobs.models.status import UNFINISHED
 from jobs.operations import identity, starting

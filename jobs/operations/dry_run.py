@@ -4,26 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from jobs.conflicts import Conflict
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import CannotBeTried
 from jobs.definition.runtime import Counts, Skipped
 from jobs.definition.steps import Step
-from jobs.engine import arguments
 from jobs.engine.chunks.faults import all_bad
 from jobs.engine.chunks.pipeline import Feed, OpenPipeline
 from jobs.engine.chunks.skips import describe_skips
-from jobs.engine.conflicts import Conflict
 from jobs.engine.errors import StepError, during, is_lock_timeout
 from jobs.engine.expectations import Tally
 from jobs.engine.failures import failure_of
-from jobs.engine.rehearsal import (
-    can_be_rolled_back,
-    open_for_trial,
-    plan_of,
-    rolled_back_transaction,
-    work_through,
-)
-from jobs.engine.secrets import Redactor
+from jobs.engine.rolled_back import can_be_rolled_back, open_for_trial, plan_of, rolled_back_transaction, work_through
 from jobs.models import Failure, JobExecution, Phase
 from jobs.operations import identity, preflight
 from jobs.operations.access import Actor, Permission
@@ -32,7 +24,9 @@ from jobs.operations.inputs.files import staging
 from jobs.operations.launch import plan_launch
 from jobs.operations.refusals import Refusal
 from jobs.operations.reports import records
-from jobs.readers.base import Batch
+from jobs.parameters import arguments
+from jobs.parameters.secrets import Redactor
+from jobs.records.reader import Batch
 
 RECORDS = 1_000
 """Of each file, and of each partition."""

@@ -9,7 +9,7 @@ from django.db.models import Case, Count, Max, Min, OuterRef, Q, QuerySet, When
 from django.db.models.functions import Now
 from django.db.models.lookups import IsNull
 
-from jobs.engine.conflicts import Code
+from jobs.conflicts import Code
 from jobs.models import ExecutionKind, Failure, JobExecution, Status
 from jobs.models.status import UNFINISHED
 from jobs.operations import bulk

@@ -8,10 +8,10 @@ from django.db.models import QuerySet
 
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Parameter
-from jobs.engine import arguments, secrets, values
 from jobs.models import JobInstance
 from jobs.operations.inputs.files import BadParameterValue
 from jobs.operations.inputs.parameters import bind_value
+from jobs.parameters import arguments, secrets, values
 
 LONGEST_TERM = 200
 

@@ -7,11 +7,10 @@ from typing import Any
 
 from django.db import transaction
 
+from jobs.conflicts import Code, Conflict
+from jobs.db.isolation import read_committed
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import Graph
-from jobs.engine import arguments, secrets
-from jobs.engine.conflicts import Code, Conflict
-from jobs.isolation import read_committed
 from jobs.models import JobExecution, JobInstance
 from jobs.operations import admission, identity, preflight, starting
 from jobs.operations.access import Actor, Permission
@@ -21,6 +20,7 @@ from jobs.operations.inputs.binding import Binding, keeping_what_was_left_out
 from jobs.operations.inputs.files import EXECUTION, staging
 from jobs.operations.refusals import BadParameters, Conflicting, Refusal
 from jobs.operations.restart.resuming import rerun_later_runs, restart_with
+from jobs.parameters import arguments, secrets
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,14 +11,14 @@ from jobs.definition.graph import COMPLETED
 from jobs.definition.job import Job
 from jobs.definition.partitions import ByFile
 from jobs.definition.steps import Step
-from jobs.engine import arguments
 from jobs.engine.chunks import doubles
 from jobs.engine.chunks.pipeline import Feed
 from jobs.engine.errors import StepError
-from jobs.engine.rehearsal import open_rolled_back, plan_of
+from jobs.engine.rolled_back import open_rolled_back, plan_of
 from jobs.operations.refusals import BadParameters
-from jobs.readers.base import Batch
-from jobs.readers.report import FileReport
+from jobs.parameters import arguments
+from jobs.records.reader import Batch
+from jobs.records.report import FileReport
 
 MOST_FILES_CHECKED = 50
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from django.db.models import QuerySet
 
 from jobs.models import FileReading, JobExecution
-from jobs.readers.report import FileReport
+from jobs.records.report import FileReport
 from jobs.records.text import listing, quoted
 
 OPTION_NAMES = {

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jobs.engine.conflicts import Conflict
+from jobs.conflicts import Conflict
 from jobs.models import JobExecution
 
 

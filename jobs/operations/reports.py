@@ -6,15 +6,15 @@ from typing import Any
 
 from django.db.models import Sum
 
+from jobs.conflicts import Code
 from jobs.definition import registry
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, secrets
-from jobs.engine.conflicts import Code
 from jobs.models import Failure, JobExecution, Output, SkipCause, Status, StepExecution
 from jobs.models.steps import COUNTS, last_attempts
 from jobs.operations.access import Actor, Permission
 from jobs.operations.readings import HowRead, readings_of
+from jobs.parameters import arguments, secrets
 
 FILES_SHOWN = 20
 

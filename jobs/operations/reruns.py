@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 from django.db.models import Q
 
+from jobs.conflicts import Code
 from jobs.definition.blueprint import Blueprint
-from jobs.engine import order
-from jobs.engine.conflicts import Code
-from jobs.engine.resumption import dismiss_skips
+from jobs.engine.flow import order
+from jobs.engine.flow.resumption import dismiss_skips
 from jobs.models import ExecutionKind, Failure, FileCopy, JobExecution, JobInstance, Status, StepExecution
 from jobs.operations import identity, starting
 from jobs.operations.access import Actor

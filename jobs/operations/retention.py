@@ -17,7 +17,7 @@ from django.utils import timezone
 
 from jobs import conf
 from jobs.definition import registry
-from jobs.engine.order import HAS_WRITTEN
+from jobs.engine.flow.order import HAS_WRITTEN
 from jobs.models import (
     Alert,
     AuditEntry,

@@ -9,12 +9,14 @@ from typing import Any
 from django.db.models.functions import Now
 
 from jobs.definition.blueprint import Blueprint
-from jobs.engine import arguments, dispatch, order, recovery, values
-from jobs.engine.advance import advance, lock
+from jobs.engine.claims import dispatch, recovery
+from jobs.engine.flow import order
+from jobs.engine.flow.advance import advance, lock
 from jobs.models import JobExecution, JobInstance
 from jobs.operations import identity
 from jobs.operations.access import Actor
 from jobs.operations.inputs.files import Staging
+from jobs.parameters import arguments, values
 
 
 def create_instance(

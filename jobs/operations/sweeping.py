@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from jobs.engine import storage
+from jobs.files import storage
 from jobs.models import JobInstance, StoredFile
 
 GRACE = timedelta(days=1)

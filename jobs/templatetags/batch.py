@@ -12,13 +12,14 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
 from jobs import conf
-from jobs.console import formats, navigation, previews, runs
+from jobs.console import formats, navigation, runs
 from jobs.console.charts import marks, strips
 from jobs.console.progress import Progress
 from jobs.console.repair.grid import shortened
-from jobs.engine.merging import Content
 from jobs.models import Failure, StepExecution
-from jobs.operations.repair.versions import as_text
+from jobs.models.merging import Content
+from jobs.repair.versions import as_text
+from jobs.web import previews
 
 register = template.Library()
 register.filter("command", conf.command_for)

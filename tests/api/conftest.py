@@ -10,9 +10,9 @@ from jobs import InputFile, Job, Pipeline, Skip, chunked, param
 from jobs.models import Firing, JobExecution, StoredTrigger
 from jobs.operations import tokens
 from jobs.operations.launch import launch
-from jobs.operations.repair import editing
-from jobs.operations.unattended import schedules
 from jobs.readers import CsvReader
+from jobs.repair import editing
+from jobs.scheduling import schedules
 from jobs.testing import run_execution, run_job
 from jobs.writers import CsvWriter, ModelWriter
 from tests.support.defining import OPERATOR, Line

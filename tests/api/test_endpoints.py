@@ -10,7 +10,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import call_command
 
 from jobs import Job, tasklet
-from jobs.engine import presence
+from jobs.engine.claims import presence
 from jobs.models import JobExecution, StepExecution, StoredFile
 from tests.support.defining import numbers
 from tests.support.repairing import retyped

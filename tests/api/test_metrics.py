@@ -3,7 +3,7 @@ from datetime import timedelta
 from django.db.models.functions import Now
 from prometheus_client.parser import text_string_to_metric_families
 
-from jobs.engine import presence
+from jobs.engine.claims import presence
 
 
 def scrape(who):

@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 from jobs import BadRecord, InputFile, Job, Pipeline, Retry, Skip, chunked, decider, parallel, tasklet
 from jobs.console.pages import ZONE_COOKIE
 from jobs.definition.job import declared
-from jobs.engine import recovery
+from jobs.engine.claims import recovery
 from jobs.models import Failure, JobExecution, Process
 from jobs.operations.launch import launch
 from jobs.readers import CsvReader

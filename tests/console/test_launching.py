@@ -183,7 +183,7 @@ def test_the_form_copies_no_input_file_and_hashes_it_again_only_once_it_has_chan
     path = csv_file([1], "drop/in.csv")
     settings.BATCHADMIN_INPUT_DIRS = [path.parent]
     run_job(define_loader(), {"source": path})
-    monkeypatch.setattr("jobs.engine.storage.save", Mock(side_effect=AssertionError("The file was copied.")))
+    monkeypatch.setattr("jobs.files.storage.save", Mock(side_effect=AssertionError("The file was copied.")))
     monkeypatch.setattr("hashlib.file_digest", digest := Mock(wraps=hashlib.file_digest))
 
     def shown(action):

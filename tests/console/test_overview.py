@@ -4,9 +4,9 @@ import pytest
 from django.db.models.functions import Now
 
 from jobs import Expect, InputFile, Job, Pipeline, chunked, tasklet
+from jobs.alerts import alerts
 from jobs.models import JobExecution, Process
 from jobs.operations.launch import launch
-from jobs.operations.unattended import alerts
 from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import ModelWriter

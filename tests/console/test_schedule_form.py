@@ -2,7 +2,7 @@ import datetime
 
 from jobs import InputFile, Job, param, tasklet
 from jobs.models import StoredSchedule
-from jobs.operations.unattended import schedules
+from jobs.scheduling import schedules
 from tests.console.support import form_values, texts, words
 from tests.support.defining import OPERATOR
 

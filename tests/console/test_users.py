@@ -9,13 +9,13 @@ from django.contrib.auth.models import Group, Permission, User
 from django.core.management import call_command
 from django.test import Client
 
+from jobs.accounts import editing
+from jobs.accounts.editing import Profile
 from jobs.models import ApiToken, AuditEntry
 from jobs.operations import tokens
 from jobs.operations.access import Actor
-from jobs.operations.accounts import editing
-from jobs.operations.accounts.editing import Profile
 from jobs.operations.refusals import BadParameters, Forbidden
-from jobs.operations.unattended import schedules
+from jobs.scheduling import schedules
 from tests.console.support import BACKEND, define_loader, document, form_values, member, signed_in, texts, words
 from tests.support.defining import OPERATOR, at_once
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from jobs.operations import tokens
 from jobs.operations.access import Actor
-from jobs.operations.unattended import schedules
+from jobs.scheduling import schedules
 from tests.console.support import member, sign_in
 from tests.support.defining import OPERATOR
 

@@ -275,7 +275,9 @@ def test_a_step_that_is_stuck_past_its_timeout_fails_and_frees_its_worker():
 
 def test_a_rate_is_waited_for_outside_the_transaction(monkeypatch):
     waits = []
-    monkeypatch.setattr("jobs.engine.claim.Claim.pause", lambda _, s: waits.append((s, connection.in_atomic_block)))
+    monkeypatch.setattr(
+        "jobs.engine.claims.claim.Claim.pause", lambda _, s: waits.append((s, connection.in_atomic_block))
+    )
 
     class Slow(Job, name="slow"):
         @chunked(size=100, rate=0.1)

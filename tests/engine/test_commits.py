@@ -16,8 +16,8 @@ from jobs.readers import CsvReader
 from jobs.testing import run_job
 from jobs.writers import ModelWriter
 from tests.support.defining import OPERATOR, Line, counts, numbers, trace, traces
+from tests.support.writing import sql
 from tests.testapp.models.engine import Row
-from tests.writers.support import sql
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

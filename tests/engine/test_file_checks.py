@@ -7,9 +7,9 @@ import pytest
 
 from jobs import InputFile, InputFolder, Job, Pipeline, Skip, by_file, chunked, tasklet
 from jobs.models import AuditEntry, StepExecution
-from jobs.operations.repair.replay import replay
-from jobs.operations.repair.selection import Selection
 from jobs.readers import CsvReader, JsonLinesReader
+from jobs.repair.replay import replay
+from jobs.repair.selection import Selection
 from jobs.testing import run_execution, run_job
 from jobs.writers import CsvWriter
 from tests.support.defining import OPERATOR, Fuse, RowWriter, deploy, numbers, refusal_of, trace, traces

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from jobs import InputFile, Job, Pipeline, chunked, tasklet
-from jobs.engine import storage
+from jobs.files import storage
 from jobs.models import JobExecution, OutputPart, StepExecution
 from jobs.operations.launch import launch
 from jobs.operations.refusals import Refusal

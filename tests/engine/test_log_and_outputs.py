@@ -9,9 +9,9 @@ from django.core import serializers
 from django.db import DataError
 
 from jobs import BadRecord, Job, Pipeline, Retry, Skip, chunked, param, tasklet, tasks
-from jobs.engine.inline import run_here
 from jobs.models import LogLine
 from jobs.operations.dry_run import dry_run
+from jobs.operations.inline import run_here
 from jobs.operations.launch import launch
 from jobs.operations.reports import report
 from jobs.readers import Batch, Reader
@@ -183,7 +183,7 @@ def test_a_secret_is_blanked_for_a_logger_with_a_handler_of_its_own_and_in_a_bro
 @pytest.fixture
 def on_a_worker(monkeypatch):
     """Runs a job's one step through Celery's task, and returns the execution."""
-    monkeypatch.setattr("jobs.engine.dispatch._send", len)
+    monkeypatch.setattr("jobs.engine.claims.dispatch._send", len)
 
     def run(name):
         execution = launch(OPERATOR, name, {})

@@ -10,10 +10,10 @@ from django.db import Error, connection
 from django.db.models.functions import Now
 
 from jobs import Job, Pipeline, chunked, tasklet
-from jobs.engine import recovery
-from jobs.engine.advance import brief_transaction, lock
-from jobs.engine.claim import Claim
-from jobs.engine.dispatch import Resender
+from jobs.engine.claims import recovery
+from jobs.engine.claims.claim import Claim
+from jobs.engine.claims.dispatch import Resender
+from jobs.engine.flow.advance import brief_transaction, lock
 from jobs.engine.runner import run_step
 from jobs.models import JobExecution, LogLine, Process, StepExecution
 from jobs.operations import control
@@ -31,7 +31,7 @@ LONG_AGO = Now() - timedelta(hours=1)
 @pytest.fixture(autouse=True)
 def sent(monkeypatch):
     messages = []
-    monkeypatch.setattr("jobs.engine.dispatch._send", messages.extend)
+    monkeypatch.setattr("jobs.engine.claims.dispatch._send", messages.extend)
     return messages
 
 
@@ -118,7 +118,7 @@ def test_a_worker_that_lost_its_lease_cannot_commit_and_another_resumes():
 
 
 def test_the_token_alone_keeps_a_stale_worker_from_committing(monkeypatch):
-    monkeypatch.setattr("jobs.engine.recovery.end_session", lambda token: None)
+    monkeypatch.setattr("jobs.engine.claims.recovery.end_session", lambda token: None)
     worker = Frozen()
     worker.lose()
 
@@ -308,7 +308,7 @@ def test_a_step_that_is_slow_to_send_its_messages_is_not_taken_for_lost(monkeypa
     settings.BATCHADMIN_LEASE_SECONDS, sent = 2, []
     simple_job(partitions=lambda job: [1, 2])
     step = launch(OPERATOR, "load").steps.get()
-    monkeypatch.setattr("jobs.engine.dispatch._send", lambda steps: time.sleep(1.5) or sent.extend(steps))
+    monkeypatch.setattr("jobs.engine.claims.dispatch._send", lambda steps: time.sleep(1.5) or sent.extend(steps))
 
     run_step(step.pk, "worker")
 

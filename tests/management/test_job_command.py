@@ -112,7 +112,7 @@ def test_a_completed_instance_is_refused_unless_it_is_asked_for_as_new(job, csv_
 
 
 def test_a_queued_run_can_be_stopped_and_abandoned(job, csv_file, monkeypatch):
-    monkeypatch.setattr("jobs.engine.dispatch._send", len)
+    monkeypatch.setattr("jobs.engine.claims.dispatch._send", len)
     code, _, err = job("run", "load", f"source={csv_file([1])}", "--detach")
     assert (code, "No worker is running" in err, job("abandon", last_id())[0]) == (0, True, 2)
 

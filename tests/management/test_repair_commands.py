@@ -82,7 +82,7 @@ def test_without_a_file_all_open_records_are_replayed_with_their_stored_edits(jo
 
 
 def test_a_detached_replay_is_left_for_the_workers(job, number, monkeypatch):
-    monkeypatch.setattr("jobs.engine.dispatch._send", lambda steps: None)
+    monkeypatch.setattr("jobs.engine.claims.dispatch._send", lambda steps: None)
 
     code, out, _ = job("replay", number, "--detach", "--json")
 

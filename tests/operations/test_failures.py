@@ -52,7 +52,7 @@ def groups(actor=OPERATOR):
 
 @pytest.fixture(autouse=True)
 def _no_broker(monkeypatch):
-    monkeypatch.setattr("jobs.engine.dispatch._send", len)
+    monkeypatch.setattr("jobs.engine.claims.dispatch._send", len)
 
 
 def run_the_queued():

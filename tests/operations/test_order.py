@@ -6,7 +6,7 @@ import pytest
 
 from jobs import Job, Pipeline, Skip, chunked, tasklet
 from jobs.definition import registry
-from jobs.engine import recovery
+from jobs.engine.claims import recovery
 from jobs.models import JobExecution, SkippedRecord, StepExecution
 from jobs.operations import bulk, control
 from jobs.operations.launch import launch
@@ -77,7 +77,7 @@ def work_off():
 
 @pytest.fixture(autouse=True)
 def _no_broker(monkeypatch):
-    monkeypatch.setattr("jobs.engine.dispatch._send", len)
+    monkeypatch.setattr("jobs.engine.claims.dispatch._send", len)
 
 
 SHAPES = [{}, {"step": {"partitions": lambda _: [0, 1]}}, {"writer": lambda: save}]

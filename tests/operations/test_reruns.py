@@ -36,7 +36,7 @@ class Prices(Job):
 
 @pytest.fixture(autouse=True)
 def _no_broker(monkeypatch):
-    monkeypatch.setattr("jobs.engine.dispatch._send", len)
+    monkeypatch.setattr("jobs.engine.claims.dispatch._send", len)
 
 
 def restart_all():

@@ -12,18 +12,18 @@ from django.db import transaction
 from django.db.models import F
 
 from jobs import InputFile, InputFolder, Job, Pipeline, Skip, chunked, tasklet
-from jobs.engine import storage
+from jobs.files import storage
 from jobs.models import AuditEntry, Firing, JobExecution, JobInstance, LogLine, SkipCause, SkippedRecord, StoredFile
 from jobs.operations import control, identity, retention, sweeping
 from jobs.operations.inputs.files import upload
 from jobs.operations.launch import launch
 from jobs.operations.refusals import Refusal
-from jobs.operations.repair import editing
-from jobs.operations.repair.selection import Selection
 from jobs.operations.restart import restart
 from jobs.operations.retention import Pruner, prune
-from jobs.operations.unattended import schedules
 from jobs.readers import CsvReader
+from jobs.repair import editing
+from jobs.repair.selection import Selection
+from jobs.scheduling import schedules
 from jobs.testing import TESTER, run_execution, run_job
 from jobs.writers import CsvWriter, ModelWriter
 from tests.support.defining import OPERATOR, Fuse, Line, at_once, numbers

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from django.db import connection, transaction
 
-from jobs.isolation import read_committed
+from jobs.db.isolation import read_committed
 from tests.support.probe import APP, numbers
 from tests.support.processes import wait_for
 from tests.testapp.models.engine import Row

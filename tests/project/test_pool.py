@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from tests.scheduling.receiver import MockReceiver
 from tests.support.processes import wait_for
-from tests.unattended.receiver import MockReceiver
 
 pytestmark = pytest.mark.long
 

@@ -10,7 +10,7 @@ from django.db import connection
 from jobs.definition.job import declared
 from jobs.operations.access import Actor
 from jobs.operations.refusals import Refusal
-from jobs.writers.base import Writer
+from jobs.records.writer import Writer
 from tests.testapp.models.engine import Row, Trace
 
 OPERATOR = Actor("operator")

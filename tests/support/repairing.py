@@ -11,11 +11,11 @@ from python_calamine import CalamineWorkbook
 from jobs import BadRecord, InputFile, Job, Pipeline, Skip, chunked, testing
 from jobs.models import SkipCause, SkippedRecord
 from jobs.operations.access import Actor
-from jobs.operations.repair import editing
-from jobs.operations.repair.rejects import rejects_csv
-from jobs.operations.repair.replay import replay
-from jobs.operations.repair.selection import Selection
 from jobs.readers import CsvReader
+from jobs.repair import editing
+from jobs.repair.rejects import rejects_csv
+from jobs.repair.replay import replay
+from jobs.repair.selection import Selection
 from jobs.testing import run_execution
 from jobs.writers import ModelWriter
 from tests.support.defining import OPERATOR, Line

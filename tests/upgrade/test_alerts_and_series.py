@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from tests.scheduling.receiver import MockReceiver
 from tests.support.processes import wait_for
-from tests.unattended.receiver import MockReceiver
 from tests.upgrade.client import FIXTURE, Site
 
 TOKENS = json.loads((FIXTURE / "shown.json").read_bytes())["tokens"]

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.contrib.auth.management.commands import changepassword
 
+from jobs.accounts.auditing import SET_PASSWORD
 from jobs.operations.access import Actor
-from jobs.operations.accounts.auditing import SET_PASSWORD
 
 
 class Command(changepassword.Command):

@@ -4,8 +4,8 @@ from django.contrib.auth.management.commands import createsuperuser
 from django.contrib.auth.models import User
 from django.db.models.signals import post_save
 
+from jobs.accounts.auditing import audit_new_user
 from jobs.operations.access import Actor
-from jobs.operations.accounts.auditing import audit_new_user
 
 
 class Command(createsuperuser.Command):

@@ -14,9 +14,9 @@ from batchadmin.checks import require_broker, require_safe_settings
 from batchadmin.local import locks
 from batchadmin.local.supervisor import Child, SupervisingChild, Supervisor
 from batchadmin.management import arguments
+from jobs.accounts.auditing import audit_new_user
 from jobs.definition import registry
 from jobs.operations.access import Actor
-from jobs.operations.accounts.auditing import audit_new_user
 
 FIRST_USER = "admin"
 

@@ -15,19 +15,19 @@ from jobs.console.formats import counted
 from jobs.console.pages import Request, go, go_back, page
 from jobs.console.paging import number, whole_number
 from jobs.console.repair.filters import address, selection_of
-from jobs.console.streaming import StreamedFile, attachment
 from jobs.models import Change
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import Forbidden, NotFound, Refusal
-from jobs.operations.repair import editing
-from jobs.operations.repair.corrections import apply_corrections
-from jobs.operations.repair.rejects import rejects_csv
-from jobs.operations.repair.rejects_workbook import MEDIA_TYPE, rejects_workbook
-from jobs.operations.repair.replay import plan_replay, replay
-from jobs.operations.repair.selection import Seen, Selection, State
-from jobs.operations.repair.versions import cells_since
-from jobs.operations.repair.visible import meant
 from jobs.records import WHOLE_TEXT
+from jobs.repair import editing
+from jobs.repair.corrections import apply_corrections
+from jobs.repair.rejects import rejects_csv
+from jobs.repair.rejects_workbook import MEDIA_TYPE, rejects_workbook
+from jobs.repair.replay import plan_replay, replay
+from jobs.repair.selection import Seen, Selection, State
+from jobs.repair.versions import cells_since
+from jobs.repair.visible import meant
+from jobs.web.streaming import StreamedFile, attachment
 
 action = page(Permission.OPERATE, methods=["GET", "POST"])
 RECORDS_SAMPLED = 50

@@ -11,10 +11,10 @@ from jobs.console.pages import Request, go, go_back, page
 from jobs.console.paging import paginate, whole_number
 from jobs.console.repair.filters import selection_of
 from jobs.console.repair.skips import standing_of
-from jobs.engine.merging import Outcome
 from jobs.models import Change
+from jobs.models.merging import Outcome
 from jobs.operations.access import Actor, Permission
-from jobs.operations.repair import history
+from jobs.repair import history
 
 CELLS_ON_A_PAGE = 25
 

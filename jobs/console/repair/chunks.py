@@ -11,8 +11,8 @@ from jobs.console.repair.skips import listing_of, standing_of
 from jobs.definition.steps import StepKind
 from jobs.models import ChunkEntry, Failure
 from jobs.operations.access import Actor, Permission
-from jobs.operations.repair.selection import Selection
-from jobs.operations.repair.visible import shown
+from jobs.repair.selection import Selection
+from jobs.repair.visible import shown
 
 CULPRITS_SHOWN = 5
 

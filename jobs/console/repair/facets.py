@@ -10,7 +10,7 @@ from django.db.models import Count, Q, QuerySet
 from jobs.console.repair.filters import address
 from jobs.definition.steps import StepKind
 from jobs.models import ChunkEntry, SkipCause
-from jobs.operations.repair.selection import Selection, State
+from jobs.repair.selection import Selection, State
 
 MOST_OPTIONS = 15
 CHUNK_KINDS = {

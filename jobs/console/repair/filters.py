@@ -6,7 +6,7 @@ from django.utils.http import urlencode
 from jobs.console.pages import Request
 from jobs.console.paging import number, whole_number
 from jobs.operations.refusals import NotFound
-from jobs.operations.repair.selection import Selection, State
+from jobs.repair.selection import Selection, State
 
 LONGEST_SEARCH = 200
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from django.utils.text import capfirst
 
 from jobs.models import SkippedRecord
-from jobs.operations.repair.editing import editable_fields
-from jobs.operations.repair.visible import shown
 from jobs.records import WHOLE_TEXT
 from jobs.records.text import quoted
+from jobs.repair.editing import editable_fields
+from jobs.repair.visible import shown
 
 MOST_COLUMNS = 10
 LONGEST_VALUE = 120

@@ -10,15 +10,15 @@ from jobs.console.pages import Request, page
 from jobs.console.paging import number as number_in
 from jobs.console.repair.grid import cell_of
 from jobs.console.repair.skips import standing_of
-from jobs.engine.merging import Outcome
 from jobs.models import CellChange, ChunkEntry
+from jobs.models.merging import Outcome
 from jobs.operations.access import Actor, Permission
 from jobs.operations.collisions import Colliding
 from jobs.operations.refusals import Forbidden, Refusal
-from jobs.operations.repair import editing
-from jobs.operations.repair.trial import try_record
-from jobs.operations.repair.versions import Since
-from jobs.operations.repair.visible import meant, shown
+from jobs.repair import editing
+from jobs.repair.trial import try_record
+from jobs.repair.versions import Since
+from jobs.repair.visible import meant, shown
 
 CORRECTIONS_SHOWN = 20
 

@@ -19,7 +19,7 @@ from jobs.models.paging import Page, page_beside
 from jobs.models.steps import last_attempts
 from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
-from jobs.operations.repair.selection import Selection, State
+from jobs.repair.selection import Selection, State
 
 RECORDS_ON_A_PAGE = 25
 CAUSES_SHOWN = 3

@@ -1,4 +1,4 @@
-"""The forms of the user pages. They check a value's shape, and `jobs.operations.accounts` judges it."""
+"""The forms of the user pages. They check a value's shape, and `jobs.accounts` judges it."""
 
 from collections.abc import Iterator, Mapping
 from functools import reduce
@@ -11,12 +11,12 @@ from django.db.models import Q, QuerySet
 from django.http import QueryDict
 from django_filters import CharFilter, ChoiceFilter
 
-from jobs.console.filters import Search
+from jobs.accounts.auditing import DETAILS
+from jobs.accounts.editing import Profile
+from jobs.accounts.rights import limiting_groups
 from jobs.definition import registry
 from jobs.operations.access import GROUPS
-from jobs.operations.accounts.auditing import DETAILS
-from jobs.operations.accounts.editing import Profile
-from jobs.operations.accounts.rights import limiting_groups
+from jobs.web.filters import Search
 
 ROLES = {
     "Viewer": "Sees jobs, runs and counts.",

@@ -11,14 +11,14 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.debug import sensitive_post_parameters
 
+from jobs.accounts import editing
+from jobs.accounts.editing import Profile
+from jobs.accounts.lookup import all_users, changes_to, dependents_of, find_user
+from jobs.accounts.rights import Rights, require_administrator
 from jobs.console.pages import Request, go, page
 from jobs.console.paging import paginate
 from jobs.console.users.forms import AddForm, EditForm, PasswordForm, UserFilter
 from jobs.operations.access import Actor, Permission
-from jobs.operations.accounts import editing
-from jobs.operations.accounts.editing import Profile
-from jobs.operations.accounts.lookup import all_users, changes_to, dependents_of, find_user
-from jobs.operations.accounts.rights import Rights, require_administrator
 from jobs.operations.collisions import Colliding
 from jobs.operations.refusals import BadParameters
 

@@ -3,11 +3,11 @@
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from jobs.console.filters import AuditFilter
 from jobs.console.pages import Request, page
 from jobs.console.paging import paginate
 from jobs.models import AuditEntry
 from jobs.operations.access import Actor, Permission
+from jobs.web.filters import AuditFilter
 
 
 @page(Permission.ADMINISTER)

@@ -13,7 +13,7 @@ from jobs.console.charts.marks import Mark, numbered_url
 from jobs.console.charts.recent import Recent, recent_runs
 from jobs.console.pages import Request, page, render_live
 from jobs.console.runs import BULKY, runs_of, shown_status
-from jobs.console.unattended import summaries
+from jobs.console.scheduling import summaries
 from jobs.models import StepExecution
 from jobs.operations.access import Actor, Permission
 

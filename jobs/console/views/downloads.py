@@ -4,11 +4,11 @@ from django.http import FileResponse
 from django.shortcuts import get_object_or_404
 
 from jobs.console.pages import Request, page
-from jobs.console.streaming import stored_file
-from jobs.engine import arguments
 from jobs.models import Output
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import NotFound
+from jobs.parameters import arguments
+from jobs.web.streaming import stored_file
 
 
 @page(Permission.VIEW_RECORDS)

@@ -19,7 +19,6 @@ from jobs.console.pages import Request, go_back, page, render_live
 from jobs.console.runs import BULKY, failures_in_brief, reads_records, shown_status
 from jobs.console.views.logs import tail
 from jobs.definition import registry
-from jobs.engine import arguments
 from jobs.models import Failure, JobExecution, Status, StepExecution
 from jobs.operations import control
 from jobs.operations.access import Actor, Permission
@@ -27,6 +26,7 @@ from jobs.operations.failures import overtaker_of
 from jobs.operations.health import health, is_silent
 from jobs.operations.readings import HowRead, readings_of
 from jobs.operations.reports import report
+from jobs.parameters import arguments
 
 MOST_ATTEMPTS_DRAWN = 4
 MOST_RELATIVES = 20

@@ -12,17 +12,17 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from jobs.console import formats
-from jobs.console.filters import HistoryFilter
 from jobs.console.pages import Request, go, page, render_live
 from jobs.console.paging import number, paginate
 from jobs.console.runs import BULKY, Run, runs_of
-from jobs.console.streaming import attachment
+from jobs.files.writing.spreadsheet import protect
 from jobs.models import JobExecution
 from jobs.models.paging import in_batches
 from jobs.models.steps import COUNTS
 from jobs.operations import bulk
 from jobs.operations.access import Actor, Permission
-from jobs.writers.spreadsheet import protect
+from jobs.web.filters import HistoryFilter
+from jobs.web.streaming import attachment
 
 ROWS = 25
 EARLIER_ATTEMPTS = 3

@@ -14,7 +14,6 @@ from jobs.console.choosers import Chooser, posted_text
 from jobs.console.forms import ParameterForm, default_texts
 from jobs.console.pages import Request, go, page
 from jobs.console.paging import number
-from jobs.console.previews import preview_table, skipped_table
 from jobs.definition.blueprint import Blueprint
 from jobs.models import JobExecution
 from jobs.operations.access import Actor, Permission
@@ -23,6 +22,7 @@ from jobs.operations.inputs.parameters import text_of
 from jobs.operations.launch import launch as launch_job
 from jobs.operations.launch import plan_launch, values_of
 from jobs.operations.refusals import BadParameters, Forbidden, Refusal
+from jobs.web.previews import preview_table, skipped_table
 
 
 @page(Permission.OPERATE, methods=["GET", "HEAD", "POST"])

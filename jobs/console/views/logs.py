@@ -11,10 +11,10 @@ from django.utils import timezone
 
 from jobs.console.pages import Request, page, render_live
 from jobs.console.paging import paginate
-from jobs.console.streaming import attachment
 from jobs.models import JobExecution, LogLine
 from jobs.models.paging import in_batches
 from jobs.operations.access import Actor, Permission
+from jobs.web.streaming import attachment
 
 TAIL = 100
 LEVELS = {"warnings": logging.WARNING, "errors": logging.ERROR}

@@ -3,15 +3,15 @@
 from django.db.models import Case, QuerySet, When
 from django.http import HttpResponse
 
+from jobs.alerts import outbox
 from jobs.console.charts.recent import recent_runs
 from jobs.console.pages import Request, page, render_live
 from jobs.console.runs import BULKY, runs_of
-from jobs.console.unattended import summaries
+from jobs.console.scheduling import summaries
 from jobs.models import ExecutionKind, JobExecution, SkipCause, Status
 from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
 from jobs.operations.health import health, why_stuck
-from jobs.operations.unattended import outbox
 
 MOST_ROWS = 6
 MOST_LIVE = 10

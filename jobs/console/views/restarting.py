@@ -8,21 +8,21 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
+from jobs.conflicts import Code
 from jobs.console import remedies
 from jobs.console.forms import ParameterForm, default_texts
 from jobs.console.pages import Request, go, page
-from jobs.console.previews import preview_table
 from jobs.console.views.launching import parameter_form, texts_of
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments
-from jobs.engine.conflicts import Code
 from jobs.models import JobExecution, Status
 from jobs.operations.access import Actor, Permission
 from jobs.operations.refusals import BadParameters, Forbidden, Refusal
 from jobs.operations.reports import report
 from jobs.operations.restart import StepPlan, plan_restart, preview_restart
 from jobs.operations.restart import restart as restart_execution
+from jobs.parameters import arguments
+from jobs.web.previews import preview_table
 
 
 class LimitForm(forms.Form):

@@ -9,13 +9,13 @@ from jobs.console import paging
 from jobs.console.charts.strips import CHUNK_KINDS, chunks_of, strip_of
 from jobs.console.pages import Request, page, render_live
 from jobs.console.runs import failures_in_brief, reads_records
-from jobs.engine import arguments
 from jobs.models import ChunkEntry, Failure, JobExecution, SkipCause, SkippedRecord, StepExecution
 from jobs.models.paging import Page
 from jobs.models.steps import NOTABLE_CHUNKS
 from jobs.operations.access import Actor, Permission
 from jobs.operations.health import health, is_silent
 from jobs.operations.refusals import NotFound
+from jobs.parameters import arguments
 
 ROWS = 25
 SKIPS_SHOWN = 5

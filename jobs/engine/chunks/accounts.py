@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db.models import F
 
+from jobs.conflicts import Code, Held, remedies_of_hold
 from jobs.definition.policies import Skip
 from jobs.definition.runtime import Skipped
 from jobs.engine import readings
@@ -16,13 +17,12 @@ from jobs.engine.chunks.ledger import STEP_COLUMNS, Ledger
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.chunks.receipts import StoredReceipts
 from jobs.engine.chunks.skips import store_skips
-from jobs.engine.conflicts import Code, Held, remedies_of_hold
 from jobs.engine.context import require_json
 from jobs.engine.errors import EngineError, describe, during
 from jobs.engine.log import logger
 from jobs.models import ChunkEntry, Phase, StepExecution
 from jobs.models.steps import COUNTS
-from jobs.readers.base import Batch
+from jobs.records.reader import Batch
 
 
 class Accounts:

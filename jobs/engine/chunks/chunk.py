@@ -15,7 +15,7 @@ from jobs.engine.chunks.savepoints import savepoint
 from jobs.engine.chunks.writing import Writing
 from jobs.engine.errors import during
 from jobs.models import Phase
-from jobs.writers.base import Chunk
+from jobs.records.writer import Chunk
 
 
 @dataclass(slots=True)

@@ -9,14 +9,14 @@ from typing import Any
 from django.db import connection
 from django.db.models import Q
 
+from jobs.conflicts import Action, Code, Conflict, Held, Remedy, waiver
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import BadRecord
-from jobs.engine import arguments, values
-from jobs.engine.conflicts import Action, Code, Conflict, Held, Remedy, waiver
 from jobs.models import ExecutionKind, JobExecution, JobInstance, LoadedFile, RecordLayout, StepExecution
 from jobs.models.text import storable
-from jobs.readers.base import Batch
+from jobs.parameters import arguments, values
 from jobs.records import fields_of
+from jobs.records.reader import Batch
 
 FIRST_RECORDS = 100
 RECORDS_LOCKED = 10

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from jobs.conflicts import Code, Conflict
 from jobs.definition.errors import JobError
 from jobs.definition.policies import Skip
-from jobs.engine.conflicts import Code, Conflict
 from jobs.engine.errors import StepError, Unwind, is_bad_data, is_transient
 from jobs.models import Phase
-from jobs.readers.base import Batch, fields_in
+from jobs.records.reader import Batch, fields_in
 
 
 class SetAside(Unwind):

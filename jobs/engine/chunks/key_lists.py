@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 
 from jobs.models import KeyPage, StepExecution
-from jobs.readers.sizes import in_batches
+from jobs.records.sizes import in_batches
 
 KEYS_IN_A_PAGE = 5_000
 

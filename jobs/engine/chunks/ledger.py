@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from jobs import conf
-from jobs.engine.claim import Claim, LostClaim
-from jobs.engine.transactions import Transaction, followed
+from jobs.db.transactions import Transaction, followed
+from jobs.engine.claims.claim import Claim, LostClaim
 from jobs.models import StepExecution
 from jobs.models.text import storable
 

@@ -9,9 +9,11 @@ from dataclasses import replace
 
 from django.db import connection
 
+from jobs.db.transactions import follow_cursors
 from jobs.definition.steps import StepKind
-from jobs.engine import columns, continuity, readings
+from jobs.engine import columns, readings
 from jobs.engine.attempt import Attempt
+from jobs.engine.checkpoints import continuity
 from jobs.engine.chunks.accounts import Accounts
 from jobs.engine.chunks.chunk import ChunkWork
 from jobs.engine.chunks.key_lists import StoredKeyLists
@@ -25,7 +27,6 @@ from jobs.engine.chunks.writing import Writing
 from jobs.engine.errors import StepError, describe, during
 from jobs.engine.replay import ReplayAccounts, ReplayReader, original_checkpoint
 from jobs.engine.retries import Retries
-from jobs.engine.transactions import follow_cursors
 from jobs.models import Phase
 
 

@@ -15,10 +15,10 @@ from jobs.definition.runtime import OpenContext, Update
 from jobs.definition.steps import Pipeline, Step
 from jobs.engine.errors import during, is_unwinding
 from jobs.models import Phase
-from jobs.readers.base import Batch, Reader
-from jobs.readers.iterable import as_reader
-from jobs.writers.base import Writer
-from jobs.writers.function import as_writer
+from jobs.records.function import as_writer
+from jobs.records.iterable import as_reader
+from jobs.records.reader import Batch, Reader
+from jobs.records.writer import Writer
 
 
 @dataclass(slots=True)

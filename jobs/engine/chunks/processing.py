@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from jobs.db.transactions import followed
 from jobs.definition.policies import Retry
 from jobs.engine.chunks.faults import Faults
 from jobs.engine.chunks.savepoints import CallSavepoint
 from jobs.engine.errors import is_transient, is_unwinding
-from jobs.engine.transactions import followed
 from jobs.models import Phase
 
 

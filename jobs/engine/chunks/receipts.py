@@ -5,12 +5,12 @@ import threading
 from collections.abc import Collection
 from typing import Any
 
+from jobs.db.isolation import read_committed
+from jobs.db.unpooled import new_connection
 from jobs.definition.errors import BadRecord
 from jobs.engine.retries import retry_transient
-from jobs.engine.secrets import Redactor
-from jobs.isolation import read_committed
 from jobs.models import Receipt
-from jobs.unpooled import new_connection
+from jobs.parameters.secrets import Redactor
 
 
 class StoredReceipts:

@@ -8,10 +8,10 @@ from django.db import DEFAULT_DB_ALIAS, Error, OperationalError, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.pq import TransactionStatus
 
+from jobs.db.transactions import Transaction, followed
 from jobs.definition.errors import DefinitionError
 from jobs.engine.chunks.faults import SetAside
 from jobs.engine.errors import is_unwinding
-from jobs.engine.transactions import Transaction, followed
 
 SAVEPOINT = "batchadmin_record"
 BEGIN_CALL, END_CALL = f"SAVEPOINT {SAVEPOINT}", f"RELEASE {SAVEPOINT}"

@@ -10,9 +10,9 @@ from jobs.definition.runtime import Skipped
 from jobs.engine.chunks.chunk import ChunkResult
 from jobs.engine.chunks.faults import Fault
 from jobs.engine.errors import Description, describe
-from jobs.engine.secrets import Redactor
 from jobs.models import SkipCause, SkippedRecord, StepExecution
 from jobs.models.text import record_text, storable
+from jobs.parameters.secrets import Redactor
 
 OPEN = SkippedRecord.State.OPEN.value
 LONGEST_CAUSE = 200

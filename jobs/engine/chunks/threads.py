@@ -10,13 +10,13 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import timezone
 from psycopg.errors import ReadOnlySqlTransaction
 
+from jobs.db.unpooled import new_connection
 from jobs.definition.errors import DefinitionError
 from jobs.definition.policies import Retry
 from jobs.engine.chunks.faults import Faults, SetAside
 from jobs.engine.chunks.processing import Processing, Raised
 from jobs.engine.errors import StepError
 from jobs.models import Phase
-from jobs.unpooled import new_connection
 
 
 class ThreadedProcessing(Processing):

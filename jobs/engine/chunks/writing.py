@@ -9,8 +9,8 @@ from jobs.engine.chunks.faults import Faults
 from jobs.engine.chunks.savepoints import savepoint
 from jobs.engine.errors import StepError, is_unwinding
 from jobs.models import Phase
-from jobs.writers.base import Chunk, Filtered, Refusals, Writer
-from jobs.writers.faults import named_record
+from jobs.records.faults import named_record
+from jobs.records.writer import Chunk, Filtered, Refusals, Writer
 
 
 class Writing:

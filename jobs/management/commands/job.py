@@ -6,11 +6,11 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from jobs.isolation import read_committed
+from jobs.db.isolation import read_committed
+from jobs.db.unpooled import unpooled
 from jobs.management.subcommands import browsing, pruning, repairing, running
 from jobs.management.subcommands.terminal import REFUSED, Subcommands, Terminal
 from jobs.operations.refusals import Refusal
-from jobs.unpooled import unpooled
 
 
 class Command(BaseCommand):

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from jobs.scheduler.loop import run_scheduler
+from jobs.scheduling.loop import run_scheduler
 
 
 class Command(BaseCommand):

@@ -10,13 +10,14 @@ from django.utils.timezone import localtime
 from jobs.definition import registry
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Parameter
-from jobs.engine import arguments, storage
+from jobs.files import storage
 from jobs.management.subcommands.summary import file_lines, parameter_lines, summary_lines
 from jobs.management.subcommands.terminal import DONE, Subcommands, Terminal, table
 from jobs.models import JobExecution, Output, Status, StepExecution
 from jobs.operations import search
 from jobs.operations.refusals import NotFound
 from jobs.operations.reports import FILES_SHOWN, job_document, report, steps_by_execution, summary_of
+from jobs.parameters import arguments
 
 
 def register(subcommands: Subcommands) -> None:

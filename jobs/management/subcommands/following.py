@@ -12,16 +12,16 @@ from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from django.db import Error, connection
 
 from jobs import conf
+from jobs.db.unpooled import unpooled
 from jobs.definition.steps import StepKind
-from jobs.engine.inline import awaited_by, follower_of, is_pending, run_here
 from jobs.management.subcommands.summary import summary_lines
 from jobs.management.subcommands.terminal import DONE, UNFINISHED, Terminal
 from jobs.models import JobExecution, Process, Status
 from jobs.operations import control
+from jobs.operations.inline import awaited_by, follower_of, is_pending, run_here
 from jobs.operations.refusals import Refusal
 from jobs.operations.reports import report
 from jobs.operations.starting import prepare_to_queue
-from jobs.unpooled import unpooled
 
 POLL_SECONDS = 0.1
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from collections.abc import Iterator
 
-from jobs.engine.conflicts import WAIVERS, Action, Conflict, Remedy
+from jobs.conflicts import WAIVERS, Action, Conflict, Remedy
 
 
 def add_waive_option(parser: ArgumentParser) -> None:

@@ -15,11 +15,11 @@ from jobs.management.subcommands.remedies import add_override_option, add_waive_
 from jobs.management.subcommands.terminal import DONE, Subcommands, Terminal
 from jobs.models import JobExecution
 from jobs.operations.refusals import Refusal
-from jobs.operations.repair.corrections import replay_corrections
-from jobs.operations.repair.rejects import rejects_csv
-from jobs.operations.repair.rejects_workbook import rejects_workbook
-from jobs.operations.repair.replay import replay
-from jobs.operations.repair.selection import Selection, State
+from jobs.repair.corrections import replay_corrections
+from jobs.repair.rejects import rejects_csv
+from jobs.repair.rejects_workbook import rejects_workbook
+from jobs.repair.replay import replay
+from jobs.repair.selection import Selection, State
 
 
 def register(subcommands: Subcommands) -> None:

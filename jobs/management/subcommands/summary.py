@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from django.utils.timezone import localtime
 
+from jobs.conflicts import WAIVERS, Code
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments
-from jobs.engine.conflicts import WAIVERS, Code
 from jobs.management.subcommands.terminal import table
 from jobs.models.steps import COUNTS
 from jobs.operations.readings import HowRead
 from jobs.operations.reports import Report
+from jobs.parameters import arguments
 
 
 def summary_lines(report: Report) -> Iterator[str]:

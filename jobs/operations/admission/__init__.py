@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from jobs.conflicts import Conflict
 from jobs.definition.blueprint import Blueprint
-from jobs.engine import order
 from jobs.engine.columns import UsualColumns
-from jobs.engine.conflicts import Conflict
+from jobs.engine.flow import order
 from jobs.models import JobExecution
 from jobs.models.skips import SkipQuerySet
 from jobs.models.steps import last_attempts

@@ -8,19 +8,19 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from jobs.conflicts import Action, Code, Conflict, remedies_of_hold
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import JobError
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments
-from jobs.engine.conflicts import Action, Code, Conflict, remedies_of_hold
-from jobs.engine.continuity import COMPARED_FOR_REPLAY
+from jobs.engine.checkpoints.continuity import COMPARED_FOR_REPLAY
+from jobs.engine.checkpoints.spec import Spec, conflicts_over
 from jobs.engine.errors import StepError
-from jobs.engine.rehearsal import open_rolled_back
-from jobs.engine.spec import Spec, conflicts_over
+from jobs.engine.rolled_back import open_rolled_back
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.models.steps import last_attempts
-from jobs.readers.base import TIMES
-from jobs.readers.iterable import IterableReader
+from jobs.parameters import arguments
+from jobs.records.iterable import IterableReader
+from jobs.records.reader import TIMES
 
 
 class Built(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from jobs.engine.conflicts import WAIVERS, Action, Code, Conflict
+from jobs.conflicts import WAIVERS, Action, Code, Conflict
 from jobs.models import JobExecution
 from jobs.operations.access import Actor
 from jobs.operations.refusals import BadParameters, Conflicting

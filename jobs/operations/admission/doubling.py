@@ -6,14 +6,14 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from jobs.conflicts import Action, Code, Conflict, Remedy
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, values
 from jobs.engine.chunks.doubles import WAIVE, FirstRecords, Loads, copy_in_folder
-from jobs.engine.conflicts import Action, Code, Conflict, Remedy
 from jobs.models import ExecutionKind, JobExecution, JobInstance, Status, StepExecution
 from jobs.models.steps import StepQuerySet
 from jobs.operations import identity, preflight
+from jobs.parameters import arguments, values
 
 MOST_LISTED = 5
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from jobs.conflicts import Action, Code, Conflict, Remedy, remedies_of_hold, waiver
 from jobs.definition.blueprint import Blueprint
-from jobs.engine import order
-from jobs.engine.conflicts import Action, Code, Conflict, Remedy, remedies_of_hold, waiver
+from jobs.engine.flow import order
 from jobs.engine.replay import OVERTAKEN
 from jobs.models import JobExecution, JobInstance, SkippedRecord, Status, StepExecution
 from jobs.models.schedules import database_time

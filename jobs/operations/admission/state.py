@@ -7,16 +7,16 @@ from django.db.models import Max
 from django.utils import timezone
 
 from jobs import conf
+from jobs.conflicts import Action, Code, Conflict, Remedy
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments
-from jobs.engine.conflicts import Action, Code, Conflict, Remedy
-from jobs.engine.resumption import is_passed_over, starts_used
+from jobs.engine.flow.resumption import is_passed_over, starts_used
 from jobs.models import ExecutionKind, JobExecution, JobInstance, Status
 from jobs.models.steps import last_attempts
 from jobs.operations import identity
 from jobs.operations.inputs.parameters import is_blank
 from jobs.operations.refusals import Conflicting
+from jobs.parameters import arguments
 
 AGAIN = Remedy(Action.NEW, "To run it again")
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from jobs.conflicts import Action, Code, Conflict, Remedy
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Parameter, ParameterKind
-from jobs.engine import arguments
-from jobs.engine.conflicts import Action, Code, Conflict, Remedy
 from jobs.models import ExecutionKind, JobExecution, Status, StoredFile
 from jobs.operations import identity
 from jobs.operations.inputs.files import BadParameterValue, Incoming, Staging
 from jobs.operations.inputs.parameters import READ_OPTIONS, bind_option, bind_value, is_blank, unknown_names
 from jobs.operations.refusals import BadParameters, Conflicting
+from jobs.parameters import arguments
 
 Found = list[Incoming | StoredFile]
 

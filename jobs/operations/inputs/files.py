@@ -18,12 +18,13 @@ from django.db import InterfaceError, OperationalError
 
 from jobs import conf
 from jobs.definition.parameters import Parameter, ParameterKind
-from jobs.engine import arguments, storage
+from jobs.files import storage
 from jobs.models import JobExecution, StoredFile
 from jobs.models.text import storable
 from jobs.operations.access import Actor, Permission
 from jobs.operations.inputs.folders import Stamp, stamp_of
 from jobs.operations.refusals import Refusal
+from jobs.parameters import arguments
 from jobs.records.text import listing
 
 MOST_FILES = 10_000

@@ -15,10 +15,10 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import BadRecord
 from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.definition.read_options import CHECKS
-from jobs.engine import arguments
-from jobs.engine.secrets import Redactor
 from jobs.models.text import storable
 from jobs.operations.inputs.files import BadParameterValue
+from jobs.parameters import arguments
+from jobs.parameters.secrets import Redactor
 from jobs.records import parse_value
 
 LONGEST_VALUE = 1_000_000

@@ -9,14 +9,16 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import BadFile, CannotBeTried, JobError
 from jobs.definition.files import InputFile, InputFolder
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, correction, storage
+from jobs.engine.checkpoints import correction
+from jobs.engine.checkpoints.spec import Spec
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.errors import StepError, describe
-from jobs.engine.rehearsal import open_rolled_back
-from jobs.engine.spec import Spec
+from jobs.engine.rolled_back import open_rolled_back
+from jobs.files import storage
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.operations import preflight
 from jobs.operations.refusals import BadParameters
+from jobs.parameters import arguments
 
 
 def keeping_same_files(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from jobs.conflicts import Conflict
 from jobs.definition.graph import Vertex
-from jobs.engine.conflicts import Conflict
-from jobs.engine.resumption import is_passed_over
+from jobs.engine.flow.resumption import is_passed_over
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.models.steps import last_attempts
 from jobs.operations import admission, preflight

@@ -4,12 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from jobs.conflicts import Code
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import Graph
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, expectations, order, values
-from jobs.engine.advance import brief_transaction
-from jobs.engine.conflicts import Code
+from jobs.engine import expectations
+from jobs.engine.flow import order
+from jobs.engine.flow.advance import brief_transaction
 from jobs.models import JobExecution, JobInstance, Receipt, Status, StepExecution
 from jobs.models.steps import last_attempts
 from jobs.operations import admission, control, identity, reruns, starting
@@ -20,6 +21,7 @@ from jobs.operations.inputs.binding import Binding
 from jobs.operations.inputs.files import Staging, staging
 from jobs.operations.refusals import BadParameters
 from jobs.operations.restart.files import compare_files, keeping_same_files, preview_changed_files
+from jobs.parameters import arguments, values
 
 
 def restart(

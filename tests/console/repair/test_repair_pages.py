@@ -7,10 +7,10 @@ from django.test.utils import CaptureQueriesContext
 
 from jobs import BadRecord, Skip
 from jobs.models import Change, ChunkEntry, Failure, JobExecution, SkippedRecord
-from jobs.operations.repair import editing
-from jobs.operations.repair.replay import replay
-from jobs.operations.repair.selection import Selection
-from jobs.operations.repair.visible import meant, shown
+from jobs.repair import editing
+from jobs.repair.replay import replay
+from jobs.repair.selection import Selection
+from jobs.repair.visible import meant, shown
 from jobs.writers import ModelWriter
 from tests.console.support import HTMX, document, signed_in, texts, words
 from tests.support.defining import OPERATOR, Fuse
@@ -24,7 +24,7 @@ MARKUP = "<img src=x onerror=a>"
 
 @pytest.fixture(autouse=True)
 def _no_broker(monkeypatch):
-    monkeypatch.setattr("jobs.engine.dispatch._send", lambda steps: None)
+    monkeypatch.setattr("jobs.engine.claims.dispatch._send", lambda steps: None)
 
 
 @pytest.fixture

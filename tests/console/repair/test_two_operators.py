@@ -13,7 +13,7 @@ from tests.support.repairing import edits, file_of, loader, member, rows_of, run
 
 @pytest.fixture
 def sign_in(browser, live_server, client, monkeypatch):
-    monkeypatch.setattr("jobs.engine.dispatch._send", len)
+    monkeypatch.setattr("jobs.engine.claims.dispatch._send", len)
     contexts, errors = [], []
 
     def page_of(name):

@@ -1,0 +1,1 @@
+"""`QueryReader` and `SqlReader`."""

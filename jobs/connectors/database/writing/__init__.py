@@ -1,0 +1,1 @@
+"""`ModelWriter`, `TableWriter` and `SqlWriter`."""

@@ -1,0 +1,1 @@
+"""Lines of fixed width, matched by a pattern, or of several types."""

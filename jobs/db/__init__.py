@@ -1,0 +1,1 @@
+"""Database connections, transactions and errors."""

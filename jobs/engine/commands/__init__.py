@@ -1,0 +1,1 @@
+"""Runs a management command in a process of its own."""

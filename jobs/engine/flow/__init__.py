@@ -1,0 +1,1 @@
+"""Which step runs next, within a run and among the runs of a job."""

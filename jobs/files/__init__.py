@@ -1,0 +1,1 @@
+"""Stored files, and what all file formats share."""

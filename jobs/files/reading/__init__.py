@@ -1,0 +1,1 @@
+"""What all file readers share. Start at reader.py."""

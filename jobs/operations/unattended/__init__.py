@@ -1,1 +1,0 @@
-"""What runs with nobody watching: schedules, triggers and alerts."""

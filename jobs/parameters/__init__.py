@@ -1,0 +1,1 @@
+"""The values of a job's parameters, as the repository stores them."""

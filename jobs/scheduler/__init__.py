@@ -1,1 +1,0 @@
-"""The scheduler: a small loop in a process of its own, so that busy workers cannot starve it."""

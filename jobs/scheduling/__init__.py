@@ -1,0 +1,1 @@
+"""Schedules, triggers, and the scheduler that fires them. Start at loop.py."""

@@ -1,0 +1,1 @@
+from tests.scheduling.conftest import drop, inbox, member, receiver, scheduler  # noqa: F401
