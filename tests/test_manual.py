@@ -1,4 +1,4 @@
-"""Runs the manual's samples. Those of the readers, writers and an existing project are run beside their subjects."""
+"""Runs the manual's samples. Those of the readers, the writers and an existing project have tests of their own."""
 
 import dataclasses
 import inspect
@@ -23,8 +23,8 @@ from jobs.definition.job import declared
 from jobs.models import JobExecution, SkippedRecord
 from jobs.operations.launch import launch
 from jobs.operations.refusals import Refusal
-from jobs.operations.repair import editing
 from jobs.readers import Batch, Reader
+from jobs.repair import editing
 from jobs.testing import check_resumes, run_job
 from jobs.writers import ModelWriter, Writer
 from tests.support.defining import OPERATOR
@@ -32,7 +32,7 @@ from tests.support.repairing import replayed
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in (ROOT / "docs").rglob("*.md"))]
-RUNNERS = ["test_manual.py", "readers/test_manual.py", "writers/test_manual.py", "support/host.py"]
+RUNNERS = ["test_manual.py", "manual/test_readers.py", "manual/test_writers.py", "support/host.py"]
 
 
 def text_of(page):

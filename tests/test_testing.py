@@ -3,7 +3,7 @@
 import pytest
 
 from jobs import Job, Pipeline, Skip, chunked, tasklet
-from jobs.readers.base import Batch, Reader
+from jobs.records.reader import Batch, Reader
 from jobs.testing import check_resumes, run_job, run_step
 from jobs.writers import CsvWriter
 from tests.support.defining import RowWriter, numbers, trace, traces
@@ -56,7 +56,7 @@ def test_restarting_one_step_runs_no_other(job):
 
 
 class Counting(Reader):
-    def open(self, checkpoint, setting):
+    def open(self, checkpoint, open_context):
         self.next = checkpoint or 0
 
     def read(self, size):
@@ -67,7 +67,7 @@ class Counting(Reader):
 
 def test_a_reader_that_does_not_resume_is_found_out():
     class Forgetful(Counting):
-        def open(self, checkpoint, setting):
+        def open(self, checkpoint, open_context):
             self.next = 0
 
     check_resumes(Counting)

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from jobs import conf
 from jobs.console import formats
 from jobs.console.pages import Request
-from jobs.definition.parameters import Kind, Parameter
-from jobs.engine import arguments
+from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.models import StoredFile
 from jobs.models.text import storable
 from jobs.operations.access import Actor
 from jobs.operations.inputs import files
+from jobs.parameters import arguments
 
 UPLOADS = re.compile(rf"{files.UPLOAD}:[0-9]{{1,18}}( {files.UPLOAD}:[0-9]{{1,18}})*")
 EARLIER = re.compile(rf"{files.EXECUTION}:([0-9]{{1,18}})")
@@ -44,7 +44,7 @@ class Chooser:
 
     @property
     def takes_many(self) -> bool:
-        return self.parameter.kind == Kind.FOLDER
+        return self.parameter.kind == ParameterKind.FOLDER
 
     @property
     def path(self) -> str:

@@ -14,10 +14,11 @@ from jobs.definition.errors import DefinitionError, JobError
 from jobs.definition.files import InputFile
 from jobs.definition.runtime import Part
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, storage
 from jobs.engine.errors import EngineError
 from jobs.engine.unsaved import Unsaved
+from jobs.files import storage
 from jobs.models import JobExecution, Output, OutputPart, StepExecution
+from jobs.parameters import arguments
 
 
 class Outputs:
@@ -31,7 +32,11 @@ class Outputs:
         self._execution = step.execution
         self._folder = f"instances/{step.execution.instance.key}"
         self._parts_folder = parts_folder(step.execution, step.name)
-        self._owner = {"instance_id": step.execution.instance_id, "series": step.execution.series, "step": step.name}
+        self._owner = {
+            "instance_id": step.execution.instance_id,
+            "replay_number": step.execution.replay_number,
+            "step": step.name,
+        }
         self._joined: set[str] = set()
         self.forget_names()
 
@@ -159,7 +164,9 @@ class Outputs:
     def _published_name(self, name: str) -> str:
         path = PurePosixPath(name)
         return (
-            f"{path.stem}.replay-{self._execution.series}{path.suffix}" if self._step.kind == StepKind.REPLAY else name
+            f"{path.stem}.replay-{self._execution.replay_number}{path.suffix}"
+            if self._step.kind == StepKind.REPLAY
+            else name
         )
 
     def _published(self, name: str) -> QuerySet[Output]:
@@ -215,12 +222,12 @@ class StepOutput:
 
 
 def parts_folder(execution: JobExecution, step: str) -> str:
-    return f"instances/{execution.instance.key}/parts/{execution.series}-{step}"
+    return f"instances/{execution.instance.key}/parts/{execution.replay_number}-{step}"
 
 
 def drop_parts(execution: JobExecution, step: str) -> None:
     """Forget a step's parts, and delete them along with those of chunks that were rolled back."""
-    OutputPart.objects.filter(instance=execution.instance_id, series=execution.series, step=step).delete()
+    OutputPart.objects.filter(instance=execution.instance_id, replay_number=execution.replay_number, step=step).delete()
     transaction.on_commit(partial(storage.delete_folder, parts_folder(execution, step)), robust=True)
 
 

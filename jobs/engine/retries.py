@@ -10,7 +10,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from jobs.definition.policies import Retry
 from jobs.engine.chunks.faults import Faults
-from jobs.engine.claim import Claim
+from jobs.engine.claims.claim import Claim
 from jobs.engine.errors import StepError, is_transient
 from jobs.models import Phase
 
@@ -54,7 +54,7 @@ class Retries:
         return None
 
 
-def patiently(claim: Claim, work: Callable[[], T]) -> T:
+def retry_in_transaction(claim: Claim, work: Callable[[], T]) -> T:
     """Do something in the claim's transaction, waiting for the database if it is away."""
     return retry_transient(claim.transaction()(work), connections[DEFAULT_DB_ALIAS])
 

@@ -2,13 +2,13 @@
 
 import threading
 
-from jobs.definition.commands import CommandJob
+from jobs.commands.wrapping import CommandJob
 from jobs.definition.errors import DefinitionError, refuse_unrun
 from jobs.definition.steps import Pipeline, StepKind
-from jobs.engine import commands
 from jobs.engine.attempt import Attempt
+from jobs.engine.commands import running
 from jobs.engine.errors import during
-from jobs.engine.retries import patiently
+from jobs.engine.retries import retry_in_transaction
 from jobs.models import Phase
 
 
@@ -23,14 +23,14 @@ def run_tasklet(attempt: Attempt, claim_lost: threading.Event) -> None:
         with claim.labelled_session():
             _call(attempt, claim_lost)
         # Its work is done, so an outage now must not make an operator wonder whether to do it again.
-        patiently(claim, attempt.complete)
+        retry_in_transaction(claim, attempt.complete)
 
 
 def _call(attempt: Attempt, claim_lost: threading.Event) -> None:
     step = attempt.step
     with during(Phase.LISTENER if step.kind == StepKind.HOOK else Phase.TASKLET):
-        if isinstance(attempt.job, CommandJob) and step.name == "run" and commands.can_use_subprocess():
-            commands.run_in_subprocess(attempt.job, attempt, claim_lost)
+        if isinstance(attempt.job, CommandJob) and step.name == "run" and running.can_use_subprocess():
+            running.run_in_subprocess(attempt.job, attempt, claim_lost)
             return
         answer = step.method(attempt.job)
         if step.kind == StepKind.DECIDER:

@@ -16,8 +16,8 @@ from jobs.models.executions import JobExecution, JobInstance
 from jobs.models.status import Phase
 from jobs.models.steps import StepExecution
 from jobs.models.text import AnyTextField, RecordField, record_text
-from jobs.readers.sizes import in_batches
 from jobs.records import WHOLE_TEXT
+from jobs.records.sizes import in_batches
 
 RECORDS_AT_ONCE = 2_000
 
@@ -153,6 +153,7 @@ class SkippedRecord(RepositoryModel):
     cause = models.ForeignKey(SkipCause, models.CASCADE, related_name="records", db_index=False)
     chunk = models.BigIntegerField()
     whole_chunk = models.BooleanField(default=False, help_text="Its whole chunk was set aside.")
+    is_sound = models.BooleanField(db_default=False, help_text="It was only set aside with its chunk.")
     position = models.BigIntegerField(help_text="Among the records that its step or partition read, from 0.")
     key = AnyTextField()
     source = AnyTextField(blank=True)

@@ -124,10 +124,21 @@ class StepExecution(
         """This row and the earlier attempts' at the same step, with all their partitions."""
         return StepExecution.objects.filter(
             execution__instance=self.execution.instance_id,
-            execution__series=self.execution.series,
+            execution__replay_number=self.execution.replay_number,
             execution__attempt__lte=self.execution.attempt,
             name=self.name,
         )
+
+
+def last_attempts(execution: JobExecution) -> dict[str, StepExecution]:
+    """Each step's newest row, in this execution or in the ones that it restarts."""
+    rows = StepExecution.objects.filter(
+        execution__instance=execution.instance_id,
+        execution__replay_number=execution.replay_number,
+        execution__attempt__lte=execution.attempt,
+        parent=None,
+    )
+    return {row.name: row for row in rows.order_by("name", "-id").distinct("name")}
 
 
 NOTABLE_CHUNKS = ~Q(outcome="committed") | Q(skipped__gt=0) | Q(retries__gt=0)

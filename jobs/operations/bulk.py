@@ -7,10 +7,10 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from jobs.engine import order
-from jobs.engine.resumption import last_attempts
+from jobs.engine.flow import order
 from jobs.models import JobExecution, Status
 from jobs.models.status import UNFINISHED
+from jobs.models.steps import last_attempts
 from jobs.operations import control, identity, reruns
 from jobs.operations.access import Actor, Permission
 from jobs.operations.admission import staleness
@@ -34,7 +34,7 @@ def restart_among(actor: Actor, execution: JobExecution, following: set[int], sk
     job = actor.job(execution.job_name)
     place = order.Place.of(job, execution)
     with transaction.atomic():
-        identity.take_turn(job.name, execution.instance.family)
+        identity.advisory_lock(job.name, execution.instance.non_file_identity)
         stale = staleness.stale_steps(job, place, staleness.still_to_run(job, execution, last_attempts(execution)))
         later = list(staleness.later_writers(place, stale)[: MOST_AT_ONCE + 1]) if stale else []
         can_follow = all(each.pk in following and not each.outcome for each in later)

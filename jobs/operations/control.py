@@ -3,8 +3,9 @@
 from django.db.models import Q
 
 from jobs.definition.graph import AFTER_JOB
-from jobs.engine import recovery, replay
-from jobs.engine.advance import advance, brief_transaction, end_steps, lock
+from jobs.engine import replay
+from jobs.engine.claims import recovery
+from jobs.engine.flow.advance import advance, brief_transaction, end_steps, lock
 from jobs.models import ExecutionKind, JobExecution, JobInstance, Status, StepExecution
 from jobs.models.status import UNFINISHED
 from jobs.operations import identity, starting
@@ -49,7 +50,7 @@ def abandon(actor: Actor, execution: JobExecution, note: str = "") -> None:
     actor.require_operator_of(execution)
     starting.take_over_if_lost(execution.instance)
     with brief_transaction():
-        identity.take_turn(execution.job_name, execution.instance.family)
+        identity.advisory_lock(execution.job_name, execution.instance.non_file_identity)
         execution.refresh_from_db()
         if not execution.is_unfinished:
             raise Refusal(_why_not_abandon(execution), code="not_abandonable", execution=execution)

@@ -9,7 +9,7 @@ from django.db.models import Case, Count, Max, Min, OuterRef, Q, QuerySet, When
 from django.db.models.functions import Now
 from django.db.models.lookups import IsNull
 
-from jobs.engine.conflicts import Code
+from jobs.conflicts import Code
 from jobs.models import ExecutionKind, Failure, JobExecution, Status
 from jobs.models.status import UNFINISHED
 from jobs.operations import bulk
@@ -21,7 +21,7 @@ LATER_RUNS = JobExecution.objects.filter(
     job_name=OuterRef("execution__job_name"),
     pk__gt=OuterRef("execution"),
     instance__gt=OuterRef("execution__instance"),
-    instance__family=OuterRef("execution__instance__family"),
+    instance__non_file_identity=OuterRef("execution__instance__non_file_identity"),
     kind=ExecutionKind.RUN,
     status=Status.COMPLETED,
 )
@@ -36,7 +36,7 @@ UNRESOLVED = Q(execution__is_latest=True, execution__status__in=UNFINISHED) & NO
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class FailureGroup:
     """The failures that have one cause. Numbers count executions, each of which may have failed in many partitions."""
 
     newest: Failure
@@ -60,7 +60,7 @@ def overtaker_of(execution: JobExecution) -> int | None:
     return execution.failures.values_list(OVERTAKER, flat=True).first()
 
 
-def groups_of(failures: QuerySet[Failure], limit: int) -> tuple[list[Group], int]:
+def groups_of(failures: QuerySet[Failure], limit: int) -> tuple[list[FailureGroup], int]:
     """The first groups, and how many there are. Those that nobody has acknowledged lead, the most recent first."""
     rows = failures.values("fingerprint").annotate(
         newest=Max("id"),
@@ -76,7 +76,7 @@ def groups_of(failures: QuerySet[Failure], limit: int) -> tuple[list[Group], int
     wanted = [row[name] for row in first for name in ("newest", "acknowledgement")]
     examples = Failure.objects.defer("traceback", "fields").in_bulk(list(filter(None, wanted)))
     return [
-        Group(
+        FailureGroup(
             newest=examples[row["newest"]],
             acknowledgement=examples.get(row["acknowledgement"]),
             version=row["version"],
@@ -86,7 +86,7 @@ def groups_of(failures: QuerySet[Failure], limit: int) -> tuple[list[Group], int
     ], len(rows)
 
 
-def waiting_group(actor: Actor, fingerprint: str, up_to: int | None) -> Group:
+def waiting_group(actor: Actor, fingerprint: str, up_to: int | None) -> FailureGroup:
     groups, _ = groups_of(_unresolved(actor, fingerprint, up_to), 1)
     if not groups:
         raise _none_left()
@@ -107,7 +107,8 @@ def acknowledge(
         rows = list(locked.values_list("execution", "execution__job_name", "acknowledged_by", "note", "cause"))
         if not rows:
             raise _none_left()
-        last = _unresolved(actor, fingerprint, None).defer("traceback", "fields").order_by("-note_version", "-note")[0]
+        alike = _unresolved(actor, fingerprint, None)
+        last = alike.defer("traceback", "fields").order_by("-note_version", "-note")[0]
         note = None if note is None else note.strip()
         is_unseen = version is not None and last.note_version > version
         if is_unseen and note and last.note and note != last.note:
@@ -117,7 +118,9 @@ def acknowledge(
         else:
             by, version = actor.name, last.note_version + 1
         changed = [row for row in rows if row[2:4] != (by, note)]
-        failures.update(acknowledged_at=Now(), acknowledged_by=by, note=note, note_version=version)
+        # A cause has one note, also on the later failures that someone else has acknowledged.
+        noted = alike.filter(Q(pk__in=failures) | Q(acknowledged_at__isnull=False))
+        noted.update(acknowledged_at=Now(), acknowledged_by=by, note=note, note_version=version)
         for job_name in sorted({row[1] for row in changed}):
             count = len({row[0] for row in rows if row[1] == job_name})
             detail = f"{rows[0][4]}, in {count:,} execution{'s' * (count != 1)}. {note}".strip()

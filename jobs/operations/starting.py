@@ -9,24 +9,26 @@ from typing import Any
 from django.db.models.functions import Now
 
 from jobs.definition.blueprint import Blueprint
-from jobs.engine import arguments, order, recovery, values
-from jobs.engine.advance import advance, lock
+from jobs.engine.claims import dispatch, recovery
+from jobs.engine.flow import order
+from jobs.engine.flow.advance import advance, lock
 from jobs.models import JobExecution, JobInstance
 from jobs.operations import identity
 from jobs.operations.access import Actor
 from jobs.operations.inputs.files import Staging
+from jobs.parameters import arguments, values
 
 
 def create_instance(
     job: Blueprint, stored: Mapping[str, Any], *, may_reload: bool, due_at: datetime | None
 ) -> JobInstance:
-    """Call it in the transaction that has the family's turn."""
+    """Call it in the transaction that holds `identity.advisory_lock`."""
     order.lock(job.name, shared=True)
     key = None if identity.holder_of(job, stored) else identity.identity_of(job, stored)
     return JobInstance.objects.create(
         job_name=job.name,
         identity=key or uuid.uuid4().hex,
-        family=identity.family_of(job, stored),
+        non_file_identity=identity.non_file_identity_of(job, stored),
         value_hashes=values.hashes_of(job, stored),
         may_reload=may_reload,
         due_at=due_at or Now(),
@@ -40,7 +42,7 @@ def create_execution(actor: Actor, instance: JobInstance, staging: Staging, **fi
         instance=instance,
         job_name=instance.job_name,
         launched_by=actor.name,
-        terms=identity.terms_of(fields["parameters"]),
+        search_terms=identity.search_terms_of(fields["parameters"]),
         **fields,
     )
     staging.attach(execution)
@@ -68,3 +70,8 @@ def take_over_if_lost(instance: JobInstance) -> None:
     """So that a crashed run can be restarted with no scheduler running."""
     for execution_id in instance.executions.live().values_list("id", flat=True):
         recovery.take_over(execution_id, resume=False)
+
+
+def prepare_to_queue() -> None:
+    """In a new process, so that an execution that it makes need not wait for the broker's client to load."""
+    dispatch.load_sender()

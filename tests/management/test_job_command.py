@@ -112,7 +112,7 @@ def test_a_completed_instance_is_refused_unless_it_is_asked_for_as_new(job, csv_
 
 
 def test_a_queued_run_can_be_stopped_and_abandoned(job, csv_file, monkeypatch):
-    monkeypatch.setattr("jobs.engine.dispatch._send", len)
+    monkeypatch.setattr("jobs.engine.claims.dispatch._send", len)
     code, _, err = job("run", "load", f"source={csv_file([1])}", "--detach")
     assert (code, "No worker is running" in err, job("abandon", last_id())[0]) == (0, True, 2)
 
@@ -144,7 +144,7 @@ def test_list_shows_each_job_with_its_parameters(job):
 def test_a_dry_run_says_whether_the_run_would_pass(job, csv_file):
     code, out, _ = job("run", "load", f"source={csv_file([1, 'x,t', 'y,t'])}", "--dry-run")
 
-    assert (code, "rows.csv, line 4: " in out, "so it would fail" in out, numbers()) == (1, True, True, [])
+    assert (code, "rows.csv, line 4: " in out, "A launch would fail." in out, numbers()) == (1, True, True, [])
 
 
 def test_a_records_text_cannot_steer_the_terminal(job, csv_file):

@@ -14,12 +14,12 @@ from jobs.console.repair.facets import CHUNK_KINDS, chunks_with_skips, facets_of
 from jobs.console.repair.filters import address, filters_of, selection_of
 from jobs.console.repair.grid import Grid
 from jobs.definition.steps import StepKind
-from jobs.engine.resumption import last_attempts
 from jobs.models import Change, ExecutionKind, JobExecution, SkipCause, SkippedRecord, StepExecution
 from jobs.models.paging import Page, page_beside
+from jobs.models.steps import last_attempts
 from jobs.operations import attention
 from jobs.operations.access import Actor, Permission
-from jobs.operations.repair.selection import Selection, State
+from jobs.repair.selection import Selection, State
 
 RECORDS_ON_A_PAGE = 25
 CAUSES_SHOWN = 3
@@ -131,7 +131,7 @@ def _executions_with_skips(request: Request, actor: Actor) -> HttpResponse:
     for cause in SkipCause.objects.filter(instance__in=ids, open__gt=0).order_by("-open"):
         causes[cause.instance_id].append(cause)
     runs = JobExecution.objects.filter(instance__in=ids, kind=ExecutionKind.RUN, is_latest=True).defer(
-        "stored_graph", "terms"
+        "stored_graph", "search_terms"
     )
     rows = [
         {

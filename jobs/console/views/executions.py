@@ -19,7 +19,6 @@ from jobs.console.pages import Request, go_back, page, render_live
 from jobs.console.runs import BULKY, failures_in_brief, reads_records, shown_status
 from jobs.console.views.logs import tail
 from jobs.definition import registry
-from jobs.engine import arguments
 from jobs.models import Failure, JobExecution, Status, StepExecution
 from jobs.operations import control
 from jobs.operations.access import Actor, Permission
@@ -27,6 +26,7 @@ from jobs.operations.failures import overtaker_of
 from jobs.operations.health import health, is_silent
 from jobs.operations.readings import HowRead, readings_of
 from jobs.operations.reports import report
+from jobs.parameters import arguments
 
 MOST_ATTEMPTS_DRAWN = 4
 MOST_RELATIVES = 20
@@ -39,7 +39,7 @@ def execution(request: Request, actor: Actor, number: int) -> HttpResponse:
     shown = actor.execution(number)
     account = report(actor, shown)
     relatives = list(shown.instance.executions.defer(*BULKY, "parameters").order_by("-id")[:MOST_RELATIVES])
-    attempts = [each for each in relatives if each.series == shown.series]
+    attempts = [each for each in relatives if each.replay_number == shown.replay_number]
     earlier = [each for each in attempts if each.attempt < shown.attempt][: MOST_ATTEMPTS_DRAWN - 1]
     output_url = numbered_url("batch:output", number, ...)
     focus = _step_in_focus(account.steps)

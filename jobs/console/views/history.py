@@ -12,17 +12,17 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from jobs.console import formats
-from jobs.console.filters import HistoryFilter
 from jobs.console.pages import Request, go, page, render_live
 from jobs.console.paging import number, paginate
 from jobs.console.runs import BULKY, Run, runs_of
-from jobs.console.views.downloads import attachment
+from jobs.files.writing.spreadsheet import protect
 from jobs.models import JobExecution
 from jobs.models.paging import in_batches
 from jobs.models.steps import COUNTS
 from jobs.operations import bulk
 from jobs.operations.access import Actor, Permission
-from jobs.writers.spreadsheet import protect
+from jobs.web.filters import HistoryFilter
+from jobs.web.streaming import attachment
 
 ROWS = 25
 EARLIER_ATTEMPTS = 3
@@ -38,12 +38,12 @@ def history(request: Request, actor: Actor) -> HttpResponse:
     search = _search(request, actor)
     # An attempt has a row of its own only if no later one matches, for then it is nested under that one.
     later = search.rows.filter(
-        instance=OuterRef("instance"), series=OuterRef("series"), attempt__gt=OuterRef("attempt")
+        instance=OuterRef("instance"), replay_number=OuterRef("replay_number"), attempt__gt=OuterRef("attempt")
     )
     heads = paginate(request, search.rows.filter(Q(is_latest=True) | ~Q(Exists(later))).defer(*BULKY), size=ROWS)
     groups = defaultdict(list)
     for run in runs_of([*heads, *_earlier_attempts(heads)]):
-        groups[run.execution.instance_id, run.execution.series].append(run)
+        groups[run.execution.instance_id, run.execution.replay_number].append(run)
     context = {"search": search, "page": heads, "groups": list(groups.values())}
     if actor.may(Permission.OPERATE):
         context["offers"] = bulk.possible(search.rows)
@@ -86,7 +86,7 @@ def _earlier_attempts(heads: Iterable[JobExecution]) -> QuerySet[JobExecution]:
     for head in heads:
         if head.attempt > 1:
             attempts = (head.attempt - EARLIER_ATTEMPTS, head.attempt - 1)
-            wanted |= Q(instance=head.instance_id, series=head.series, attempt__range=attempts)
+            wanted |= Q(instance=head.instance_id, replay_number=head.replay_number, attempt__range=attempts)
     return JobExecution.objects.filter(wanted).defer(*BULKY).order_by("-attempt")
 
 

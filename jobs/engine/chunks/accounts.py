@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db.models import F
 
+from jobs.conflicts import Code, Held, remedies_of_hold
 from jobs.definition.policies import Skip
 from jobs.definition.runtime import Skipped
 from jobs.engine import readings
@@ -16,13 +17,12 @@ from jobs.engine.chunks.ledger import STEP_COLUMNS, Ledger
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.chunks.receipts import StoredReceipts
 from jobs.engine.chunks.skips import store_skips
-from jobs.engine.conflicts import Code, Held, remedies_of_hold
 from jobs.engine.context import require_json
 from jobs.engine.errors import EngineError, describe, during
 from jobs.engine.log import logger
 from jobs.models import ChunkEntry, Phase, StepExecution
 from jobs.models.steps import COUNTS
-from jobs.readers.base import Batch
+from jobs.records.reader import Batch
 
 
 class Accounts:
@@ -116,7 +116,7 @@ class Accounts:
         used: int = self._parent.values_list("partition_skips", flat=True).get() - getattr(self._row, self._counter)
         return used
 
-    def _take_turn(self) -> None:
+    def _lock_parent(self) -> None:
         """Partitions commit their skips one at a time, so that together they cannot pass the limit."""
         if self._row.parent_id:
             self._parent.select_for_update(no_key=True).exists()
@@ -124,7 +124,7 @@ class Accounts:
     def _store(self, result: ChunkResult) -> list[Skipped]:
         if not result.faults.found:
             return []
-        self._take_turn()
+        self._lock_parent()
         self._used_elsewhere = self._siblings_skips()
         result.faults.check_limit(self._used_elsewhere + getattr(self._row, self._counter))
         skipped = store_skips(self._row, self._row.chunks + 1, result, self._attempt.redact)

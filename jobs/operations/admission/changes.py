@@ -8,19 +8,19 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from jobs.conflicts import Action, Code, Conflict, remedies_of_hold
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.errors import JobError
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments
-from jobs.engine.conflicts import Action, Code, Conflict, remedies_of_hold
-from jobs.engine.continuity import COMPARED_FOR_REPLAY
+from jobs.engine.checkpoints.continuity import COMPARED_FOR_REPLAY
+from jobs.engine.checkpoints.spec import Spec, conflicts_over
 from jobs.engine.errors import StepError
-from jobs.engine.rehearsal import rehearse
-from jobs.engine.resumption import last_attempts
-from jobs.engine.spec import Spec, conflicts_over
+from jobs.engine.rolled_back import open_rolled_back
 from jobs.models import JobExecution, Status, StepExecution
-from jobs.readers.base import TIMES
-from jobs.readers.iterable import IterableReader
+from jobs.models.steps import last_attempts
+from jobs.parameters import arguments
+from jobs.records.iterable import IterableReader
+from jobs.records.reader import TIMES
 
 
 class Built(NamedTuple):
@@ -82,7 +82,7 @@ def _build(
     first = row.partitions.order_by("partition_number").values_list("partition", flat=True).first()
     with suppress(StepError, JobError):
         values = arguments.decode(job, stored)
-        with rehearse(job, step, values, context=context, partition=first, opened=False) as pipeline:
+        with open_rolled_back(job, step, values, context=context, partition=first, opened=False) as pipeline:
             spec = Spec.of(pipeline, arguments.redactor(stored, job))
             spec.plan = Spec.plan_of(step)
             return Built(spec, pipeline.reader.can_revive)

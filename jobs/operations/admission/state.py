@@ -7,15 +7,16 @@ from django.db.models import Max
 from django.utils import timezone
 
 from jobs import conf
+from jobs.conflicts import Action, Code, Conflict, Remedy
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments
-from jobs.engine.conflicts import Action, Code, Conflict, Remedy
-from jobs.engine.resumption import is_passed_over, last_attempts, starts_used
+from jobs.engine.flow.resumption import is_passed_over, starts_used
 from jobs.models import ExecutionKind, JobExecution, JobInstance, Status
+from jobs.models.steps import last_attempts
 from jobs.operations import identity
 from jobs.operations.inputs.parameters import is_blank
 from jobs.operations.refusals import Conflicting
+from jobs.parameters import arguments
 
 AGAIN = Remedy(Action.NEW, "To run it again")
 
@@ -66,7 +67,9 @@ def of_defaults(job: Blueprint, given: Mapping[str, Any], stored: Mapping[str, A
 
 
 def of_restart(job: Blueprint, execution: JobExecution) -> Iterator[Conflict]:
-    last = JobExecution.objects.filter(instance=execution.instance_id, series=execution.series).latest("attempt")
+    last = JobExecution.objects.filter(instance=execution.instance_id, replay_number=execution.replay_number).latest(
+        "attempt"
+    )
     if settled := [*of_closed(last.status, last)] or [*of_running(execution.instance)]:
         yield from settled
     elif last != execution:

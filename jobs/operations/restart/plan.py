@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from jobs.conflicts import Conflict
 from jobs.definition.graph import Vertex
-from jobs.engine.conflicts import Conflict
-from jobs.engine.resumption import is_passed_over, last_attempts
+from jobs.engine.flow.resumption import is_passed_over
 from jobs.models import JobExecution, Status, StepExecution
+from jobs.models.steps import last_attempts
 from jobs.operations import admission, preflight
 from jobs.operations.access import Actor, Permission
 from jobs.operations.admission import changes, state
 from jobs.operations.inputs.files import staging
-from jobs.operations.restart.files import openings_of_changed
+from jobs.operations.restart.files import preview_changed_files
 from jobs.operations.restart.resuming import bind_restart
 
 
@@ -30,7 +31,7 @@ class Preview:
     conflicts: list[Conflict]
     holds: list[Conflict]
     """What held the last attempt, and will hold the next unless it is waived or no longer so."""
-    openings: list[preflight.Opening]
+    file_previews: list[preflight.FilePreview]
 
 
 def preview_restart(actor: Actor, execution: JobExecution, values: Mapping[str, Any]) -> Preview:
@@ -39,7 +40,7 @@ def preview_restart(actor: Actor, execution: JobExecution, values: Mapping[str, 
     job = actor.job(execution.job_name)
     with staging(actor, in_place=True) as files:
         stored = bind_restart(job, execution, values, files)
-        changed = openings_of_changed(job, execution, stored)
+        changed = preview_changed_files(job, execution, stored)
         conflicts = list(admission.for_restart(job, execution, stored, changed))
     met = {conflict.code for conflict in conflicts}
     holds = [each for each in changes.holds_of(execution) if each.code not in met and each.can_be_waived]

@@ -4,14 +4,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from jobs.conflicts import Code
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import Graph
 from jobs.definition.steps import StepKind
-from jobs.engine import arguments, expectations, order, values
-from jobs.engine.advance import brief_transaction
-from jobs.engine.conflicts import Code
-from jobs.engine.resumption import last_attempts
+from jobs.engine import expectations
+from jobs.engine.flow import order
+from jobs.engine.flow.advance import brief_transaction
 from jobs.models import JobExecution, JobInstance, Receipt, Status, StepExecution
+from jobs.models.steps import last_attempts
 from jobs.operations import admission, control, identity, reruns, starting
 from jobs.operations.access import Actor
 from jobs.operations.admission import Choices, changes, staleness, state
@@ -19,7 +20,8 @@ from jobs.operations.admission.choices import audit_waivers
 from jobs.operations.inputs.binding import Binding
 from jobs.operations.inputs.files import Staging, staging
 from jobs.operations.refusals import BadParameters
-from jobs.operations.restart.files import compare_files, keeping_same_files, openings_of_changed
+from jobs.operations.restart.files import compare_files, keeping_same_files, preview_changed_files
+from jobs.parameters import arguments, values
 
 
 def restart(
@@ -77,12 +79,12 @@ def restart_with(
     state.refuse(state.of_restart(job, last))
     steps = last_attempts(last)
     stored = keeping_same_files(last.parameters, stored)
-    conflicts = admission.for_restart(job, last, stored, openings_of_changed(job, last, stored))
+    conflicts = admission.for_restart(job, last, stored, preview_changed_files(job, last, stored))
     waived = choices.admit(conflicts, changes.holds_of(last))
     skip_limits = {**last.skip_limits, **_raised_limits(steps, skip_limit)}
     rebases = compare_files(job, last, steps, stored)
     with brief_transaction():
-        identity.take_turn(job.name, last.instance.family)
+        identity.advisory_lock(job.name, last.instance.non_file_identity)
         last.refresh_from_db()
         state.refuse(state.of_restart(job, last))
         if not last.is_replay:
@@ -99,7 +101,7 @@ def restart_with(
             last.instance,
             files,
             kind=last.kind,
-            series=last.series,
+            replay_number=last.replay_number,
             attempt=last.attempt + 1,
             original_id=last.original_id,
             parameters=stored,
