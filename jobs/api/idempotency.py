@@ -8,6 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.utils.crypto import salted_hmac
 from ninja.responses import NinjaJSONEncoder
+from pydantic import TypeAdapter
 
 from jobs.api.auth import Request
 from jobs.models import IdempotentResponse
@@ -16,7 +17,7 @@ from jobs.operations.refusals import BadParameters
 HEADER = "Idempotency-Key"
 
 
-def once(request: Request, act: Callable[[], Any]) -> Any:
+def once(request: Request, act: Callable[[], Any], schema: Any) -> Any:
     """The action and its answer commit together. A refusal or a crash leaves neither, so the key can be used again."""
     given = request.headers.get(HEADER)
     if not given:
@@ -27,12 +28,17 @@ def once(request: Request, act: Callable[[], Any]) -> Any:
         # A retry that overtakes its original waits here, on the primary key.
         answer, is_first = IdempotentResponse.objects.get_or_create(key=key, defaults={"request": fingerprint})
         if is_first:
-            answer.body = json.dumps(act(), cls=NinjaJSONEncoder)
+            answer.body = json.dumps(_document(act(), schema), cls=NinjaJSONEncoder)
             answer.save(update_fields=["body"])
     if answer.request != fingerprint:
         message = f"This {HEADER} was used for another request. Give each request a key of its own."
         raise BadParameters({HEADER: message}, code="key_reused")
     return json.loads(answer.body)
+
+
+def _document(result: Any, schema: Any) -> Any:
+    adapter = TypeAdapter(schema)
+    return adapter.dump_python(adapter.validate_python(result))
 
 
 def _fingerprint(request: Request) -> str:

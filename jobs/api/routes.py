@@ -145,7 +145,7 @@ class Routes:
             def endpoint(request: Request, **arguments: Any) -> Any:
                 _check_address(request, known)
                 act = partial(view, request, **arguments)
-                result = idempotency.once(request, act) if takes_key else act()
+                result = idempotency.once(request, act, answer) if takes_key else act()
                 return result if status == 200 else Status(status, result)
 
             extra = {"x-permissions": [each.value for each in needed], **(openapi or {})}

@@ -46,7 +46,8 @@ def test_what_an_upload_left_out_can_be_listed_used_and_taken_back(api, other, h
 
     used = api.post(f"/changes/{answer['change']}/accept", {"cells": [cell["id"]]})
     assert api.get(record)["edits"]["number"] == "22"
-    api.post(f"/changes/{used['id']}/take-back")
+    first, again = (api.post(f"/changes/{used['id']}/take-back", **{"Idempotency-Key": "back"}) for _ in range(2))
+    assert first == again == api.get(f"{at}/changes")["items"][0]
     assert api.get(record)["edits"]["number"] == "2"
     assert [each["kind"] for each in api.get(f"{at}/changes")["items"][:3]] == ["take_back", "accept", "upload"]
 
