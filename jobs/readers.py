@@ -11,12 +11,14 @@ from jobs.files.reading.controls import Control
 from jobs.files.reading.format import FormatReader
 from jobs.files.reading.layouts import Delimited, FixedWidth, Regex
 from jobs.records import Column
+from jobs.records.columns import Columns
 from jobs.records.reader import Batch, Reader
 from jobs.records.report import FileReport
 
 __all__ = [
     "Batch",
     "Column",
+    "Columns",
     "Control",
     "CsvReader",
     "Delimited",

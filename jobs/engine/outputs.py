@@ -84,7 +84,7 @@ class Outputs:
         elif name not in self._joined:
             self._joined.add(name)
             rows = self._parts().filter(name=name).exclude(path="").order_by("partition_number", "id")
-            entries = rows.values("name", "path", "size", "sha256", "summary")
+            entries: Any = rows.values("name", "path", "size", "sha256", "summary")
             if len({entry["summary"] is None for entry in entries}) > 1:
                 raise DefinitionError(f"{name} is written by a writer and by append(). Give each a file of its own.")
             parts = [Part(partial(storage.read_verified, entry), entry["summary"]) for entry in entries]

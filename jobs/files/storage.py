@@ -6,11 +6,11 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from errno import EDQUOT, ENOSPC
 from pathlib import Path
-from typing import IO, Any, BinaryIO, cast
+from typing import IO, Any, BinaryIO, NotRequired, TypedDict, cast
 
 from django.conf import settings
 from django.core.files import File
@@ -21,6 +21,16 @@ from jobs.files.ranges import RangeReader
 from jobs.models import StoredFile
 
 ROOT = "batchadmin"
+
+
+class FileEntry(TypedDict):
+    """A stored file, as a parameter or a step's spec holds it."""
+
+    name: str
+    size: int
+    sha256: str
+    path: str
+    options: NotRequired[dict[str, Any]]
 
 
 class MissingFile(JobError, FileNotFoundError):
@@ -53,12 +63,12 @@ def open_file(path: str, name: str = "") -> BinaryIO:
 
 
 class Opener:
-    """Opens a stored file, given its name, path, size and hash. With `verify`, the first opening checks them.
+    """Opens a stored file. With `verify`, the first opening checks its size and its hash.
 
     A bucket keeps checksums of its own, so there only the size is checked, which needs no second download.
     """
 
-    def __init__(self, entry: Mapping[str, Any], *, verify: bool) -> None:
+    def __init__(self, entry: FileEntry, *, verify: bool) -> None:
         self._entry = entry
         self._verify = verify
 
@@ -77,7 +87,7 @@ class Opener:
         return file
 
 
-def is_intact(entry: Mapping[str, Any]) -> bool:
+def is_intact(entry: FileEntry) -> bool:
     try:
         Opener(entry, verify=True)().close()
     except (MissingFile, DamagedFile):
@@ -85,7 +95,7 @@ def is_intact(entry: Mapping[str, Any]) -> bool:
     return True
 
 
-def read_verified(entry: Mapping[str, Any]) -> bytes:
+def read_verified(entry: FileEntry) -> bytes:
     content = read_file(entry["path"], entry["name"])
     _check(entry, _describe(entry["name"], entry["path"], io.BytesIO(content)))
     return content
@@ -166,7 +176,7 @@ def delete_folder(folder: str) -> int:
     return count
 
 
-def _check(entry: Mapping[str, Any], found: StoredFile) -> None:
+def _check(entry: FileEntry, found: StoredFile) -> None:
     """Version 1 kept no hash of an output's parts, but none of them is empty."""
     if found.sha256 == entry["sha256"] or (not entry["sha256"] and found.size):
         return

@@ -17,6 +17,7 @@ from jobs.definition.files import InputFile, InputFolder
 from jobs.definition.parameters import Parameter, ParameterKind
 from jobs.definition.read_options import ReadOptions
 from jobs.files import storage
+from jobs.files.storage import FileEntry
 from jobs.models import StoredFile
 from jobs.parameters import secrets
 
@@ -30,31 +31,31 @@ def encode(parameter: Parameter, value: Any) -> Any:
     return [_encode_one(each) for each in value] if parameter.many else _encode_one(value)
 
 
-def encode_file(file: StoredFile) -> dict[str, Any]:
+def encode_file(file: StoredFile) -> FileEntry:
     return {"name": file.name, "size": file.size, "sha256": file.sha256, "path": file.path}
 
 
-def entry_of(file: InputFile) -> dict[str, Any]:
-    stored = {"name": file.name, "size": file.size, "sha256": file.sha256, "path": file.stored_at}
+def entry_of(file: InputFile) -> FileEntry:
+    stored: FileEntry = {"name": file.name, "size": file.size, "sha256": file.sha256, "path": file.stored_at}
     return {**stored, "options": file.options.given()}
 
 
-def input_file(entry: Mapping[str, Any], *, verify: bool = False) -> InputFile:
+def input_file(entry: FileEntry, *, verify: bool = False) -> InputFile:
     """The reverse of `entry_of`. A path that is a `Path` is a file that a preview reads where it lies."""
-    path = entry["path"]
+    path: str | Path = entry["path"]
     opener: Any = partial(path.open, "rb") if isinstance(path, Path) else storage.Opener(entry, verify=verify)
     options = ReadOptions(**entry.get("options", {}))
     return InputFile(entry["name"], entry["size"], opener, entry["sha256"], options, str(path))
 
 
-def files_in(stored: Any) -> list[dict[str, Any]]:
+def files_in(stored: Any) -> list[FileEntry]:
     """The files in one stored value: a file's one, a folder's many, and otherwise none."""
     if not isinstance(stored, dict) or secrets.is_sealed(stored):
         return []
     return list(stored.get("files", [stored]))
 
 
-def all_files(stored: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def all_files(stored: Mapping[str, Any]) -> Iterator[FileEntry]:
     for value in stored.values():
         yield from files_in(value)
 
@@ -138,7 +139,7 @@ def _typed(parameter: Parameter, stored: Any) -> Any:
 class _InputFiles(Sequence[InputFile]):
     """Made as they are asked for, since each partition of a large folder needs only one."""
 
-    stored: Sequence[Mapping[str, Any]]
+    stored: Sequence[FileEntry]
     options: Mapping[str, Any]
     verify: bool
 
@@ -148,6 +149,6 @@ class _InputFiles(Sequence[InputFile]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return _InputFiles(self.stored[index], self.options, self.verify)
-        file = self.stored[index]
+        file: FileEntry = self.stored[index]
         # A folder's corrected file has an encoding of its own.
         return input_file({**file, "options": {**self.options, **file.get("options", {})}}, verify=self.verify)

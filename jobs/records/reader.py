@@ -9,6 +9,7 @@ from jobs.definition.errors import JobError
 from jobs.definition.files import InputFile
 from jobs.definition.runtime import OpenContext, Skipped
 from jobs.records import fields_of
+from jobs.records.columns import Columns
 from jobs.records.report import FileReport
 
 TIMES = "query times"
@@ -21,7 +22,7 @@ LISTS = "query lists"
 class Batch:
     """The records of one chunk, all from one source. One that cannot be read is a `BadRecord` in its place."""
 
-    records: list[Any]
+    records: list[Any] | Columns
     checkpoint: Any
     """JSON from which `open` goes on after these records. The engine keeps it, so do not change it afterwards."""
     progress: float | None = None

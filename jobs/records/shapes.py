@@ -11,6 +11,7 @@ from typing import Any
 from django.db.models import Model
 
 from jobs.definition.errors import DefinitionError
+from jobs.records.columns import Columns
 
 Names = tuple[str, ...]
 
@@ -24,6 +25,8 @@ class ShapeGroup:
     records: Sequence[Any]
 
     def column(self, name: str) -> list[Any]:
+        if isinstance(self.records, Columns):
+            return self.records.column(name)
         record = self.records[0]
         if isinstance(record, Mapping):
             return list(map(itemgetter(name), self.records))
@@ -63,7 +66,7 @@ def by_shape(
     """
     names = names or names_of
     first = records[0]
-    if _alike(records) and not (each_instance and isinstance(first, Model)):
+    if isinstance(records, Columns) or (_alike(records) and not (each_instance and isinstance(first, Model))):
         return [ShapeGroup(_chosen(first, fields, names), range(len(records)), records)]
     found: dict[tuple[type, Names], list[int]] = defaultdict(list)
     for index, record in enumerate(records):

@@ -90,6 +90,9 @@ class Writer(ABC):
     method = ""
     """How it writes, and why, for the step's page. It is read after each chunk."""
 
+    takes_columns = False
+    """True if `write` may be given a reader's `Columns` in place of a `Chunk`. They have no record keys."""
+
     output_names: Sequence[str] = ()
     """The job's output files that it writes."""
 

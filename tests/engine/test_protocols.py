@@ -3,9 +3,9 @@
 import pytest
 from django.db import connection
 
-from jobs import BadRecord, Expect, Job, Pipeline, Skip, chunked
+from jobs import BadRecord, Expect, Job, JobError, Pipeline, Skip, chunked
 from jobs.operations.dry_run import dry_run
-from jobs.readers import Batch, Reader
+from jobs.readers import Batch, Columns, Reader
 from jobs.testing import run_job
 from jobs.writers import (
     CompositeWriter,
@@ -167,3 +167,71 @@ def test_a_writer_that_needs_keys_gets_them_through_map_and_refuses_a_plain_list
 
     assert "Give it chunk.map(function)" in sending(Doubling).error
     assert (sending(Mapping).status, list(sent.values())) == ("COMPLETED", [2, 4, 6])
+
+
+class ColumnReader(Reader):
+    def __init__(self, numbers, kind=Columns):
+        self.numbers, self.kind = numbers, kind
+
+    def open(self, checkpoint, context):
+        self.done = checkpoint or 0
+
+    def read(self, size):
+        taken = self.numbers[self.done : self.done + size]
+        self.done += len(taken)
+        return Batch(self.kind({"number": taken, "text": list(map(str, taken))}), self.done)
+
+
+class NeverIterated(Columns):
+    def __iter__(self):
+        raise AssertionError("Records were made")
+
+
+@pytest.mark.parametrize("processor", [None, dict])
+@pytest.mark.parametrize(
+    "writer",
+    [
+        lambda: ModelWriter(Row),
+        lambda: SqlWriter("INSERT INTO testapp_row (number, text) VALUES (:number, :text)"),
+        lambda: CompositeWriter(ModelWriter(Row)),
+    ],
+)
+def test_columns_end_as_records_would(writer, processor):
+    job = job_of(ColumnReader([1, 2**62, 3, 4, 5]), writer(), processor, skip=Skip(limit=1))
+
+    run = run_job(job, crash_after=1).restart()
+
+    assert (numbers(), counts(run.steps["load"])) == ([1, 3, 4, 5], (5, 4, 0, 1))
+    assert (run.skips[0].line, run.skips[0].fields) == (2, {"number": str(2**62), "text": str(2**62)})
+
+
+def test_columns_reach_a_table_and_a_file_with_no_records_made():
+    class Copy(Job, name="copy"):
+        @chunked(size=2)
+        def load(self):
+            return Pipeline(reader=ColumnReader([1, 2, 3], NeverIterated), writer=ModelWriter(Row))
+
+        @chunked(size=2)
+        def export(self):
+            return Pipeline(reader=ColumnReader([1, 2, 3], NeverIterated), writer=CsvWriter(self.output("n.csv")))
+
+    run = run_job(Copy)
+
+    assert (numbers(), run.output("n.csv").decode("utf-8-sig").split()[1:]) == ([1, 2, 3], ["1,1", "2,2", "3,3"])
+
+
+def test_columns_are_halved_to_find_the_record_that_a_writer_raised_at():
+    class Strict(RowWriter):
+        takes_columns = True
+
+        def write(self, chunk):
+            super().write(chunk.column("number"))
+
+    run = run_job(job_of(ColumnReader([1, 2**62, 3]), Strict(), skip=Skip(limit=1)))
+
+    assert (numbers(), [skip.line for skip in run.skips]) == ([1, 3], [2])
+
+
+def test_columns_of_different_lengths_are_refused():
+    with pytest.raises(JobError, match="a has 2, b has 1"):
+        Columns({"a": [1, 2], "b": [1]})

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from jobs.conflicts import Code, Conflict, Held, remedies_of_hold
 from jobs.definition.errors import BadFile, JobError
@@ -12,11 +12,12 @@ from jobs.engine.checkpoints import correction
 from jobs.engine.checkpoints.spec import Spec
 from jobs.engine.errors import StepError
 from jobs.files import storage
+from jobs.files.storage import FileEntry
 from jobs.models import FileCopy, JobExecution, StepExecution
 from jobs.parameters import arguments, values
 from jobs.records.reader import Reader
 
-Entries = Sequence[Mapping[str, Any]]
+Entries = Sequence[FileEntry]
 MOST_NAMED = 3
 
 
@@ -34,7 +35,7 @@ def use_stored(reader: Reader, entries: Entries) -> None:
         ]
 
 
-def settle(attempt: Attempt, reader: Reader, was: Spec) -> list[dict[str, Any]]:
+def settle(attempt: Attempt, reader: Reader, was: Spec) -> list[FileEntry]:
     """Choose the files that the reader gets, and return their entries for the spec.
 
     Within an execution they never change. A restart takes them as they are now, if they agree with what is committed.
@@ -83,12 +84,12 @@ def _is_settled(copy: FileCopy, execution: JobExecution) -> bool:
     return follows_older_run or copy.taken_in == execution.pk or Code.FILE_CHANGED in execution.waived
 
 
-def _store(attempt: Attempt, file: InputFile, known: FileCopy | None) -> dict[str, Any]:
+def _store(attempt: Attempt, file: InputFile, known: FileCopy | None) -> FileEntry:
     try:
         content = file.open()
     except OSError as error:
         if known and isinstance(error, FileNotFoundError):
-            return dict(known.entry)
+            return cast("FileEntry", known.entry)
         raise NoSuchFile(
             f"{file.origin or file.name} cannot be read on {attempt.row.worker}: {error.strerror}. If an earlier step "
             "makes it, have it write an output, which every worker can read."
@@ -98,9 +99,9 @@ def _store(attempt: Attempt, file: InputFile, known: FileCopy | None) -> dict[st
         return arguments.encode_file(storage.store(folder, file.name, content))
 
 
-def _successor(attempt: Attempt, copy: FileCopy, fresh: dict[str, Any]) -> dict[str, Any]:
+def _successor(attempt: Attempt, copy: FileCopy, fresh: FileEntry) -> FileEntry:
     """A changed file is only taken if it can be compared with all that was written from the old one."""
-    row, old = attempt.row, dict(copy.entry)
+    row, old = attempt.row, cast("FileEntry", copy.entry)
     if old["sha256"] == fresh["sha256"]:
         return old if old == fresh or storage.is_intact(old) else fresh
     siblings = StepExecution.objects.filter(parent=row.parent_id or 0, read__gt=0).exclude(pk=row.pk)
@@ -114,7 +115,7 @@ def _successor(attempt: Attempt, copy: FileCopy, fresh: dict[str, Any]) -> dict[
     raise _held(attempt, f"{old['name']} has changed since {since}. Put it back.", {"file": old["name"]})
 
 
-def _content(entry: Mapping[str, Any]) -> tuple[Any, ...]:
+def _content(entry: FileEntry) -> tuple[Any, ...]:
     return entry["sha256"], entry["options"]
 
 

@@ -10,6 +10,7 @@ from jobs.conflicts import Code, Conflict, remedies_of_hold
 from jobs.definition.steps import Step
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.context import require_json
+from jobs.files.storage import FileEntry
 from jobs.models import JobExecution, StepExecution
 from jobs.parameters import values
 from jobs.parameters.secrets import Redactor
@@ -28,7 +29,7 @@ class Spec:
     source: dict[str, Any] = field(default_factory=dict)
     target: dict[str, Any] = field(default_factory=dict)
     plan: dict[str, Any] = field(default_factory=dict)
-    files: list[dict[str, Any]] = field(default_factory=list)
+    files: list[FileEntry] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     execution: int | None = None
     """The last one to compare it."""

@@ -15,6 +15,7 @@ from jobs.engine.chunks.savepoints import savepoint
 from jobs.engine.chunks.writing import Writing
 from jobs.engine.errors import during
 from jobs.models import Phase
+from jobs.records.columns import Columns
 from jobs.records.writer import Chunk
 
 
@@ -61,7 +62,11 @@ class ChunkWork:
         self.feed.seconds = 0.0
         try:
             with savepoint("batchadmin_chunk") if faults.whole_chunk else nullcontext():
-                self._pass_through(result)
+                records = faults.batch.records
+                if isinstance(records, Columns) and self.writing.takes_columns and not self.processing:
+                    self._write(records, range(len(records)), result)
+                else:
+                    self._pass_through(result)
         except SetAside:
             result.set_aside, result.filtered = True, ()
         if self.processing:
@@ -77,13 +82,16 @@ class ChunkWork:
             with during(Phase.PROCESS):
                 records = self.processing.run(records, indexes, faults)
             records, indexes, result.filtered = _passed(records, indexes, faults)
-        processed = time.perf_counter()
-        result.process_seconds = processed - began
-        result.processed, result.indexes = records, indexes
+        result.process_seconds = time.perf_counter() - began
         if records:
             chunk = Chunk(records, lambda index: self.key_prefix + faults.key(indexes[index]), self._read_ahead)
-            result.filtered = sorted([*result.filtered, *self.writing.run(chunk, indexes, faults)])
-            result.write_seconds = time.perf_counter() - processed - self.feed.seconds
+            self._write(chunk, indexes, result)
+
+    def _write(self, chunk: Chunk | Columns, indexes: Sequence[int], result: ChunkResult) -> None:
+        began = time.perf_counter()
+        result.processed, result.indexes = chunk, indexes
+        result.filtered = sorted([*result.filtered, *self.writing.run(chunk, indexes, result.faults)])
+        result.write_seconds = time.perf_counter() - began - self.feed.seconds
 
     def _read_ahead(self) -> None:
         """Not where the processor's writes may yet make the next chunk smaller."""
@@ -93,6 +101,8 @@ class ChunkWork:
 
 def _readable(faults: Faults) -> tuple[list[Any], Sequence[int]]:
     records = faults.batch.records
+    if isinstance(records, Columns):
+        return list(records), range(len(records))
     if not any(issubclass(kind, BadRecord) for kind in set(map(type, records))):
         return records, range(len(records))
     faults.add({index: each for index, each in enumerate(records) if isinstance(each, BadRecord)}, Phase.READ)

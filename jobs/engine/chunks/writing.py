@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
+from typing import Any
 
 from jobs.definition.errors import DefinitionError
 from jobs.engine.chunks.faults import Faults
 from jobs.engine.chunks.savepoints import savepoint
 from jobs.engine.errors import StepError, is_unwinding
 from jobs.models import Phase
+from jobs.records.columns import Columns
 from jobs.records.faults import named_record
 from jobs.records.writer import Chunk, Filtered, Refusals, Writer
 
@@ -24,10 +26,11 @@ class Writing:
     ) -> None:
         self._undoing_state = undoing_state
         self._writer = writer
+        self.takes_columns = writer.takes_columns
         self._will_retry = will_retry
         self._check_constraints = check_constraints
 
-    def run(self, chunk: Chunk, indexes: Sequence[int], faults: Faults) -> list[int]:
+    def run(self, chunk: Chunk | Columns, indexes: Sequence[int], faults: Faults) -> list[int]:
         """`indexes` says where each of the chunk's records stands in the batch. Return those that were filtered."""
         try:
             refusals = self._write(chunk, len(indexes))
@@ -52,16 +55,18 @@ class Writing:
             faults.add(dict.fromkeys(indexes, raised), Phase.WRITE)
         elif len(indexes) == 1:
             raise faults.blame(indexes[0], raised, Phase.WRITE)
-        elif (key := named_record(raised)) and key in chunk.record_keys:
-            raise faults.blame(indexes[chunk.record_keys.index(key)], raised, Phase.WRITE)
+        elif (named := _index_named_by(raised, chunk)) is not None:
+            raise faults.blame(indexes[named], raised, Phase.WRITE)
         else:
             raise StepError(raised, Phase.WRITE, faults.batch.source, advice=CANNOT_HALVE if skippable else "")
         return []
 
-    def _blame_for_exit(self, error: BaseException, chunk: Chunk, indexes: Sequence[int], faults: Faults) -> StepError:
+    def _blame_for_exit(
+        self, error: BaseException, chunk: Chunk | Columns, indexes: Sequence[int], faults: Faults
+    ) -> StepError:
         """For `SystemExit` and its like, which are never skipped and seldom say which record they were raised at."""
-        if (key := named_record(error)) and key in chunk.record_keys:
-            return faults.blame(indexes[chunk.record_keys.index(key)], error, Phase.WRITE)
+        if (named := _index_named_by(error, chunk)) is not None:
+            return faults.blame(indexes[named], error, Phase.WRITE)
         if len(indexes) == 1:
             return faults.blame(indexes[0], error, Phase.WRITE)
         middle = len(indexes) // 2
@@ -78,15 +83,20 @@ class Writing:
         advice = f"The writer had {what} {faults.line(indexes[0]):,} to {faults.line(indexes[-1]):,}."
         return StepError(error, Phase.WRITE, faults.batch.source, advice=advice)
 
-    def _write(self, chunk: Chunk, size: int) -> Refusals:
-        given = copy(chunk)  # The writer may sort or empty its list.
+    def _write(self, chunk: Chunk | Columns, size: int) -> Refusals:
+        given: Any = copy(chunk)  # The writer may sort or empty its list.
         with self._undoing_state(), savepoint("batchadmin_write", check_constraints=self._check_constraints):
             refusals = self._writer.write(given) or {}
-            if refusals:
+            if refusals and isinstance(given, Chunk):
                 given.require_order()
         if not all(index in range(size) and isinstance(error, Exception) for index, error in refusals.items()):
             raise DefinitionError("A writer names the records that it refused in a dict of errors, by their index.")
         return refusals
+
+
+def _index_named_by(error: BaseException, chunk: Chunk | Columns) -> int | None:
+    key = named_record(error)
+    return chunk.record_keys.index(key) if key and isinstance(chunk, Chunk) and key in chunk.record_keys else None
 
 
 CANNOT_HALVE = (

@@ -34,6 +34,7 @@ class FileWriter(Writer):
     """`header` and `footer` are each a value, or a function that makes one from the file's `Summary`."""
 
     transactional = True
+    takes_columns = True
     may_update = False
 
     def __init__(

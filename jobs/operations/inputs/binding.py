@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from jobs.conflicts import Action, Code, Conflict, Remedy
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.parameters import Parameter, ParameterKind
+from jobs.files import storage
 from jobs.models import ExecutionKind, JobExecution, Status, StoredFile
 from jobs.operations import identity
 from jobs.operations.inputs.files import BadParameterValue, Incoming, Staging
@@ -93,7 +94,7 @@ class Binding:
 
     def _store(self, parameter: Parameter, label: str, files: Found, *, pass_over_loaded: bool) -> dict[str, Any]:
         if parameter.kind == ParameterKind.FILE:
-            return self._encode(files[0])
+            return dict(self._encode(files[0]))
         if earlier := self._earlier.get(parameter.name):
             return self._corrected_folder(parameter, earlier, files)
         is_the_input = pass_over_loaded and identity.input_parameters(self._job) == [parameter.name]
@@ -139,7 +140,7 @@ class Binding:
         alike = identity.alike(self._job, self._stored)
         return JobExecution.objects.filter(instance__in=alike, kind=ExecutionKind.RUN, status=Status.COMPLETED)
 
-    def _encode(self, file: Incoming | StoredFile) -> dict[str, Any]:
+    def _encode(self, file: Incoming | StoredFile) -> storage.FileEntry:
         return arguments.encode_file(self._staging.store(file))
 
     @contextmanager

@@ -15,6 +15,7 @@ from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.errors import StepError, describe
 from jobs.engine.rolled_back import open_rolled_back
 from jobs.files import storage
+from jobs.files.storage import FileEntry
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.operations import preflight
 from jobs.operations.refusals import BadParameters
@@ -34,7 +35,7 @@ def keeping_same_files(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[s
     return kept
 
 
-def _whole(old: Mapping[str, Any], copy: Mapping[str, Any]) -> dict[str, Any]:
+def _whole(old: FileEntry, copy: FileEntry) -> FileEntry:
     is_kept = old["path"] == copy["path"] or storage.is_intact(old)
     return {**copy, "name": old["name"], "path": old["path"] if is_kept else copy["path"]}
 

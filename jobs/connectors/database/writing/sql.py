@@ -36,6 +36,7 @@ class SqlWriter(Writer):
     A record for which an UPDATE or DELETE finds no row is a bad record, unless `missing_ok`.
     """
 
+    takes_columns = True
     method = "The job's own statement is run for each record."
 
     def __init__(self, sql: str, *, missing_ok: bool = False, using: str = DEFAULT_DB_ALIAS) -> None:

@@ -22,7 +22,7 @@ from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import OpenContext, Update
 from jobs.records.faults import Faults, Outcomes, empty
 from jobs.records.shapes import Names, ShapeGroup, as_names, by_shape, listed, names_of
-from jobs.records.writer import Refusals, Writer, as_chunk
+from jobs.records.writer import Chunk, Refusals, Writer
 
 
 class TableWriter(Writer):
@@ -31,6 +31,8 @@ class TableWriter(Writer):
     With `key`, a record whose key exists updates that row. With `update_only`, no row is inserted, and the key
     defaults to the primary key. `fields` chooses which of the records' fields are written.
     """
+
+    takes_columns = True
 
     def __init__(
         self,
@@ -84,7 +86,7 @@ class TableWriter(Writer):
         if groups and self.mode is not Mode.UPDATE:
             self.appends = not all(self._holds_unique_key(self._never_null(rows)) for rows in groups)
         with chunk_transaction(self.using, dry_run=self._dry_run):
-            faults |= self._target.write_all(groups, as_chunk(chunk).read_ahead)
+            faults |= self._target.write_all(groups, chunk.read_ahead if isinstance(chunk, Chunk) else lambda: None)
         if groups:
             self.method = self._target.method
         return faults
