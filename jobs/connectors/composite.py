@@ -1,20 +1,21 @@
 """Writers made of other writers: all of them for each record, or one chosen for it."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 from typing import Any
 
-from django.db import transaction
+from django.db import connection, transaction
 
-from jobs.db.aliases import holding_on
+from jobs.db.aliases import keeping_reader_locks
+from jobs.db.transactions import refuse_swallowed_error, writing_subtransactions
 from jobs.definition.errors import BadRecord, DefinitionError
 from jobs.definition.runtime import OpenContext, Receipts
 from jobs.records.faults import shown
 from jobs.records.function import as_writer
-from jobs.records.writer import ANY_ROW, Chunk, Filtered, Refusals, Writer, as_chunk
+from jobs.records.writer import ANY_ROW, Chunk, Filtered, Refusals, RowKeys, Writer, as_chunk
 
 Refused = dict[int, Exception]
 
@@ -46,7 +47,8 @@ class WriterOfWriters(Writer):
             receipts = None if context.receipts is None else OwnReceipts(context.receipts, f"{number}:")
             writer.open(replace(context, receipts=receipts))
         self.updates = [update for writer in self.writers for update in writer.updates]
-        self._gather_facts()
+        self.deletes = any(writer.deletes for writer in self.writers)
+        self._refresh_appends_and_method()
 
     def after_commit(self) -> None:
         for writer in self.writers:
@@ -61,33 +63,39 @@ class WriterOfWriters(Writer):
             for writer in self.writers:
                 stack.callback(writer.close)
 
-    def _gather_facts(self) -> None:
+    def _refresh_appends_and_method(self) -> None:
         self.appends = any(writer.appends for writer in self.writers)
         self.method = "\n".join(dict.fromkeys(writer.method for writer in self.writers if writer.method))
 
 
 class CompositeWriter(WriterOfWriters):
-    """Gives each record to every writer. One that any writer refuses is taken back from the others."""
+    """Gives each record to every writer. One that any writer refuses is taken back from the transactional ones."""
 
     def __init__(self, *writers: Writer | Callable[[Chunk], Any]) -> None:
         super().__init__(map(as_writer, writers))
 
+    def open(self, context: OpenContext) -> None:
+        super().open(context)
+        self._may_repeat = context.exactly_once
+
     def records_held(self) -> int | None:
         return min((count for writer in self.writers if (count := writer.records_held()) is not None), default=None)
 
-    def row_keys(self, records: Sequence[Any]) -> list[set[Hashable]]:
+    def row_keys(self, records: Sequence[Any]) -> list[RowKeys]:
         return [set().union(*keys) for keys in zip(*(each.row_keys(records) for each in self.writers), strict=True)]
 
     def write(self, chunk: Sequence[Any]) -> Refusals:
-        outcomes: list[dict[int, Exception | None]] = [{} for _ in self.writers]
+        self._sent: list[dict[int, Exception | None]] = [{} for _ in self.writers]
+        """For each writer that is not transactional: what it has been given, and what it answered."""
+        self._used_transaction: set[int] = set()
         self._filtered: list[set[int]] = [set() for _ in self.writers]
-        with holding_on():
-            refused = self._write_from(0, as_chunk(chunk), range(len(chunk)), outcomes)
-        for writer, known in zip(self.writers, outcomes, strict=True):
-            for index in refused.keys() & known.keys():
-                if known[index] is None:
+        with keeping_reader_locks():
+            refused = self._write_from(0, as_chunk(chunk), range(len(chunk)))
+        for writer, sent in zip(self.writers, self._sent, strict=True):
+            for index in refused.keys() & sent.keys():
+                if sent[index] is None:
                     refused[index] = _already_sent(refused[index], writer)
-        self._gather_facts()
+        self._refresh_appends_and_method()
         by_all = set.intersection(*self._filtered)
         return {index: Filtered() for index in by_all} | refused
 
@@ -98,29 +106,55 @@ class CompositeWriter(WriterOfWriters):
         self._filtered[number] = (self._filtered[number] - set(indexes)) | filtered
         return {index: error for index, error in refused.items() if index not in filtered}
 
-    def _write_from(
-        self, number: int, chunk: Chunk, indexes: Sequence[int], outcomes: list[dict[int, Exception | None]]
-    ) -> Refused:
-        """Write with this writer and those after it. `outcomes` keeps what cannot be undone from being done twice."""
+    def _write_from(self, number: int, chunk: Chunk, indexes: Sequence[int]) -> Refused:
+        """Write with this writer and those after it."""
         if number == len(self.writers) or not indexes:
             return {}
-        writer, known = self.writers[number], outcomes[number]
-        if not writer.transactional:
-            new = [index for index in indexes if index not in known]
-            known |= dict.fromkeys(new) | self._write_with(number, chunk, new)
-            own = {index: error for index in indexes if (error := known[index])}
-            return own | self._write_from(number + 1, chunk, [i for i in indexes if i not in own], outcomes)
+        if not self.writers[number].transactional:
+            own = self._send(number, chunk, indexes)
+            return own | self._write_from(number + 1, chunk, [i for i in indexes if i not in own])
         excluded: Refused = {}
         while True:
             # Its own refusals are found afresh each time: a duplicate of a record that is now left out is sound.
             with transaction.atomic():
                 wanted = [index for index in indexes if index not in excluded]
                 own = self._write_with(number, chunk, wanted)
-                later = self._write_from(number + 1, chunk, [i for i in wanted if i not in own], outcomes)
+                later = self._write_from(number + 1, chunk, [i for i in wanted if i not in own])
+                refuse_swallowed_error(connection)
                 if not later:
                     return excluded | own
                 transaction.set_rollback(True)
+            self._note_rollback()
             excluded |= later
+
+    def _send(self, number: int, chunk: Chunk, indexes: Sequence[int]) -> Refused:
+        """For a writer that is not transactional, and so gets each record once."""
+        sent = self._sent[number]
+        if new := [index for index in indexes if index not in sent]:
+            with self._watching_transaction(number) if self.writers[0].transactional else nullcontext():
+                sent |= dict.fromkeys(new) | self._write_with(number, chunk, new)
+        return {index: error for index in indexes if (error := sent[index])}
+
+    @contextmanager
+    def _watching_transaction(self, number: int) -> Iterator[None]:
+        with transaction.atomic():
+            before = writing_subtransactions(connection)
+            yield
+            refuse_swallowed_error(connection)
+            if writing_subtransactions(connection) > before:
+                self._used_transaction.add(number)
+
+    def _note_rollback(self) -> None:
+        """It has also undone the rows of any writer that is not transactional, and yet wrote to the database."""
+        if self._used_transaction and not self._may_repeat:
+            raise DefinitionError(
+                "A writer in a CompositeWriter wrote to the database, and a record was then refused. Taking that "
+                "record back undoes the writer's rows, and calling it again could repeat its other effects. If it is "
+                "safe to call again, declare exactly_once=True. If not, give its rows a writer of their own."
+            )
+        for number in self._used_transaction:
+            self._sent[number] = {index: error for index, error in self._sent[number].items() if error}
+        self._used_transaction.clear()
 
 
 class RoutingWriter(WriterOfWriters):
@@ -136,8 +170,8 @@ class RoutingWriter(WriterOfWriters):
         counts = [writer.records_held() for writer in self.writers]
         return None if None in counts else sum(filter(None, counts))
 
-    def row_keys(self, records: Sequence[Any]) -> list[set[Hashable]]:
-        keys: dict[int, set[Hashable]] = {}
+    def row_keys(self, records: Sequence[Any]) -> list[RowKeys]:
+        keys: dict[int, RowKeys] = {}
         shares: dict[int, list[int]] = {id(writer): [] for writer in self.writers}
         for index, record in enumerate(records):
             with suppress(Exception):  # It has no route.
@@ -156,10 +190,10 @@ class RoutingWriter(WriterOfWriters):
                 shares[id(self._writer_for(record))].append(index)
             except BadRecord as error:
                 refused[index] = error
-        with holding_on():
+        with keeping_reader_locks():
             for writer in self.writers:
                 refused |= _write(writer, chunk, shares[id(writer)])
-        self._gather_facts()
+        self._refresh_appends_and_method()
         return refused
 
     def _writer_for(self, record: Any) -> Writer:

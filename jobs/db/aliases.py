@@ -31,7 +31,7 @@ def release(using: str) -> None:
 
 
 @contextmanager
-def holding_on() -> Iterator[None]:
+def keeping_reader_locks() -> Iterator[None]:
     """Keep what readers hold until the block ends, so that the first of several writers does not let go of it."""
     with ExitStack() as stack:
         holding = [each for each in connections.all(initialized_only=True) if each in _held]

@@ -10,7 +10,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import psycopg
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.pq import TransactionStatus
 
 from jobs.definition.errors import DefinitionError
@@ -66,14 +67,14 @@ _current: ContextVar[Transaction | None] = ContextVar("transaction", default=Non
 
 
 @contextmanager
-def followed(*opening: str) -> Iterator[Transaction]:
+def tracked_transaction(*opening: str) -> Iterator[Transaction]:
     """Inside `atomic()`. The `opening` statements come before any other."""
     if transaction := _current.get():
         for statement in opening:
             transaction.run_once_begun(statement)
         yield transaction
         return
-    follow_cursors()
+    track_cursors()
     token = _current.set(transaction := Transaction(opening))
     try:
         with transaction.database.execute_wrapper(_before_djangos_statement):
@@ -82,12 +83,29 @@ def followed(*opening: str) -> Iterator[Transaction]:
         _current.reset(token)
 
 
-def follow_cursors() -> None:
+def track_cursors() -> None:
     """From now on, so that a cursor which a step's method makes and keeps is followed too."""
     database = connections[DEFAULT_DB_ALIAS]
     database.ensure_connection()
-    if not issubclass(database.connection.cursor_factory, FollowedCursor):
-        database.connection.cursor_factory = _followed(database.connection.cursor_factory)
+    if not issubclass(database.connection.cursor_factory, TrackedCursor):
+        database.connection.cursor_factory = _tracked(database.connection.cursor_factory)
+
+
+def refuse_swallowed_error(database: BaseDatabaseWrapper) -> None:
+    if database.needs_rollback or database.connection.info.transaction_status == TransactionStatus.INERROR:
+        if database.connection is None or database.connection.closed:  # atomic() keeps that error to itself.
+            raise OperationalError("The connection was lost.") from psycopg.OperationalError()
+        raise DefinitionError(
+            "The job's code caught the error of a database call, which had already spoiled the chunk's transaction. "
+            "Let the error through, and give the step a Skip; or put that call in a transaction.atomic() block."
+        )
+
+
+def writing_subtransactions(database: BaseDatabaseWrapper) -> int:
+    """How many of the open savepoints, and the transaction itself, have written or locked a row."""
+    with database.cursor() as cursor:
+        cursor.execute("SELECT count(*) FROM pg_locks WHERE locktype = 'transactionid' AND pid = pg_backend_pid()")
+        return int(cursor.fetchone()[0])
 
 
 if TYPE_CHECKING:
@@ -96,24 +114,24 @@ else:
     Cursor = object
 
 
-class FollowedCursor(Cursor):
-    """A mixin for the project's cursor class. It does nothing more outside `followed`."""
+class TrackedCursor(Cursor):
+    """A mixin for the project's cursor class. It does nothing more outside `tracked_transaction`."""
 
     __slots__ = ()
 
     def execute(self, *arguments: Any, **options: Any) -> Any:
-        return self._follow(super().execute, arguments, options)
+        return self._track(super().execute, arguments, options)
 
     def executemany(self, *arguments: Any, **options: Any) -> Any:
-        return self._follow(super().executemany, arguments, options)
+        return self._track(super().executemany, arguments, options)
 
     def stream(self, *arguments: Any, **options: Any) -> Any:
-        return self._follow(super().stream, arguments, options)
+        return self._track(super().stream, arguments, options)
 
     def copy(self, *arguments: Any, **options: Any) -> Any:
-        return self._follow(super().copy, arguments, options)
+        return self._track(super().copy, arguments, options)
 
-    def _follow(self, run: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+    def _track(self, run: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> Any:
         transaction = _current.get()
         if transaction is None or transaction.session is not self.connection:
             return run(*arguments, **options)
@@ -125,15 +143,15 @@ class FollowedCursor(Cursor):
 
 
 @cache
-def _followed(cursor_class: type) -> type:
-    return type(cursor_class.__name__, (FollowedCursor, cursor_class), {"__slots__": ()})
+def _tracked(cursor_class: type) -> type:
+    return type(cursor_class.__name__, (TrackedCursor, cursor_class), {"__slots__": ()})
 
 
-class ClientCursor(FollowedCursor, psycopg.ClientCursor[Any]):
+class ClientCursor(TrackedCursor, psycopg.ClientCursor[Any]):
     """Use it in place of psycopg's, whose statement could begin a chunk's transaction unseen."""
 
 
-class RawCursor(FollowedCursor, psycopg.RawCursor[Any]):
+class RawCursor(TrackedCursor, psycopg.RawCursor[Any]):
     """Likewise."""
 
 

@@ -136,6 +136,8 @@ class OpenContext:
     """For a reader: the job's own code gets the records, and may update their rows without saying so."""
     dry_run: bool = False
     """All will be rolled back, so do nothing that survives a rollback, and wait for no lock."""
+    exactly_once: bool = False
+    """For a writer: the step has declared that its work is safe to repeat."""
     is_replay: bool = False
     """For a writer: it gets only the records that were skipped, and not the whole input."""
     log: logging.Logger = field(default_factory=lambda: logging.getLogger("jobs.run"))

@@ -65,7 +65,8 @@ class Attempt:
 
     @property
     def open_context(self) -> OpenContext:
-        return OpenContext(time_zone=self.blueprint.time_zone, is_replay=self.row.kind == StepKind.REPLAY)
+        is_replay = self.row.kind == StepKind.REPLAY
+        return OpenContext(self.blueprint.time_zone, is_replay=is_replay, exactly_once=self.step.exactly_once)
 
     @property
     def has_listeners(self) -> bool:

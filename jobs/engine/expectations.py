@@ -13,7 +13,8 @@ from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import BEFORE_JOB, COMPLETED
 from jobs.definition.steps import Step
 from jobs.engine.attempt import Attempt
-from jobs.engine.chunks.pipeline import Feed, OpenPipeline, open_pipeline
+from jobs.engine.chunks.feed import Feed
+from jobs.engine.chunks.pipeline import OpenPipeline, open_pipeline
 from jobs.engine.errors import StepError
 from jobs.engine.rolled_back import open_rolled_back, plan_of
 from jobs.models import ExecutionKind, JobExecution, Status, StepExecution

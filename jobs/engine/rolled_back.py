@@ -17,7 +17,8 @@ from jobs.definition.runtime import OpenContext, OutputFile, Part, StepResult
 from jobs.definition.steps import Step
 from jobs.engine.chunks.chunk import ChunkResult, ChunkWork
 from jobs.engine.chunks.faults import Faults
-from jobs.engine.chunks.pipeline import Feed, OpenPipeline, build_pipeline, open_pipeline
+from jobs.engine.chunks.feed import Feed
+from jobs.engine.chunks.pipeline import OpenPipeline, build_pipeline, open_pipeline
 from jobs.engine.chunks.processing import Processing
 from jobs.engine.chunks.writing import Writing
 from jobs.engine.context import Context

@@ -22,7 +22,7 @@ from jobs.engine.failures import failure_of
 from jobs.engine.flow import partitions, turns
 from jobs.engine.flow.advance import requeue
 from jobs.engine.log import StepLog, logger
-from jobs.engine.overtaking import note_overtaken
+from jobs.engine.replay.overtaking import note_overtaken
 from jobs.engine.retries import Retries, retry_in_transaction
 from jobs.engine.tasklets import run_tasklet
 from jobs.models import ChunkEntry, Failure, JobExecution, Phase, Status

@@ -3,9 +3,9 @@
 from django.db.models import Q
 
 from jobs.definition.graph import AFTER_JOB
-from jobs.engine import replay
 from jobs.engine.claims import recovery
 from jobs.engine.flow.advance import advance, brief_transaction, end_steps, lock
+from jobs.engine.replay.records import discard_unpublished, unpublished_steps
 from jobs.models import ExecutionKind, JobExecution, JobInstance, Status, StepExecution
 from jobs.models.status import UNFINISHED
 from jobs.operations import identity, starting
@@ -79,14 +79,14 @@ def _keep_earlier_writes(instance: JobInstance) -> None:
 
 def _give_up_files(execution: JobExecution) -> None:
     """No record may stay repaired and yet be in no file, and none may be opened again if that could double it."""
-    if replay.unpublished_steps(execution).filter(Q(appends=True) | Q(exactly_once=False)).exists():
+    if unpublished_steps(execution).filter(Q(appends=True) | Q(exactly_once=False)).exists():
         raise Refusal(
             f"The replay {execution} has stored records that are not in its file yet. Restart it, so that it can "
             "finish the file. If a record makes it fail, correct or dismiss that record first.",
             code="unfinished_replay",
             execution=execution,
         )
-    replay.discard_unpublished(execution)
+    discard_unpublished(execution)
 
 
 def _why_not_abandon(execution: JobExecution) -> str:

@@ -10,7 +10,8 @@ from jobs.definition.errors import CannotBeTried
 from jobs.definition.runtime import Counts, Skipped
 from jobs.definition.steps import Step
 from jobs.engine.chunks.faults import all_bad
-from jobs.engine.chunks.pipeline import Feed, OpenPipeline
+from jobs.engine.chunks.feed import Feed
+from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.chunks.skips import describe_skips
 from jobs.engine.errors import StepError, during, is_lock_timeout
 from jobs.engine.expectations import Tally

@@ -14,7 +14,7 @@ from jobs.definition.graph import Graph
 from jobs.models import JobExecution, JobInstance
 from jobs.operations import admission, identity, preflight, starting
 from jobs.operations.access import Actor, Permission
-from jobs.operations.admission import Choices, state
+from jobs.operations.admission import Choices, doubling, state
 from jobs.operations.admission.choices import audit_waivers
 from jobs.operations.inputs.binding import Binding, keeping_what_was_left_out
 from jobs.operations.inputs.files import EXECUTION, staging
@@ -107,6 +107,8 @@ def _launch(actor: Actor, wanted: Launch, **fields: Any) -> JobExecution:
             last = _last_run(instance)
             stored = keeping_what_was_left_out(job, wanted.given, last.parameters, stored)
             return restart_with(actor, job, last, stored, files, choices, **fields)
+        if (last_run := doubling.last_run(job)) and last_run.is_live:
+            starting.take_over_if_lost(last_run.instance)
         file_previews = preflight.preview_files(job, stored)
         with transaction.atomic():
             identity.advisory_lock(job.name, identity.non_file_identity_of(job, stored))

@@ -12,7 +12,7 @@ from jobs.definition.job import Job
 from jobs.definition.partitions import ByFile
 from jobs.definition.steps import Step
 from jobs.engine.chunks import doubles
-from jobs.engine.chunks.pipeline import Feed
+from jobs.engine.chunks.feed import Feed
 from jobs.engine.errors import StepError
 from jobs.engine.rolled_back import open_rolled_back, plan_of
 from jobs.operations.refusals import BadParameters

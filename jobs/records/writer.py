@@ -4,7 +4,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import OpenContext, Update
@@ -14,7 +14,18 @@ Refusals = Mapping[int, Exception]
 UNLOGGED_SINCE = "unlogged since"
 """In a description: when the server last emptied its unlogged tables, if the target is one."""
 ANY_ROW = "any row"
-"""Among row keys: one that cannot be told."""
+"""A row key that is unknown, and so matches every other."""
+
+
+class RowKey(NamedTuple):
+    """With no columns, the record only adds to the table, and its order among such records does not matter."""
+
+    table: Hashable
+    columns: tuple[str, ...] = ()
+    values: tuple[Hashable, ...] = ()
+
+
+RowKeys = set[RowKey | str]
 
 
 class Filtered(Exception):
@@ -85,7 +96,9 @@ class Writer(ABC):
     """True if writing a record again would store it twice. The engine then refuses a file that was already loaded."""
 
     updates: Sequence[Update] = ()
-    """The existing rows that it changes. It is read after `open`."""
+    """The tables and columns that it sets in existing rows. It is read after `open`."""
+
+    deletes = False
 
     method = ""
     """How it writes, and why, for the step's page. It is read after each chunk."""
@@ -119,12 +132,12 @@ class Writer(ABC):
     def write(self, chunk: Chunk) -> Refusals | None:
         """Write the records, of which there is at least one. Return those that were refused while the rest went in."""
 
-    def row_keys(self, records: Sequence[Any]) -> list[set[Hashable]]:
-        """For each record, the keys of the existing rows that it would change. It is called after `open`.
+    def row_keys(self, records: Sequence[Any]) -> list[RowKeys]:
+        """For each record, the keys of the rows that it would write. It is called after `open`.
 
         A replay holds a record back if a later one has a key in common with it.
         """
-        return [{ANY_ROW} if self.updates else set() for _ in records]
+        return [{ANY_ROW} if self.updates or self.deletes else set() for _ in records]
 
     def after_commit(self) -> None:  # noqa: B027
         """All that it has written so far is committed. A crash may come between the commit and this call."""

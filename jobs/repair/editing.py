@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Count, Max, Q
 
 from jobs.definition.runtime import Skipped
-from jobs.engine.replay import chosen_by
+from jobs.engine.replay.records import chosen_by
 from jobs.models import Change, ExecutionKind, JobExecution, Phase, SkippedRecord
 from jobs.models.merging import Merge, content_of
 from jobs.models.skips import RECORDS_AT_ONCE, SkipQuerySet, in_id_pages

@@ -10,7 +10,7 @@ from jobs.conflicts import Conflict
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.graph import FAILED, Edge, Graph, Vertex
 from jobs.definition.steps import StepKind
-from jobs.engine.replay import unpublished_records
+from jobs.engine.replay.records import unpublished_records
 from jobs.models import ExecutionKind, JobExecution, JobInstance, SkipCause, SkippedRecord, Status, StepExecution
 from jobs.models.skips import SkipQuerySet
 from jobs.models.steps import last_attempts

@@ -9,7 +9,7 @@ from jobs.definition.runtime import Skipped
 from jobs.definition.steps import Step
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.errors import StepError, describe, is_lock_timeout
-from jobs.engine.replay import revive
+from jobs.engine.replay.records import revive
 from jobs.engine.rolled_back import NeedsEarlierSteps, can_be_rolled_back, open_rolled_back, work_through
 from jobs.models import ExecutionKind, JobExecution, Phase, SkippedRecord, StepExecution
 from jobs.models.merging import edits_for

@@ -1,18 +1,27 @@
 """An instance keeps the values that it was launched with, whatever the job's parameters become."""
 
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
+from django.db.models.functions import Now
 
 from jobs import InputFile, InputFolder, Job, Pipeline, Skip, chunked, param, tasklet
+from jobs.engine.errors import Unwind
 from jobs.models import JobInstance, SkippedRecord
+from jobs.operations.inline import run_here
+from jobs.operations.launch import launch
 from jobs.operations.refusals import Refusal
 from jobs.readers import CsvReader
-from jobs.testing import run_job
-from jobs.writers import ModelWriter
-from tests.support.defining import Fuse, Line, deploy, numbers, refusal_of
+from jobs.testing import Run, run_job
+from jobs.writers import ModelWriter, PerRecordWriter
+from tests.support.defining import OPERATOR, Fuse, Line, deploy, numbers, refusal_of
 from tests.testapp.models.engine import Row
+
+
+class Killed(Unwind):
+    pass
+
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -119,6 +128,34 @@ def test_a_job_with_no_parameter_asks_before_it_starts_over_beside_a_half_done_r
     assert refusal_of(run_job, "load").execution == run.execution
     assert (run.restart().status, numbers(), SkippedRecord.objects.count()) == ("COMPLETED", [1, 3], 1)
     assert run_job("load").status == "COMPLETED"
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("lease_has_run_out", [False, True])
+@pytest.mark.parametrize("killed_at", [2, 4])
+def test_a_job_with_no_parameter_does_not_start_over_after_its_process_was_killed(killed_at, lease_has_run_out):
+    sent, fuse = [], Fuse(1, error=Killed)
+
+    def send(number, key):
+        if number == killed_at:
+            fuse()
+        sent.append(number)
+
+    class Nightly(Job):
+        @chunked(size=3, updates=False)
+        def load(self):
+            return Pipeline(reader=range(1, 6), writer=PerRecordWriter(send))
+
+    deploy(Nightly)
+    execution = launch(OPERATOR, "load", inline=True)
+    with pytest.raises(Killed):
+        run_here(execution, threading.Event())
+    if lease_has_run_out:
+        execution.steps.update(lease_expires_at=Now() - timedelta(seconds=1))
+
+    assert refusal_of(run_job, "load").execution == execution
+    if lease_has_run_out:
+        assert (Run(execution).restart().status, sent) == ("COMPLETED", [1, 2, 3, 4, 5])
 
 
 def test_a_job_with_no_parameter_whose_last_run_committed_no_record_just_runs_again():

@@ -10,7 +10,7 @@ from jobs.models import AuditEntry, SkippedRecord
 from jobs.operations.refusals import Refusal
 from jobs.readers import CsvReader
 from jobs.testing import run_job
-from jobs.writers import CompositeWriter, CsvWriter, ModelWriter, RoutingWriter, SqlWriter, TableWriter
+from jobs.writers import CompositeWriter, CsvWriter, ModelWriter, RoutingWriter, SqlWriter, TableWriter, WrappingWriter
 from tests.support.defining import Line, counts, trace, traces
 from tests.support.repairing import at_line, fix, fix_numbers, loader, replayed, states
 from tests.testapp.models.engine import Row
@@ -189,3 +189,92 @@ def test_in_whatever_order_lines_are_replayed_the_table_ends_as_after_a_clean_lo
         replayed(run, ids=ids[share::3])
 
     assert table() == {key: number for number, key in lines}
+
+
+def load_and_replay(source, **options):
+    run = run_job(loader(**options), {"source": source})
+    fix_numbers()
+    assert (run.status, replayed(run).status) == ("COMPLETED", "COMPLETED")
+
+
+@pytest.mark.parametrize("options", [{}, {"threads": 2}, {"rate": 1000}], ids=str)
+def test_a_key_that_the_processor_changes_is_never_taken_as_it_was_read(csv_file, options):
+    def tenth(line):
+        return {"id": int(line["id"]) // 10, "number": line["number"]}
+
+    source = csv_file([])
+    source.write_text("id,number\n10,-1\n11,2\n")
+    run = run_job(upserter(record=dict, processor=tenth, **options), {"source": source})
+    fix(2, number="1")
+
+    replayed(run)
+
+    assert (table(), states()) == ({1: 2}, ["open"])
+
+
+def test_a_later_line_counts_although_the_processor_both_maps_and_now_drops_it(csv_file):
+    def changed(line):
+        return None if Row.objects.filter(id=line.text, number=line.number).exists() else keyed(line)
+
+    load_and_replay(csv_file(["x10,1", "11,1"]), processor=changed, writer=WRITERS["model"])
+
+    assert table() == {1: 11}
+
+
+def test_lines_that_were_filtered_out_all_along_hold_nothing_back(csv_file):
+    source = csv_file(["0,3", "0,4", "x10,1", "0,1", "20,2"])
+
+    load_and_replay(source, processor=lambda line: keyed(line) if line.number else None, writer=WRITERS["model"])
+
+    assert table() == {1: 10, 2: 20}
+
+
+def test_a_step_that_deletes_and_inserts_keeps_the_later_line(csv_file):
+    def writer(_):
+        return CompositeWriter(
+            SqlWriter("DELETE FROM testapp_row WHERE text = :text", missing_ok=True), ModelWriter(Row)
+        )
+
+    load_and_replay(csv_file(["x10,a", "x20,b", "11,a"]), size=1, writer=writer)
+
+    assert dict(Row.objects.values_list("text", "number")) == {"a": 11, "b": 20}
+
+
+@pytest.mark.parametrize("key", ["id", None])
+@pytest.mark.parametrize(
+    "delete",
+    [
+        lambda: SqlWriter("DELETE FROM public.testapp_row WHERE id = :id"),
+        lambda: SqlWriter("DELETE FROM testapp_row WHERE text = :text"),
+        lambda: WrappingWriter(SqlWriter("DELETE FROM testapp_row WHERE id = :id")),
+    ],
+    ids=["with its schema", "by another column", "wrapped"],
+)
+def test_a_deleted_row_stays_deleted_however_it_was_found(csv_file, delete, key):
+    def writer(_):
+        return RoutingWriter({True: ModelWriter(Row, key=key), False: delete()}, by=lambda record: record["number"] > 0)
+
+    source = csv_file(["9,1", "x10,1", "0,1"])
+    load_and_replay(source, processor=lambda line: {**keyed(line), "text": line.text}, writer=writer)
+
+    assert (table(), states()) == ({}, ["open"])
+
+
+def test_a_value_is_not_set_over_a_later_addition(csv_file):
+    def writer(_):
+        add = SqlWriter("UPDATE testapp_row SET number = number + :number WHERE id = :id")
+        return RoutingWriter({True: ModelWriter(Row, key="id"), False: add}, by=lambda record: record["number"] >= 100)
+
+    load_and_replay(csv_file(["100,1", "x200,1", "5,1"]), processor=keyed, writer=writer)
+
+    assert (table(), states()) == ({1: 105}, ["open"])
+
+
+def test_a_wrapped_upsert_compares_the_keys_that_it_writes(csv_file):
+    class Keyed(WrappingWriter):
+        def change(self, record):
+            return keyed(record)
+
+    load_and_replay(csv_file(["x10,1", "x20,2", "21,02"]), writer=lambda _: Keyed(ModelWriter(Row, key="id")))
+
+    assert (table(), states()) == ({1: 10, 2: 21}, ["repaired", "open"])

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from jobs.connectors.excel.workbook import NO_RESULT, Workbook
 from jobs.definition.errors import BadFile, BadRecord
-from jobs.files.reading.cursor import Account, Cursor, FileRows, Row
+from jobs.files.reading.cursor import Cursor, FileRows, LineTally, Row
 from jobs.files.reading.header import Header, TopRow, fit, wanted_header
 from jobs.files.reading.header_search import SEARCH, best_fitting, find_header
 from jobs.files.reading.layouts import pick
@@ -63,7 +63,7 @@ class ExcelReader(FileReader):
 class ExcelCursor(Cursor[list[Any]]):
     """A row's line is its number in the sheet. Where several sheets are read, a batch is from one and names it."""
 
-    mixed = True
+    has_typed_numbers = True
 
     def __init__(self, source: Source, workbook: Workbook, schema: Schema | None, chosen: Sequence[str]) -> None:
         super().__init__(source, schema)
@@ -141,7 +141,7 @@ class ExcelCursor(Cursor[list[Any]]):
     def _enter(self, index: int) -> None:
         self.sheet, name = index, self.sheets[index]
         self.name = f"{self.source.name}, sheet {quoted(name)}" if len(self.sheets) > 1 else self.source.name
-        self.accounts.append(Account(FileReport(self.source.name, sheet=name)))
+        self.accounts.append(LineTally(FileReport(self.source.name, sheet=name)))
         self.rows, self.line = self.workbook.rows(name), 0
         self.height = self.workbook.height(name)
         if not (top := self._top_rows(name)):

@@ -39,7 +39,7 @@ class JsonLinesReader(FileReader):
 
 class JsonLinesCursor(LineCursor):
     wanted = "JSON Lines"
-    mixed = names_its_columns = True
+    has_typed_numbers = names_its_columns = True
     cure = f"Each line should be one JSON object. {CURE}"
 
     def __init__(self, source: Source, schema: Schema | None) -> None:
@@ -68,7 +68,7 @@ class JsonReader(FileReader):
 class JsonCursor(Cursor[tuple[str, Any]]):
     """Walks the punctuation around the records, and leaves each value to the json module."""
 
-    mixed = names_its_columns = True
+    has_typed_numbers = names_its_columns = True
     cure = CURE
 
     def __init__(self, source: Source, schema: Schema | None, path: list[str]) -> None:

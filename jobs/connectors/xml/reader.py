@@ -35,7 +35,7 @@ class XmlReader(FileReader):
 class XmlCursor(Cursor[Element]):
     """Its position is the number of records passed. It resumes by parsing the file from its start."""
 
-    mixed = names_its_columns = True
+    has_typed_numbers = names_its_columns = True
     cure = CURE
 
     def __init__(self, source: Source, schema: Schema | None, tag: str | None) -> None:

@@ -13,7 +13,7 @@ from jobs.engine.checkpoints import copies
 from jobs.engine.checkpoints.spec import Spec, conflicts_over
 from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.errors import StepError
-from jobs.engine.replay import originals
+from jobs.engine.replay.records import originals
 from jobs.models import StepExecution
 from jobs.records.reader import LISTS
 

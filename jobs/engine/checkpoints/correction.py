@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from jobs.definition.errors import BadFile, BadRecord
 from jobs.definition.files import InputFile
 from jobs.definition.steps import Step
+from jobs.engine.chunks.feed import Feed
 from jobs.engine.chunks.pace import LARGEST_SIZE
-from jobs.engine.chunks.pipeline import Feed
 from jobs.engine.errors import StepError
 from jobs.models import Change, Phase, SkippedRecord, Status, StepExecution
 from jobs.models.merging import Merge, content_of

@@ -43,7 +43,7 @@ class Accounts:
         )
         self._uncommitted: list[ChunkEntry] = []
 
-    def open_chunk(self, batch: Batch) -> Faults:
+    def begin_chunk(self, batch: Batch) -> Faults:
         with during(Phase.READ):
             require_json(batch.checkpoint, "The reader's checkpoint")
             if self._guard and batch.source:
@@ -52,7 +52,7 @@ class Accounts:
             self._before_chunk(self._row.name)
         return Faults(batch, self._row.read, self._policy, self._used_elsewhere + getattr(self._row, self._counter))
 
-    def close_chunk(self, result: ChunkResult) -> None:
+    def save_chunk(self, result: ChunkResult) -> None:
         claim, runtime = self._attempt.claim, self._attempt.runtime
         if result.set_aside:
             runtime.roll_back()
@@ -80,7 +80,7 @@ class Accounts:
         else:
             self._ledger.record(entry)
 
-    def check_books(self) -> None:
+    def check_written_count(self) -> None:
         held, written = self._writer.records_held(), self._row.written
         if held is not None and held != written:
             raise EngineError(

@@ -9,7 +9,7 @@ from typing import Any
 from jobs.definition.errors import BadRecord
 from jobs.definition.runtime import Counts
 from jobs.engine.chunks.faults import Faults, SetAside
-from jobs.engine.chunks.pipeline import Feed
+from jobs.engine.chunks.feed import Feed
 from jobs.engine.chunks.processing import Processing
 from jobs.engine.chunks.savepoints import savepoint
 from jobs.engine.chunks.writing import Writing

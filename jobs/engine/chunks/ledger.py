@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jobs import conf
-from jobs.db.transactions import Transaction, followed
+from jobs.db.transactions import Transaction, tracked_transaction
 from jobs.engine.claims.claim import Claim, LostClaim
 from jobs.models import StepExecution
 from jobs.models.text import storable
@@ -25,7 +25,7 @@ PREPARE_AT = 5
 """Planning the statement is half of its cost, so from this chunk on it is planned once."""
 
 # One round trip: through the ORM this took longer than a small chunk's own work.
-COMMIT = f"""
+SAVE_CHUNK = f"""
     WITH step AS (
         UPDATE batch_stepexecution
         SET {", ".join(f'"{column}" = %s' for column in STEP_COLUMNS)},
@@ -38,7 +38,7 @@ COMMIT = f"""
     )
     SELECT request FROM step
 """  # noqa: S608
-VALUES = COMMIT.count("%s")
+VALUES = SAVE_CHUNK.count("%s")
 
 
 class Ledger:
@@ -56,11 +56,11 @@ class Ledger:
         values += [f"{conf.lease().total_seconds()} seconds", step.pk, claim.token, *map(entry.get, ENTRY_COLUMNS)]
         texts = [None if value is None else storable(str(value)) for value in values]
         self._chunks += 1
-        with followed() as transaction:
+        with tracked_transaction() as transaction:
             if self._chunks == PREPARE_AT:
                 self._prepare(transaction)
             is_prepared = self._prepared_on is transaction.session
-            found = transaction.run(self._execution if is_prepared else COMMIT, texts).fetchone()
+            found = transaction.run(self._execution if is_prepared else SAVE_CHUNK, texts).fetchone()
         if found is None:
             raise LostClaim
         (claim.request,) = found
@@ -70,7 +70,7 @@ class Ledger:
         session = transaction.session
         is_direct = transaction.run("SELECT pg_backend_pid()").fetchone() == (session.info.backend_pid,)
         if is_direct and session.prepare_threshold is None:
-            transaction.run(f"PREPARE {self._name} AS {COMMIT % tuple(f'${n + 1}' for n in range(VALUES))}")
+            transaction.run(f"PREPARE {self._name} AS {SAVE_CHUNK % tuple(f'${n + 1}' for n in range(VALUES))}")
             self._prepared_on = session
 
 

@@ -9,35 +9,37 @@ from dataclasses import replace
 
 from django.db import connection
 
-from jobs.db.transactions import follow_cursors
+from jobs.db.transactions import refuse_swallowed_error, track_cursors
 from jobs.definition.steps import StepKind
 from jobs.engine import columns, readings
 from jobs.engine.attempt import Attempt
 from jobs.engine.checkpoints import continuity
 from jobs.engine.chunks.accounts import Accounts
 from jobs.engine.chunks.chunk import ChunkWork
+from jobs.engine.chunks.feed import Feed
 from jobs.engine.chunks.key_lists import StoredKeyLists
 from jobs.engine.chunks.pace import Pace
-from jobs.engine.chunks.pipeline import Feed, OpenPipeline, build_pipeline, may_update, start
+from jobs.engine.chunks.pipeline import OpenPipeline, build_pipeline, may_update, start
 from jobs.engine.chunks.processing import Processing
 from jobs.engine.chunks.receipts import StoredReceipts
-from jobs.engine.chunks.savepoints import refuse_swallowed_error
 from jobs.engine.chunks.threads import ThreadedProcessing
 from jobs.engine.chunks.writing import Writing
 from jobs.engine.errors import StepError, describe, during
-from jobs.engine.replay import ReplayAccounts, ReplayReader, original_checkpoint
+from jobs.engine.replay.records import ReplayAccounts, ReplayReader, original_checkpoint
 from jobs.engine.retries import Retries
 from jobs.models import Phase
 
 
 def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], None]) -> None:
     claim, step = attempt.claim, attempt.step
-    chunk_transaction: Callable[[], AbstractContextManager[None]] = nullcontext if step.atomic else claim.transaction
+    per_chunk_transaction: Callable[[], AbstractContextManager[None]] = (
+        nullcontext if step.atomic else claim.transaction
+    )
     with ExitStack() as stack:
         key_lists = StoredKeyLists(attempt.row)
         pipeline, accounts = _open(attempt, retries, key_lists, stack)
         feed, pace = Feed(pipeline.reader), Pace(step, attempt.row)
-        work = _work(attempt, pipeline, feed, retries, stack)
+        work = _build_chunk_work(attempt, pipeline, feed, retries, stack)
         stack.enter_context(_quiet_collector())
         if step.atomic:
             stack.enter_context(_one_transaction(attempt, pipeline))
@@ -47,15 +49,15 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
             began = time.perf_counter()
             feed.prepare(pace.size)
             # A transaction begins with its first statement, so a slow processor that has none holds none open.
-            with during(Phase.WRITE), chunk_transaction():
+            with during(Phase.WRITE), per_chunk_transaction():
                 batch = feed.take(pace.size)
                 if batch is None:
                     break
-                faults = retries.chunk = accounts.open_chunk(batch)
+                faults = retries.chunk = accounts.begin_chunk(batch)
                 result = work.run(faults)
                 if work.processing and work.processing.used_database and attempt.row.ordered and not step.atomic:
                     attempt.declare(looks_up=True)
-                accounts.close_chunk(result)
+                accounts.save_chunk(result)
                 refuse_swallowed_error(connection)
                 before_commit()
             retries.chunk = None
@@ -65,8 +67,8 @@ def run_chunks(attempt: Attempt, retries: Retries, before_commit: Callable[[], N
                 pace.note_subtransactions(len(batch.records), work.processing.subtransactions)
             claim.pause(pace.after_chunk(batch.records, time.perf_counter() - began))
 
-        with during(Phase.FINISH), chunk_transaction():
-            accounts.check_books()
+        with during(Phase.FINISH), per_chunk_transaction():
+            accounts.check_written_count()
             pipeline.writer.finish()
             key_lists.clear()
             attempt.complete(**accounts.close_step())
@@ -92,7 +94,7 @@ def _open(
     context = replace(attempt.open_context, receipts=receipts, key_lists=key_lists, may_skip=retries.may_skip)
     replays = row.kind == StepKind.REPLAY
     attempt.runtime.outputs.forget_names()
-    follow_cursors()
+    track_cursors()
     pipeline = stack.enter_context(build_pipeline(attempt.job, step))
     spec = continuity.bind(attempt, pipeline)
     start(pipeline, step, context, attempt.redact.unsealed(original_checkpoint(row) if replays else row.checkpoint))
@@ -104,7 +106,7 @@ def _open(
         spec=spec,
         exactly_once=step.exactly_once or (writer.transactional and not step.side_effects),
         appends=writer.appends or (step.updates is False and writer.may_update and not writer.updates),
-        updates=bool(writer.updates or step.updates),
+        updates=bool(writer.updates or writer.deletes or step.updates),
         ordered=may_update(step, writer),
         looks_up=row.looks_up or step.threads > 1,  # What its threads do with the database is not seen.
     )
@@ -116,7 +118,9 @@ def _open(
     return pipeline, Accounts(attempt, pipeline, receipts)
 
 
-def _work(attempt: Attempt, pipeline: OpenPipeline, feed: Feed, retries: Retries, stack: ExitStack) -> ChunkWork:
+def _build_chunk_work(
+    attempt: Attempt, pipeline: OpenPipeline, feed: Feed, retries: Retries, stack: ExitStack
+) -> ChunkWork:
     row, step = attempt.row, attempt.step
     processing: Processing | None = None
     if pipeline.processor and step.threads > 1:

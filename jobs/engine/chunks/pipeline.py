@@ -1,7 +1,6 @@
 """Builds a step's pipeline, and opens its reader and writer."""
 
 import inspect
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -13,11 +12,11 @@ from jobs.definition.errors import CannotBeTried, DefinitionError
 from jobs.definition.job import Job
 from jobs.definition.runtime import OpenContext, Update
 from jobs.definition.steps import Pipeline, Step
-from jobs.engine.errors import during, is_unwinding
+from jobs.engine.errors import during
 from jobs.models import Phase
 from jobs.records.function import as_writer
 from jobs.records.iterable import as_reader
-from jobs.records.reader import Batch, Reader
+from jobs.records.reader import Reader
 from jobs.records.writer import Writer
 
 
@@ -86,45 +85,3 @@ def _build(job: Job, step: Step) -> OpenPipeline:
         raise DefinitionError("The processor is async. Wrap it in asgiref's async_to_sync, or use threads= instead.")
     writer = as_writer(pipeline.writer, transactional=step.exactly_once)
     return OpenPipeline(as_reader(pipeline.reader), pipeline.processor, writer)
-
-
-class Feed:
-    """Takes batches from a reader, reading the next one early when the writer has time to spare."""
-
-    def __init__(self, reader: Reader, *, read_ahead: bool = True) -> None:
-        self.seconds = 0.0
-        """Spent on reading since the caller last set this to zero."""
-        self._reader = reader
-        self._reads_ahead = read_ahead and reader.reads_ahead and not reader.consumes
-        self._size = 0
-        self._ahead: list[Batch | BaseException | None] = []
-
-    def take(self, size: int) -> Batch | None:
-        self._size = size
-        batch = self._ahead.pop() if self._ahead else self._read()
-        with during(Phase.READ):
-            if isinstance(batch, BaseException):
-                raise batch
-        return batch if batch and batch.records else None
-
-    def prepare(self, size: int) -> None:
-        """Read now, if the reader does not need the transaction that is about to begin."""
-        self._size = size
-        if not self._ahead and not self._reader.reads_in_transaction:
-            self._ahead.append(self._read())
-
-    def read_ahead(self) -> None:
-        if self._reads_ahead and not self._ahead:
-            self._ahead.append(self._read())
-
-    def _read(self) -> Batch | BaseException | None:
-        """An error is kept as a value, because it belongs to its own chunk and not to the one being written."""
-        began = time.perf_counter()
-        try:
-            return self._reader.read(self._size)
-        except BaseException as error:
-            if is_unwinding(error):
-                raise
-            return error
-        finally:
-            self.seconds += time.perf_counter() - began

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from jobs.db.transactions import followed
+from jobs.db.transactions import tracked_transaction
 from jobs.definition.policies import Retry
 from jobs.engine.chunks.faults import Faults
 from jobs.engine.chunks.savepoints import CallSavepoint
@@ -35,7 +35,7 @@ class Processing:
         processor, add = self._processor, results.append
         undoable = self._retry is not None or (faults.policy is not None and not faults.whole_chunk)
         self.subtransactions = 0
-        with followed() as transaction:
+        with tracked_transaction() as transaction:
             savepoint = CallSavepoint(transaction, undoable=undoable)
             database, statements_before = transaction.database, transaction.statements
             for record in records:

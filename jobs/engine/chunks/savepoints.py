@@ -3,17 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import psycopg
-from django.db import DEFAULT_DB_ALIAS, Error, OperationalError, connections
+from django.db import DEFAULT_DB_ALIAS, Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
-from psycopg.pq import TransactionStatus
 
-from jobs.db.transactions import Transaction, followed
-from jobs.definition.errors import DefinitionError
+from jobs.db.transactions import Transaction, refuse_swallowed_error, tracked_transaction
 from jobs.engine.chunks.faults import SetAside
 from jobs.engine.errors import is_unwinding
 
-SAVEPOINT = "batchadmin_record"
+SAVEPOINT = "batchadmin_call"
 BEGIN_CALL, END_CALL = f"SAVEPOINT {SAVEPOINT}", f"RELEASE {SAVEPOINT}"
 CHECK_CONSTRAINTS = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
 WRITES = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "CALL"})
@@ -29,7 +26,7 @@ def savepoint(name: str, *, check_constraints: bool = False) -> Iterator[None]:
     database = connections[DEFAULT_DB_ALIAS]
     callbacks = len(database.run_on_commit)
     refuse_swallowed_error(database)
-    with followed(f"SAVEPOINT {name}") as transaction:
+    with tracked_transaction(f"SAVEPOINT {name}") as transaction:
         try:
             yield
             refuse_swallowed_error(database)
@@ -41,16 +38,6 @@ def savepoint(name: str, *, check_constraints: bool = False) -> Iterator[None]:
                 transaction.run(f"ROLLBACK TO {name}; RELEASE {name}")
                 _forget_failure(database, callbacks)
             raise
-
-
-def refuse_swallowed_error(database: BaseDatabaseWrapper) -> None:
-    if database.needs_rollback or database.connection.info.transaction_status == TransactionStatus.INERROR:
-        if database.connection is None or database.connection.closed:  # atomic() keeps that error to itself.
-            raise OperationalError("The connection was lost.") from psycopg.OperationalError()
-        raise DefinitionError(
-            "The job's code caught the error of a database call, which had already spoiled the chunk's transaction. "
-            "Let the error through, and give the step a Skip; or put that call in a transaction.atomic() block."
-        )
 
 
 def _forget_failure(database: BaseDatabaseWrapper, callbacks: int) -> None:

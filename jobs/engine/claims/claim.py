@@ -14,7 +14,7 @@ from django.db.models.functions import Now
 
 from jobs import conf
 from jobs.db.isolation import SET_LEVEL, read_committed
-from jobs.db.transactions import followed
+from jobs.db.transactions import tracked_transaction
 from jobs.engine.errors import Unwind, is_transient
 from jobs.models import JobExecution, Status, StepExecution
 from jobs.models.steps import StepQuerySet
@@ -103,7 +103,10 @@ class Claim:
     def transaction(self) -> Iterator[None]:
         """A transaction that can be ended from outside if the claim is revoked. It begins with its first statement."""
         level = [] if connection.in_atomic_block else [SET_LEVEL]
-        with transaction.atomic(), followed(*level, f"SET LOCAL application_name = '{_session_name(self.token)}'"):
+        with (
+            transaction.atomic(),
+            tracked_transaction(*level, f"SET LOCAL application_name = '{_session_name(self.token)}'"),
+        ):
             yield
 
     @contextmanager

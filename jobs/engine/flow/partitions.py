@@ -10,7 +10,7 @@ from jobs.engine.chunks.pipeline import open_pipeline
 from jobs.engine.context import require_json
 from jobs.engine.errors import during
 from jobs.engine.flow.advance import UNCLAIMED
-from jobs.engine.replay import partitions_to_replay
+from jobs.engine.replay.records import partitions_to_replay
 from jobs.models import Phase, Status, StepExecution
 
 MOST_PARTITIONS = 10_000

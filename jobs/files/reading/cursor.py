@@ -60,7 +60,7 @@ class FileRows:
 
 
 @dataclass(slots=True)
-class Account:
+class LineTally:
     """What has become of a file's lines, or of a sheet's, so far."""
 
     report: FileReport
@@ -94,7 +94,7 @@ class Account:
 class Cursor(ABC, Generic[Raw]):
     """A place in one file. It is made at the first record, having read any header."""
 
-    mixed = False
+    has_typed_numbers = False
     """True if the format has numbers of its own, which are given with a decimal point whatever its text has."""
     names_its_columns = False
     """True if each record does, as in JSON and XML."""
@@ -111,11 +111,11 @@ class Cursor(ABC, Generic[Raw]):
         self.finished = False
         self.names_met: set[tuple[str, ...]] | None = None
         """If it is set, a format whose records name their own columns adds each record's names."""
-        self.accounts = [Account(FileReport(source.name))]
+        self.accounts = [LineTally(FileReport(source.name))]
         """The last is the one at hand. A workbook has one for each sheet."""
 
     @property
-    def account(self) -> Account:
+    def account(self) -> LineTally:
         return self.accounts[-1]
 
     @abstractmethod

@@ -27,7 +27,7 @@ class FormatReader(FileReader):
         """One record's values by name, or raise `BadRecord`. It may be called more than once for a record."""
 
     def starts_record(self, line: str) -> bool:
-        """False for a line that is more of the record before it."""
+        """False for a line that continues the record before it. Blank lines and comments are not asked about."""
         return True
 
     def cursor(self, source: Source) -> Cursor[Any]:
@@ -36,7 +36,7 @@ class FormatReader(FileReader):
 
 class FormatCursor(LineCursor):
     wanted = "plain text"
-    mixed = names_its_columns = joins_lines = True
+    has_typed_numbers = names_its_columns = joins_lines = True
     cure = CURE
 
     def __init__(self, source: Source, reader: FormatReader) -> None:

@@ -119,7 +119,7 @@ class Reading:
 
     def notation(self, schema: Schema, field: Field, *, corrected: bool = False) -> Notation:
         shown = ColumnSurvey(self.survey, schema, field, for_corrections=corrected)
-        return Notation(self.time_zone, self.options, shown, self.cursor.mixed)
+        return Notation(self.time_zone, self.options, shown, self.cursor.has_typed_numbers)
 
     def revive(self, skipped: Sequence[Skipped], reread: Callable[[Skipped], Mapping[str, str]]) -> list[Any]:
         rows = FileRows.of(range(len(skipped)), (self._row_of(each, reread) for each in skipped))

@@ -78,7 +78,7 @@ class Survey:
             if not field.kind.has_evidence:
                 continue
             texts = list(filter(None, cells))
-            if self._cursor.mixed:
+            if self._cursor.has_typed_numbers:
                 texts = [text for text in texts if type(text) is not StoredNumber]
             for question, answer in sorted(field.kind.evidence(texts)):
                 proofs = self._proofs.setdefault((_column(table.schema, field), question), {})

@@ -46,7 +46,7 @@ class LineCursor(Cursor[str]):
         return not line.isspace() and not (self.comment and line.startswith(self.comment))
 
     def pass_over(self, line: str, number: int) -> None:
-        """Account for a line that is no part of a record."""
+        """LineTally for a line that is no part of a record."""
         if self.is_record(line):
             self.account.add_title(number, line)
         else:

@@ -10,7 +10,7 @@ from jobs.conflicts import Action, Code, Conflict, Remedy
 from jobs.definition.blueprint import Blueprint
 from jobs.definition.steps import StepKind
 from jobs.engine.chunks.doubles import WAIVE, FirstRecords, Loads, copy_in_folder
-from jobs.models import ExecutionKind, JobExecution, JobInstance, Status, StepExecution
+from jobs.models import ExecutionKind, JobExecution, JobInstance, Receipt, Status, StepExecution
 from jobs.models.steps import StepQuerySet
 from jobs.operations import identity, preflight
 from jobs.parameters import arguments, values
@@ -27,9 +27,8 @@ def with_unfinished(job: Blueprint, stored: Mapping[str, Any]) -> Iterator[Confl
         return
     hashes = values.hashes_of(job, stored)
     if not hashes:
-        last = JobExecution.objects.filter(job_name=job.name, kind=ExecutionKind.RUN).order_by("-id").first()
-        if last and last.is_unfinished and _steps_of(last).filter(read__gt=0).exists():
-            yield _unfinished(last, "with some of its records committed", "If you mean to go on with it")
+        if (last := last_run(job)) and _is_half_done(last):
+            yield _unfinished(last, "with some of its records written", "If you mean to go on with it")
         return
     open_instances = identity.alike(job, stored).filter(outcome="")
     is_same = set(open_instances.filter(values.agreeing(hashes)).values_list("id", flat=True))
@@ -41,6 +40,17 @@ def with_unfinished(job: Blueprint, stored: Mapping[str, Any]) -> Iterator[Confl
                 yield _unfinished(other, "with the same values, as far as it has them", "If this is the same work")
             else:
                 yield _unfinished(other, f"with another file named {name}", "If this is a corrected copy")
+
+
+def last_run(job: Blueprint) -> JobExecution | None:
+    return JobExecution.objects.filter(job_name=job.name, kind=ExecutionKind.RUN).order_by("-id").first()
+
+
+def _is_half_done(run: JobExecution) -> bool:
+    """One that runs in a terminal may have been killed a moment ago, and no worker would go on with it."""
+    if not (run.is_unfinished or (run.is_live and run.inline)):
+        return False
+    return _steps_of(run).filter(read__gt=0).exists() or Receipt.objects.filter(instance=run.instance_id).exists()
 
 
 def with_replacement(job: Blueprint, execution: JobExecution) -> Iterator[Conflict]:

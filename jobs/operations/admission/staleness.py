@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 from jobs.conflicts import Action, Code, Conflict, Remedy, remedies_of_hold, waiver
 from jobs.definition.blueprint import Blueprint
 from jobs.engine.flow import order
-from jobs.engine.replay import OVERTAKEN
+from jobs.engine.replay.records import OVERTAKEN
 from jobs.models import JobExecution, JobInstance, SkippedRecord, Status, StepExecution
 from jobs.models.schedules import database_time
 from jobs.models.skips import SkipQuerySet

@@ -1,7 +1,7 @@
 """Runs an SQL statement for each record."""
 
 import enum
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -25,7 +25,7 @@ from jobs.definition.runtime import OpenContext, Update
 from jobs.records.faults import Faults, Outcomes
 from jobs.records.shapes import by_shape
 from jobs.records.text import json_of
-from jobs.records.writer import Filtered, Refusals, Writer
+from jobs.records.writer import Filtered, Refusals, RowKeys, Writer
 
 COUNTED = ("insert", "update", "delete", "merge")
 
@@ -56,6 +56,7 @@ class SqlWriter(Writer):
         self._verb = effects.verb_of(self.statement, dialect)
         self._joined = dialect == "mysql" and effects.only_inserts_parameters(self.statement, dialect)
         self._search = effects.search_of(self.statement, dialect)
+        self.deletes = any(effect.verb == "delete" for effect in self.effects)
         self.missing_ok = missing_ok
         self.using = using
         self.transactional = using == DEFAULT_DB_ALIAS
@@ -100,7 +101,7 @@ class SqlWriter(Writer):
                 fault.field = fields.get(fault.field, fault.field)
         return {**faults, **refused}
 
-    def row_keys(self, records: Sequence[Any]) -> list[set[Hashable]]:
+    def row_keys(self, records: Sequence[Any]) -> list[RowKeys]:
         return keys_of(records, self._keys, self._context.time_zone)
 
     def _require_rollback(self) -> None:

@@ -1,7 +1,7 @@
 """Writes records to a table, matching their fields to its columns by name."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -14,7 +14,7 @@ from jobs.connectors.database.changes import changed
 from jobs.connectors.database.columns import Fragment, TableColumn
 from jobs.connectors.database.writing.portable import PortableTable
 from jobs.connectors.database.writing.postgres import PostgresTable
-from jobs.connectors.database.writing.row_keys import key_in, keys_of
+from jobs.connectors.database.writing.row_keys import adding_to, key_in, keys_of
 from jobs.connectors.database.writing.rows import Mode, TableRows, split_by_key_order
 from jobs.connectors.database.writing.target import Plan, Target
 from jobs.db.aliases import check_alias, chunk_transaction
@@ -22,7 +22,7 @@ from jobs.definition.errors import DefinitionError
 from jobs.definition.runtime import OpenContext, Update
 from jobs.records.faults import Faults, Outcomes, empty
 from jobs.records.shapes import Names, ShapeGroup, as_names, by_shape, listed, names_of
-from jobs.records.writer import Chunk, Refusals, Writer
+from jobs.records.writer import Chunk, Refusals, RowKeys, Writer
 
 
 class TableWriter(Writer):
@@ -91,11 +91,13 @@ class TableWriter(Writer):
             self.method = self._target.method
         return faults
 
-    def row_keys(self, records: Sequence[Any]) -> list[set[Hashable]]:
+    def row_keys(self, records: Sequence[Any]) -> list[RowKeys]:
         names = (*self.key, *self._columns)
         fields = {column: tuple(name for name in names if self._column(name).name == column) for column in self._key}
-        keys = [key_in(self.using, self.table, self._target, fields)] if self.updates else []
-        return keys_of(records, keys, self._time_zone)
+        key = (
+            key_in(self.using, self.table, self._target, fields) if self.updates else adding_to(self.using, self.table)
+        )
+        return keys_of(records, [key], self._time_zone)
 
     def _columns_by_field(self) -> Mapping[str, TableColumn]:
         """The column for each name that a record's field may have."""

@@ -1,0 +1,1 @@
+"""Sends skipped records through their step again."""
