@@ -62,8 +62,8 @@ def test_the_name_and_the_locale_make_no_difference(tmp_path):
     path.write_bytes(f"{HEADER}Zoë,1,z\n".encode())
     script = (
         "import sys; from jobs import InputFile; from jobs.readers import CsvReader;"
-        "from jobs.definition.runtime import Setting;"
-        "reader = CsvReader(InputFile.at(sys.argv[1])); reader.open(None, Setting());"
+        "from jobs.definition.runtime import OpenContext;"
+        "reader = CsvReader(InputFile.at(sys.argv[1])); reader.open(None, OpenContext());"
         "print(ascii(reader.read(9).records[0]['first_name']), 'python_calamine' in sys.modules)"
     )
     ascii_locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

@@ -1,7 +1,7 @@
 """An instance keeps the values that it was launched with, whatever the job's parameters become."""
 
-from contextlib import suppress
 import threading
+from contextlib import suppress
 from datetime import date, timedelta
 
 import pytest
