@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from django.db.models import Model
@@ -37,7 +37,9 @@ class ShapeGroup:
             name = _attribute_names(record._meta.model).get(name, name)
         if not hasattr(record, name):
             raise DefinitionError(f"{type(record).__name__} has no field {name}. It has {listed(names_of(record))}.")
-        return [getattr(each, name) for each in self.records]
+        if "." in name:  # attrgetter, which is quicker, would take it for a path.
+            return [getattr(each, name) for each in self.records]
+        return list(map(attrgetter(name), self.records))
 
     def column_or_nulls(self, name: str) -> list[Any]:
         return self.column(name) if name in self.names else [None] * len(self.records)
