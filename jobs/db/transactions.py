@@ -83,6 +83,15 @@ def tracked_transaction(*opening: str) -> Iterator[Transaction]:
         _current.reset(token)
 
 
+def run_by_next_statement(session: psycopg.Connection[Any], statement: str) -> None:
+    """Run it now or, to save a round trip, together with those that will begin the tracked transaction."""
+    transaction = _current.get()
+    if transaction and transaction.session is session:
+        transaction.run_once_begun(statement)
+    else:
+        session.execute(statement, prepare=False)
+
+
 def track_cursors() -> None:
     """From now on, so that a cursor which a step's method makes and keeps is followed too."""
     database = connections[DEFAULT_DB_ALIAS]

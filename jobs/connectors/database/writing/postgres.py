@@ -17,6 +17,7 @@ from jobs.connectors.database.writing.halving import isolate
 from jobs.connectors.database.writing.postgres_one_by_one import PostgresOneByOne
 from jobs.connectors.database.writing.rows import Mode, TableRows
 from jobs.connectors.database.writing.target import Plan, Target
+from jobs.db.transactions import run_by_next_statement
 from jobs.definition.errors import JobError
 from jobs.records.faults import Outcomes
 
@@ -159,7 +160,7 @@ class PostgresTable(Target):
     def _savepoint(self) -> Iterator[None]:
         """Like `atomic()`, at a fraction of its cost, and with deferred constraints checked at its end."""
         with connections[self.plan.using].wrap_database_errors:
-            self._execute("SAVEPOINT rows")
+            run_by_next_statement(self._connection, "SAVEPOINT rows")
             try:
                 yield
                 self._execute(f"{self._check_deferred} RELEASE rows")
