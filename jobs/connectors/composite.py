@@ -1,7 +1,7 @@
 """Writers made of other writers: all of them for each record, or one chosen for it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
@@ -172,10 +172,7 @@ class RoutingWriter(WriterOfWriters):
 
     def row_keys(self, records: Sequence[Any]) -> list[RowKeys]:
         keys: dict[int, RowKeys] = {}
-        shares: dict[int, list[int]] = {id(writer): [] for writer in self.writers}
-        for index, record in enumerate(records):
-            with suppress(Exception):  # It has no route.
-                shares[id(self._writer_for(record))].append(index)
+        shares, _ = self._share_out(records, no_route=Exception)
         for writer in self.writers:
             if indexes := shares[id(writer)]:
                 keys.update(zip(indexes, writer.row_keys([records[index] for index in indexes]), strict=True))
@@ -183,18 +180,23 @@ class RoutingWriter(WriterOfWriters):
 
     def write(self, chunk: Sequence[Any]) -> Refusals:
         chunk = as_chunk(chunk)
-        refused: Refused = {}
-        shares: dict[int, list[int]] = {id(writer): [] for writer in self.writers}
-        for index, record in enumerate(chunk):
-            try:
-                shares[id(self._writer_for(record))].append(index)
-            except BadRecord as error:
-                refused[index] = error
+        shares, refused = self._share_out(chunk, no_route=BadRecord)
         with keeping_reader_locks():
             for writer in self.writers:
                 refused |= _write(writer, chunk, shares[id(writer)])
         self._refresh_appends_and_method()
         return refused
+
+    def _share_out(self, records: Sequence[Any], no_route: type[Exception]) -> tuple[dict[int, list[int]], Refused]:
+        """The records' indexes by the id of their writer, and the errors of those that have none."""
+        shares: dict[int, list[int]] = {id(writer): [] for writer in self.writers}
+        refused: Refused = {}
+        for index, record in enumerate(records):
+            try:
+                shares[id(self._writer_for(record))].append(index)
+            except no_route as error:
+                refused[index] = error
+        return shares, refused
 
     def _writer_for(self, record: Any) -> Writer:
         route = self.by(record)

@@ -76,7 +76,9 @@ class ExecutionKind(models.TextChoices):
 
 
 class ExecutionQuerySet(StatusQuerySet["JobExecution"]):
-    """A class of its own, since mypy cannot follow a manager that is made from a generic one."""
+    def run_of(self, instance_id: int) -> "JobExecution":
+        """The instance's last attempt that is not a replay."""
+        return self.filter(instance=instance_id, kind=ExecutionKind.RUN).latest("attempt")
 
 
 class JobExecution(RepositoryModel):

@@ -107,8 +107,8 @@ def _launch(actor: Actor, wanted: Launch, **fields: Any) -> JobExecution:
             last = _last_run(instance)
             stored = keeping_what_was_left_out(job, wanted.given, last.parameters, stored)
             return restart_with(actor, job, last, stored, files, choices, **fields)
-        if (last_run := doubling.last_run(job)) and last_run.is_live:
-            starting.take_over_if_lost(last_run.instance)
+        if (newest := doubling.newest_run(job)) and newest.is_live:
+            starting.take_over_if_lost(newest.instance)
         file_previews = preflight.preview_files(job, stored)
         with transaction.atomic():
             identity.advisory_lock(job.name, identity.non_file_identity_of(job, stored))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.db.models import Q, QuerySet
 
-from jobs.models import CellChange, Change, ExecutionKind, JobExecution, SkippedRecord
+from jobs.models import CellChange, Change, JobExecution, SkippedRecord
 from jobs.models.merging import Content, Merge, Outcome, content_of
 from jobs.models.skips import RECORDS_AT_ONCE
 from jobs.operations.access import Actor, Permission
@@ -40,7 +40,7 @@ def change(actor: Actor, number: int) -> Change:
 
 
 def run_of(change: Change) -> JobExecution:
-    return JobExecution.objects.filter(instance=change.instance_id, kind=ExecutionKind.RUN).latest("attempt")
+    return JobExecution.objects.run_of(change.instance_id)
 
 
 def as_of_now(cells: Sequence[CellChange]) -> list[CellNow]:

@@ -102,7 +102,7 @@ def _take_over(actor: Actor, instance: JobInstance, chosen: SkipQuerySet) -> Ski
 
 
 def _plan(job: Blueprint, execution: JobExecution, chosen: SkipQuerySet) -> ReplayPlan:
-    original = JobExecution.objects.filter(instance=execution.instance_id, kind=ExecutionKind.RUN).latest("attempt")
+    original = JobExecution.objects.run_of(execution.instance_id)
     ran = last_attempts(original)
     replayed = _steps_with(execution, chosen)
     later = {vertex.name for name in replayed & original.graph.vertices.keys() for vertex in original.graph.after(name)}

@@ -11,7 +11,7 @@ from jobs.engine.chunks.pipeline import OpenPipeline
 from jobs.engine.errors import StepError, describe, is_lock_timeout
 from jobs.engine.replay.records import revive
 from jobs.engine.rolled_back import NeedsEarlierSteps, can_be_rolled_back, open_rolled_back, work_through
-from jobs.models import ExecutionKind, JobExecution, Phase, SkippedRecord, StepExecution
+from jobs.models import JobExecution, Phase, SkippedRecord, StepExecution
 from jobs.models.merging import edits_for
 from jobs.models.steps import last_attempts
 from jobs.operations.access import Actor, Permission
@@ -38,7 +38,7 @@ def try_record(actor: Actor, record: SkippedRecord, changes: Mapping[str, str]) 
     actor.require(Permission.VIEW_RECORDS)
     actor.require(Permission.OPERATE)
     row = record.step
-    run = JobExecution.objects.filter(instance=record.instance_id, kind=ExecutionKind.RUN).latest("attempt")
+    run = JobExecution.objects.run_of(record.instance_id)
     job = actor.job(run.job_name)
     if (step := job.steps.get(row.name)) is None:
         return Trial(Result.UNKNOWN)

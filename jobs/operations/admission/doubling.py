@@ -27,7 +27,7 @@ def with_unfinished(job: Blueprint, stored: Mapping[str, Any]) -> Iterator[Confl
         return
     hashes = values.hashes_of(job, stored)
     if not hashes:
-        if (last := last_run(job)) and _is_half_done(last):
+        if (last := newest_run(job)) and _is_half_done(last):
             yield _unfinished(last, "with some of its records written", "If you mean to go on with it")
         return
     open_instances = identity.alike(job, stored).filter(outcome="")
@@ -42,7 +42,7 @@ def with_unfinished(job: Blueprint, stored: Mapping[str, Any]) -> Iterator[Confl
                 yield _unfinished(other, f"with another file named {name}", "If this is a corrected copy")
 
 
-def last_run(job: Blueprint) -> JobExecution | None:
+def newest_run(job: Blueprint) -> JobExecution | None:
     return JobExecution.objects.filter(job_name=job.name, kind=ExecutionKind.RUN).order_by("-id").first()
 
 
